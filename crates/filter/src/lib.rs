@@ -1,0 +1,1 @@
+//! Loads the XDP filter, fills its maps and reads its counters.

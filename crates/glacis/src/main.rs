@@ -1,0 +1,3 @@
+//! The `glacis` command.
+
+fn main() {}

@@ -1,0 +1,116 @@
+//! What the routers of one site need to know.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{feed::Entry, mac::Mac};
+
+/// The longest lease id, in bytes; a router keeps it in a fixed field.
+pub const MAX_LEASE_ID: usize = 32;
+/// The most MAC addresses that a machine can have.
+pub const MAX_MACS: usize = 4;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FilterEntry {
+    Site(SiteState),
+    Pool {
+        prefix: IpNet,
+    },
+    /// A /32 or /64 of a pool that is the operator's own.
+    Reserved {
+        prefix: IpNet,
+    },
+    Lease(LeaseState),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FilterKey {
+    Site,
+    Pool(IpNet),
+    Reserved(IpNet),
+    Lease(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SiteState {
+    pub modes: Modes,
+    /// Random and secret. All routers of the site tag flows with it, so that they can share them.
+    pub flow_salt: [u32; 4],
+}
+
+/// A running lease, with the machine that it is on now.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeaseState {
+    pub id: String,
+    pub machine: String,
+    pub port_gbps: u32,
+    /// Each IPv4 address as a /32, and the /64.
+    pub addresses: Vec<LeasedAddress>,
+    pub vlan: Option<u16>,
+    pub macs: Vec<Mac>,
+    pub next_hop4: Option<Ipv4Addr>,
+    pub next_hop6: Option<Ipv6Addr>,
+    /// What is unset here follows the site.
+    pub modes: Modes,
+}
+
+impl LeaseState {
+    pub fn holds(&self, address: IpAddr) -> Option<&LeasedAddress> {
+        self.addresses.iter().find(|held| held.prefix.contains(&address))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeasedAddress {
+    pub prefix: IpNet,
+    pub smtp_open: bool,
+}
+
+/// Whether one of the filter's jobs drops packets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    #[default]
+    Enforce,
+    /// Count what would be dropped, and pass it.
+    Monitor,
+}
+
+/// The mode of each job. A job left unset follows the site on a lease, and enforces on a site.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Modes {
+    pub ddos: Option<Mode>,
+    pub smtp: Option<Mode>,
+    pub source: Option<Mode>,
+}
+
+impl Modes {
+    /// These modes, with the unset ones taken from `fallback`.
+    #[must_use]
+    pub fn or(self, fallback: Self) -> Self {
+        Self {
+            ddos: self.ddos.or(fallback.ddos),
+            smtp: self.smtp.or(fallback.smtp),
+            source: self.source.or(fallback.source),
+        }
+    }
+}
+
+impl Entry for FilterEntry {
+    type Key = FilterKey;
+
+    fn key(&self) -> FilterKey {
+        match self {
+            Self::Site(_) => FilterKey::Site,
+            Self::Pool { prefix } => FilterKey::Pool(*prefix),
+            Self::Reserved { prefix } => FilterKey::Reserved(*prefix),
+            Self::Lease(lease) => FilterKey::Lease(lease.id.clone()),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Types, rules and wire formats; no I/O.
+
+pub mod counters;
+pub mod dns_state;
+pub mod feed;
+pub mod filter_state;
+pub mod mac;

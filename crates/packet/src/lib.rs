@@ -1,0 +1,1 @@
+//! Packet parsing, verdicts and map layouts, shared with the kernel program.

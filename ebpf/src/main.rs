@@ -1,0 +1,3 @@
+//! The XDP programs.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! A site in network namespaces, with its end-to-end tests and benchmarks.
