@@ -1,1 +1,178 @@
-//! A typed client for the API.
+//! A client for the API, used by the nodes and the command line.
+
+mod endpoint;
+mod error;
+
+use std::{
+    fmt, io,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use futures_util::TryStreamExt;
+use glacis_model::{counters::CounterReport, feed::FeedQuery};
+pub use reqwest::Method;
+use reqwest::{
+    RequestBuilder, Response,
+    header::{AUTHORIZATION, HeaderValue},
+};
+use serde::de::DeserializeOwned;
+use tokio::io::AsyncBufRead;
+use tokio_util::io::StreamReader;
+
+use crate::endpoint::Endpoint;
+pub use crate::error::Error;
+
+/// How long an answer may take to begin, beyond any wait that was asked for.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Talks to whichever of its URLs works, starting with the last one that did. Cheap to clone.
+#[derive(Clone)]
+pub struct Client {
+    endpoints: Arc<[Endpoint]>,
+    preferred: Arc<AtomicUsize>,
+    authorization: HeaderValue,
+}
+
+/// One request to a route under `/v1`.
+#[derive(Clone, Debug)]
+pub struct Call {
+    method: Method,
+    path: String,
+    query: Vec<(&'static str, String)>,
+    body: Option<serde_json::Value>,
+    idempotency_key: Option<String>,
+}
+
+impl Call {
+    /// The route `/v1/<segments>`. Each segment is escaped, so it can hold any text.
+    pub fn new(method: Method, segments: &[&str]) -> Self {
+        let mut path = "/v1".to_owned();
+        for segment in segments {
+            path.push('/');
+            for byte in segment.bytes() {
+                if byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte) {
+                    path.push(char::from(byte));
+                } else {
+                    path.push_str(&format!("%{byte:02X}"));
+                }
+            }
+        }
+        Self { method, path, query: Vec::new(), body: None, idempotency_key: None }
+    }
+
+    /// Adds a query parameter, unless it has no value.
+    #[must_use]
+    pub fn query(mut self, name: &'static str, value: Option<impl ToString>) -> Self {
+        self.query.extend(value.map(|value| (name, value.to_string())));
+        self
+    }
+
+    #[must_use]
+    pub fn body(mut self, body: serde_json::Value) -> Self {
+        self.body = Some(body);
+        self
+    }
+
+    /// Makes a POST safe to send again.
+    #[must_use]
+    pub fn idempotency_key(mut self, key: Option<String>) -> Self {
+        self.idempotency_key = key;
+        self
+    }
+}
+
+impl Client {
+    pub fn new(urls: Vec<String>, token: String) -> Result<Self, Error> {
+        // This fails only when the process already has a provider, which serves as well.
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but sqlx links it already")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        if urls.is_empty() {
+            return Err(Error::Setup("the API's URL is missing".to_owned()));
+        }
+        let token = token.trim();
+        let mut authorization = HeaderValue::try_from(format!("Bearer {token}"))
+            .ok()
+            .filter(|_| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()))
+            .ok_or_else(|| {
+                Error::Setup("the token is empty, or holds characters that no token has".to_owned())
+            })?;
+        authorization.set_sensitive(true);
+        let endpoints = urls.iter().map(|url| Endpoint::new(url)).collect::<Result<_, _>>()?;
+        Ok(Self { endpoints, preferred: Arc::default(), authorization })
+    }
+
+    /// One batch of the feed at `path`, such as `/v1/feeds/dns`, as it arrives.
+    pub async fn feed(
+        &self,
+        path: &str,
+        query: &FeedQuery,
+    ) -> Result<impl AsyncBufRead + Send + Unpin + use<>, Error> {
+        let patience = PATIENCE + Duration::from_secs(query.wait.into());
+        let (_, response) =
+            self.send(Method::GET, path, true, patience, |request| request.query(query)).await?;
+        Ok(StreamReader::new(Box::pin(response.bytes_stream().map_err(io::Error::other))))
+    }
+
+    pub async fn report_counters(&self, site: &str, report: &CounterReport) -> Result<(), Error> {
+        let Call { method, path, .. } = Call::new(Method::POST, &["sites", site, "counters"]);
+        self.send(method, &path, true, PATIENCE, |request| request.json(report)).await.map(drop)
+    }
+
+    /// Makes a call. An answer with no body reads as JSON's `null`.
+    pub async fn call<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
+        let repeatable = call.method != Method::POST || call.idempotency_key.is_some();
+        let fill = |mut request: RequestBuilder| {
+            if let Some(key) = &call.idempotency_key {
+                request = request.header("Idempotency-Key", key);
+            }
+            if let Some(body) = &call.body {
+                request = request.json(body);
+            }
+            request.query(&call.query)
+        };
+        let (endpoint, response) =
+            self.send(call.method.clone(), &call.path, repeatable, PATIENCE, fill).await?;
+        let body = response.bytes().await.map_err(|error| endpoint.unreachable(error.without_url()))?;
+        serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
+            .map_err(|error| Error::Unexpected { url: endpoint.url.clone(), detail: error.to_string() })
+    }
+
+    /// Tries each URL once. A request that is not `repeatable` goes to one only; the next goes to another.
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        repeatable: bool,
+        patience: Duration,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<(&Endpoint, Response), Error> {
+        let mut index = self.preferred.load(Ordering::Relaxed);
+        let mut tries_left = if repeatable { self.endpoints.len() } else { 1 };
+        loop {
+            let endpoint = &self.endpoints[index];
+            let request = endpoint.http.request(method.clone(), format!("{}{path}", endpoint.url));
+            let request = fill(request.header(AUTHORIZATION, self.authorization.clone()));
+            match endpoint.send(request, patience).await {
+                Err(error) if error.is_retryable() => {
+                    index = (index + 1) % self.endpoints.len();
+                    self.preferred.store(index, Ordering::Relaxed);
+                    tries_left -= 1;
+                    if tries_left == 0 {
+                        return Err(error);
+                    }
+                }
+                result => return result.map(|response| (endpoint, response)),
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.endpoints.iter().map(|endpoint| &endpoint.url)).finish()
+    }
+}

@@ -5,3 +5,4 @@ pub mod dns_state;
 pub mod feed;
 pub mod filter_state;
 pub mod mac;
+pub mod problem;

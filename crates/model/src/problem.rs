@@ -1,0 +1,100 @@
+//! The API's errors: RFC 9457 problems with a stable `code`.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// The body of every error, sent as `application/problem+json`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, thiserror::Error)]
+#[error("{detail}")]
+pub struct Problem {
+    /// `urn:glacis:problem:` and the code.
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub title: String,
+    pub status: u16,
+    /// What programs should test. New codes can appear; none changes its meaning.
+    #[schema(example = "pool_exhausted")]
+    pub code: String,
+    /// What went wrong this time, for people.
+    pub detail: String,
+}
+
+macro_rules! codes {
+    ($($variant:ident = $code:literal, $status:literal, $title:literal;)*) => {
+        /// The kinds of problem that this version reports.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Code {
+            $(#[doc = $title] $variant,)*
+        }
+
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            /// The code's name, HTTP status and title.
+            fn parts(self) -> (&'static str, u16, &'static str) {
+                match self {
+                    $(Self::$variant => ($code, $status, $title),)*
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    BadJson = "bad_json", 400, "The body is not JSON";
+    BadParameter = "bad_parameter", 400, "A path, query or header value is not valid";
+    Unauthorized = "unauthorized", 401, "The token is missing, unknown or revoked";
+    Forbidden = "forbidden", 403, "The token may not do this";
+    NotFound = "not_found", 404, "No such thing";
+    NoRoute = "no_route", 404, "No such route";
+    MethodNotAllowed = "method_not_allowed", 405, "The route does not take this method";
+    AlreadyExists = "already_exists", 409, "That exists already";
+    InUse = "in_use", 409, "That is still in use";
+    PoolOverlap = "pool_overlap", 409, "Pools may not overlap";
+    PoolExhausted = "pool_exhausted", 409, "The site has no address to hand out";
+    MachineLeased = "machine_leased", 409, "The machine is leased";
+    OtherSite = "other_site", 409, "The machine is at another site";
+    LeaseEnded = "lease_ended", 409, "The lease has ended";
+    AddressLimit = "address_limit", 409, "The lease has all the addresses it can have";
+    PrimaryAddress = "primary_address", 409, "The first IPv4 address and the /64 stay for the whole lease";
+    NotLeased = "not_leased", 409, "The address is not leased";
+    NotUpgradable = "not_upgradable", 409, "The port cannot have that speed";
+    LastOperatorToken = "last_operator_token", 409, "The last operator token cannot be revoked";
+    BodyTooLarge = "body_too_large", 413, "The body is too large";
+    Invalid = "invalid", 422, "A field is missing, unknown or not valid";
+    ForeignName = "foreign_name", 422, "The name belongs to someone else";
+    ForeignAddress = "foreign_address", 422, "The customer does not hold the address";
+    IdempotencyMismatch = "idempotency_mismatch", 422, "The Idempotency-Key was used for another request";
+    Internal = "internal", 500, "The server failed";
+    Unavailable = "unavailable", 503, "The database is away";
+}
+
+impl Code {
+    pub fn name(self) -> &'static str {
+        self.parts().0
+    }
+
+    /// A problem of this kind.
+    pub fn because(self, detail: impl Into<String>) -> Problem {
+        let (code, status, title) = self.parts();
+        Problem {
+            kind: format!("urn:glacis:problem:{code}"),
+            title: title.to_owned(),
+            status,
+            code: code.to_owned(),
+            detail: detail.into(),
+        }
+    }
+}
+
+impl Problem {
+    /// There is no `kind` (such as "lease") of this name, or none that the caller may know of.
+    pub fn not_found(kind: &str, name: impl std::fmt::Display) -> Self {
+        Code::NotFound.because(format!("there is no {kind} {name}"))
+    }
+
+    pub fn is(&self, code: Code) -> bool {
+        self.code == code.name()
+    }
+}
