@@ -1,6 +1,43 @@
 //! Follows desired state from the API and keeps it on disk.
 
+mod batch;
+mod disk;
+mod follower;
+mod spool;
+mod status;
+
+use std::{io, path::PathBuf};
+
 use glacis_model::feed::{Cursor, Entry};
+
+pub use crate::{
+    disk::{Inspection, inspect},
+    follower::Follower,
+    status::Status,
+};
+
+/// Why a node cannot use its directory.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("could not use {}", path.display())]
+    Io { path: PathBuf, source: io::Error },
+    #[error("another process is using {}; give each process its own state_dir", dir.display())]
+    InUse { dir: PathBuf },
+    #[error(
+        "{} has format {found}, and this version of Glacis reads up to {}; upgrade Glacis, or remove the file \
+         to fetch the state again",
+        path.display(),
+        disk::FORMAT
+    )]
+    NewerFormat { path: PathBuf, found: u32 },
+}
+
+/// An error with all its causes, on one line.
+fn chain(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
 
 /// What a node builds from its feed.
 ///
@@ -9,7 +46,12 @@ use glacis_model::feed::{Cursor, Entry};
 pub trait Replica: Send + 'static {
     type Entry: Entry;
 
-    /// Starts a batch. A snapshot replaces all that the replica holds.
+    /// Whether to start from a copy that is known to lack changes, because the disk was full or the journal
+    /// is damaged. Old names are better than none; an old port-25 grant is not.
+    const STARTS_FROM_STALE: bool = false;
+
+    /// Starts a batch. A snapshot replaces all that the replica holds, and so does the batch that follows
+    /// one that failed.
     fn begin(&mut self, snapshot: bool);
 
     fn put(&mut self, entry: Self::Entry);

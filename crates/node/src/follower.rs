@@ -1,0 +1,240 @@
+//! The loop that asks for the next batch, saves it and applies it.
+
+use std::{
+    io, panic,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use glacis_client::Client;
+use glacis_model::feed::{Cursor, FeedQuery};
+use tokio::{
+    io::AsyncBufReadExt,
+    time::{error::Elapsed, sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use crate::{
+    Error, Replica, Status,
+    batch::{self, BadBatch, Summary},
+    chain,
+    disk::Disk,
+    spool::Spool,
+};
+
+/// How long the API may hold a request while nothing changes.
+const WAIT: Duration = Duration::from_secs(10);
+/// How long a batch may stall beyond that. The client times the start of the answer, for each URL.
+const PATIENCE: Duration = Duration::from_secs(15);
+const RETRY: Duration = Duration::from_millis(250);
+/// A batch that arrived and was of no use may be a large snapshot, so it is fetched again less eagerly.
+const RETRY_UNUSABLE: Duration = Duration::from_secs(1);
+/// Mending the copy on disk costs a snapshot, so the pause between attempts doubles within these bounds.
+const MEND_FIRST: Duration = Duration::from_secs(1);
+const MEND_LAST: Duration = Duration::from_secs(300);
+const REPEAT_WARNING: Duration = Duration::from_secs(60);
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Request(#[from] glacis_client::Error),
+    #[error("the API fell silent")]
+    Silent(#[from] Elapsed),
+    #[error("could not receive the batch")]
+    Receive(#[from] io::Error),
+    #[error(transparent)]
+    Batch(#[from] BadBatch),
+    #[error("the API sent changes up to {0}, which do not follow from this node's state")]
+    OutOfOrder(Cursor),
+    #[error("could not put the state into effect")]
+    Commit(#[source] Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// Keeps a [`Replica`] in step with one feed, and a copy of that feed on disk.
+pub struct Follower<R> {
+    replica: R,
+    feed_path: String,
+    disk: Disk,
+    status: Status,
+    /// What the replica holds; `None` when only a snapshot will do.
+    cursor: Option<Cursor>,
+    mend_at: Instant,
+    mend_pause: Duration,
+}
+
+impl<R: Replica> Follower<R> {
+    /// Creates and locks `dir`, and loads the copy in it, if there is a usable one of `feed_path` (such as
+    /// `/v1/feeds/dns`). Blocks. A damaged copy, or one that the replica refuses, is logged and not an error.
+    pub fn open(dir: &Path, feed_path: &str, mut replica: R) -> Result<Self, Error> {
+        let mut disk = Disk::open(dir, feed_path)?;
+        let loaded = disk.load(&mut replica)?;
+        let mut follower = Self {
+            replica,
+            feed_path: feed_path.to_owned(),
+            disk,
+            status: Status::default(),
+            cursor: None,
+            mend_at: Instant::now(),
+            mend_pause: MEND_FIRST,
+        };
+        if let Some(cursor) = loaded {
+            match follower.commit(cursor) {
+                Ok(()) => info!(feed = %feed_path, %cursor, "loaded the saved state"),
+                Err(failure) => warn!(feed = %feed_path, "ignoring the saved state: {}", chain(&failure)),
+            }
+        }
+        follower.status.set_saved(follower.disk.is_current());
+        Ok(follower)
+    }
+
+    pub fn status(&self) -> Status {
+        self.status.clone()
+    }
+
+    /// Follows the feed as `node_name` until `shutdown`, through any failure of the API or the disk.
+    pub async fn run(mut self, client: Client, node_name: String, shutdown: CancellationToken) {
+        let mut in_contact = false;
+        let mut warned: Option<(String, Instant)> = None;
+        loop {
+            let started = Instant::now();
+            let query = FeedQuery {
+                after: self.cursor.filter(|_| !self.disk_wants_snapshot(started)),
+                wait: if in_contact { WAIT.as_secs() as u32 } else { 0 },
+                node: Some(node_name.clone()),
+            };
+            let fetching = fetch(&client, &self.feed_path, &query, self.disk.spool());
+            let Some(fetched) = shutdown.run_until_cancelled(fetching).await else { return };
+            let before = self.cursor;
+            let outcome;
+            (self, outcome) = blocking(move || {
+                let outcome = fetched.and_then(|spool| self.take(spool));
+                (self, outcome)
+            })
+            .await;
+
+            let pause = match outcome {
+                Ok(summary) => {
+                    self.status.record_contact(summary.snapshot);
+                    if !in_contact {
+                        info!(feed = %self.feed_path, cursor = %summary.cursor, "following the API");
+                    }
+                    // An API that is stopping answers at once, with nothing.
+                    let idle = in_contact && self.cursor == before;
+                    (in_contact, warned) = (true, None);
+                    if idle { RETRY.saturating_sub(started.elapsed()) } else { Duration::ZERO }
+                }
+                Err(failure) => {
+                    self.status.record_failure();
+                    in_contact = false;
+                    let text = chain(&failure);
+                    if warned.as_ref().is_none_or(|(last, at)| *last != text || at.elapsed() > REPEAT_WARNING)
+                    {
+                        warn!(feed = %self.feed_path, "cannot follow the API, and will keep trying: {text}");
+                        warned = Some((text, Instant::now()));
+                    }
+                    match failure {
+                        Failure::Request(_) | Failure::Silent(_) | Failure::Receive(_) => RETRY,
+                        Failure::Batch(_) | Failure::OutOfOrder(_) | Failure::Commit(_) => RETRY_UNUSABLE,
+                    }
+                }
+            };
+            if !pause.is_zero() && shutdown.run_until_cancelled(sleep(pause)).await.is_none() {
+                return;
+            }
+        }
+    }
+
+    fn disk_wants_snapshot(&self, now: Instant) -> bool {
+        self.disk.wants_compaction() || (!self.disk.is_current() && now >= self.mend_at)
+    }
+
+    /// Verifies, saves and applies one batch.
+    fn take(&mut self, mut spool: Spool) -> Result<Summary, Failure> {
+        let mut reader = spool.reader()?;
+        let summary = batch::verify::<R::Entry>(&mut reader)?;
+        if !reader.fill_buf()?.is_empty() {
+            return Err(BadBatch::Malformed("something follows its end").into());
+        }
+        drop(reader);
+
+        let next = summary.cursor;
+        // Until the commit, a failure leaves the replica in a state that no cursor names.
+        let held = self.cursor.take();
+        let follows = held.is_some_and(|held| held.epoch == next.epoch && held.number <= next.number);
+        if summary.snapshot {
+            if let Some(held) = held.filter(|_| !follows) {
+                warn!(feed = %self.feed_path, %held, %next, "the API's database was restored or replaced");
+            }
+        } else if !follows {
+            return Err(Failure::OutOfOrder(next));
+        } else if summary.count == 0 {
+            self.advance(next);
+            return Ok(summary);
+        }
+
+        self.save(&mut spool, &summary);
+        self.replica.begin(summary.snapshot);
+        batch::replay(&mut spool.reader()?, &mut self.replica)?;
+        self.commit(next)?;
+        Ok(summary)
+    }
+
+    fn save(&mut self, spool: &mut Spool, summary: &Summary) {
+        match self.disk.save(spool, summary) {
+            Ok(()) if self.disk.is_current() => self.mend_pause = MEND_FIRST,
+            Ok(()) => {}
+            Err(error) => {
+                warn!(
+                    dir = %self.disk.dir().display(),
+                    "could not save the state; changes still take effect, and saving is tried again in {} s: {error}",
+                    self.mend_pause.as_secs()
+                );
+                self.mend_at = Instant::now() + self.mend_pause;
+                self.mend_pause = (self.mend_pause * 2).min(MEND_LAST);
+            }
+        }
+        self.status.set_saved(self.disk.is_current());
+    }
+
+    fn commit(&mut self, cursor: Cursor) -> Result<(), Failure> {
+        self.replica.commit(cursor).map_err(Failure::Commit)?;
+        self.advance(cursor);
+        Ok(())
+    }
+
+    fn advance(&mut self, cursor: Cursor) {
+        self.cursor = Some(cursor);
+        self.status.set_cursor(cursor);
+    }
+}
+
+async fn fetch(client: &Client, path: &str, query: &FeedQuery, mut spool: Spool) -> Result<Spool, Failure> {
+    let silence = Duration::from_secs(query.wait.into()) + PATIENCE;
+    let mut body = client.feed(path, query).await?;
+    loop {
+        let chunk = timeout(silence, body.fill_buf()).await??;
+        let length = chunk.len();
+        if length == 0 {
+            return Ok(spool);
+        }
+        spool.push(chunk)?;
+        body.consume(length);
+        if spool.should_spill() {
+            spool = blocking(move || {
+                spool.spill();
+                spool
+            })
+            .await;
+        }
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(payload)) => panic::resume_unwind(payload),
+        // The runtime is shutting down, and is about to drop this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,5 @@
+//! A follower against a small API on loopback, with real files.
+
+mod disk;
+mod feed;
+mod rig;
