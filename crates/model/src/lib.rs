@@ -1,5 +1,6 @@
 //! Types, rules and wire formats; no I/O.
 
+pub mod catalogue;
 pub mod counters;
 pub mod dns_state;
 pub mod feed;

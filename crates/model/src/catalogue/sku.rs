@@ -1,0 +1,112 @@
+//! A SKU, as the API shows it and as evidence is judged against it.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// All that is promised about a machine's hardware.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Sku {
+    #[schema(example = "8x-h100-sxm5")]
+    pub name: String,
+    #[schema(example = "h100-sxm5")]
+    pub card: String,
+    /// The card's name as NVML gives it.
+    pub gpu_name: String,
+    pub pci_device_id: PciDeviceId,
+    /// Of one GPU, with ECC on.
+    pub memory_mib: u64,
+    pub pcie_generation: u32,
+    pub pcie_width: u32,
+    pub topology: Topology,
+    /// Null when the topology is `pcie`.
+    pub nvlink: Option<Nvlink>,
+    pub chassis: Chassis,
+}
+
+/// How the GPUs of a machine reach each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Topology {
+    /// Every link goes to an NVSwitch.
+    Switch,
+    /// Four GPUs, on a switch or each joined directly to the other three.
+    SwitchOrMesh,
+    /// Direct links, in fully joined fours.
+    CubeMesh,
+    /// PCIe cards joined by bridges, in groups of `nvlink.group`.
+    Bridged,
+    Pcie,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Nvlink {
+    /// Links of one GPU that are up.
+    pub links: u32,
+    /// GB/s of one GPU, all its links and both directions.
+    pub gbs: f64,
+    /// How many GPUs NVLink joins.
+    pub group: u32,
+    /// The least all-reduce bus bandwidth of one group in GB/s, where a published figure exists.
+    pub all_reduce_gbs: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Chassis {
+    pub gpus: u32,
+    pub ram_gb: u64,
+    pub nvme_drives: u32,
+    /// Of one drive, in units of 10^9 bytes.
+    pub nvme_gb: u64,
+    pub port_gbps: u32,
+    /// The speed that the port can be upgraded to, if any.
+    pub upgrade_gbps: Option<u32>,
+}
+
+/// A card that is mistaken for a better one.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LookAlike {
+    pub name: String,
+    pub pci_device_id: Option<PciDeviceId>,
+    pub note: String,
+}
+
+/// The device half of a PCI id, written as four hexadecimal digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schema(value_type = String, example = "2330")]
+pub struct PciDeviceId(pub u16);
+
+impl FromStr for PciDeviceId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        u16::from_str_radix(text, 16)
+            .ok()
+            .filter(|_| text.len() == 4 && !text.starts_with('+'))
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not a PCI device id: expected four hexadecimal digits"))
+    }
+}
+
+impl fmt::Display for PciDeviceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:04X}", self.0)
+    }
+}
+
+impl TryFrom<String> for PciDeviceId {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<PciDeviceId> for String {
+    fn from(id: PciDeviceId) -> Self {
+        id.to_string()
+    }
+}
