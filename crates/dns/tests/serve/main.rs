@@ -1,0 +1,7 @@
+//! The name server on loopback, asked over real sockets.
+
+mod answers;
+mod model;
+mod protocol;
+mod rig;
+mod transport;

@@ -1,0 +1,125 @@
+//! EDNS, truncation, and messages that are no ordinary query.
+
+use hickory_proto::{
+    op::{Message, OpCode, ResponseCode},
+    rr::{
+        DNSClass,
+        RecordType::{A, AAAA, SOA},
+        rdata::opt::EdnsOption,
+    },
+};
+use proptest::{collection::vec, prelude::*};
+
+use crate::{
+    model::runner,
+    rig::{Rig, query, receive, record, with_edns},
+};
+
+#[test]
+fn edns_is_answered_in_kind() {
+    let (rig, plain) = (Rig::new(), query("gpu.example.net", SOA));
+    assert!(rig.udp(&plain).edns.is_none());
+
+    let response = rig.udp(&with_edns(plain.clone(), |edns| {
+        edns.options_mut().insert(EdnsOption::Unknown(100, vec![1]));
+        edns.flags_mut().z = 0x40;
+        edns.set_max_payload(4096).set_dnssec_ok(true)
+    }));
+    let edns = response.edns.as_ref().unwrap();
+    assert_eq!((edns.max_payload(), u16::from(*edns.flags()), response.answers.len()), (1232, 0x8000, 1));
+    assert!(edns.options().as_ref().is_empty());
+
+    let response = rig.udp(&with_edns(plain, |edns| edns.set_version(1)));
+    assert_eq!(
+        (u16::from(response.metadata.response_code), response.version(), response.answers.len()),
+        (16, 0, 0)
+    );
+}
+
+#[test]
+fn what_does_not_fit_is_truncated_whole_and_comes_over_tcp() {
+    let mut rig = Rig::new();
+    for (count, offered, fits) in [
+        (3, None, true),
+        (30, None, false),
+        (30, Some(1232), true),
+        (30, Some(600), false),
+        (60, Some(4096), false),
+    ] {
+        let addresses: Vec<_> = (0..count).map(|host| format!("2001:db8::{host}")).collect();
+        let addresses: Vec<_> = addresses.iter().map(String::as_str).collect();
+        rig.apply(false, [record("big.acme.gpu.example.net", &addresses)], []);
+        let mut question = query("big.acme.gpu.example.net", AAAA);
+        if let Some(size) = offered {
+            question = with_edns(question, |edns| edns.set_max_payload(size));
+        }
+        let response = rig.udp(&question);
+        assert_eq!(
+            (response.metadata.truncation, response.answers.len()),
+            (!fits, if fits { count } else { 0 })
+        );
+        assert_eq!((&response.queries, response.edns.is_some()), (&question.queries, offered.is_some()));
+        assert_eq!(rig.tcp(&question).answers.len(), count);
+    }
+}
+
+#[test]
+fn other_opcodes_classes_and_question_counts_are_turned_away() {
+    let rig = Rig::new();
+    let rcode = |adjust: fn(&mut Message)| {
+        let mut question = query("gpu.example.net", SOA);
+        adjust(&mut question);
+        let response = rig.udp(&question);
+        assert_eq!(
+            (response.metadata.id, response.metadata.op_code),
+            (question.metadata.id, question.metadata.op_code)
+        );
+        assert!(response.answers.is_empty() && !response.metadata.recursion_available);
+        response.metadata.response_code
+    };
+    assert_eq!(rcode(|query| query.metadata.op_code = OpCode::Update), ResponseCode::NotImp);
+    assert_eq!(rcode(|query| query.metadata.op_code = OpCode::Unknown(15)), ResponseCode::NotImp);
+    assert_eq!(rcode(|query| query.queries[0].query_class = DNSClass::CH), ResponseCode::Refused);
+    assert_eq!(rcode(|query| query.queries.clear()), ResponseCode::FormErr);
+    assert_eq!(rcode(|query| query.queries.push(query.queries[0].clone())), ResponseCode::FormErr);
+}
+
+#[test]
+fn a_pointer_in_the_question_is_a_format_error() {
+    let rig = Rig::new();
+    for target in [12, 4] {
+        let question = [0, 9, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0xc0, target, 0, 1, 0, 1];
+        assert_eq!(rig.udp_bytes(&question), [0, 9, 0x81, 1, 0, 0, 0, 0, 0, 0, 0, 0]);
+    }
+}
+
+#[test]
+fn responses_and_scraps_get_no_reply() {
+    let (rig, question) = (Rig::new(), query("gpu.example.net", SOA).to_vec().unwrap());
+    let (socket, mut response) = (rig.socket(), question.clone());
+    response[0] ^= 1;
+    response[2] |= 0x80;
+    for message in [&response[..], &response[..14], &question[..11], &[], &question] {
+        socket.send(message).unwrap();
+    }
+    // One loop serves the socket in order, so a reply to any of the others would come first.
+    assert_eq!(receive(&socket)[..2], question[..2]);
+    assert_eq!(rig.metric("ignored_total"), 4);
+}
+
+#[test]
+fn every_damaged_query_gets_a_well_formed_response() {
+    let rig = Rig::new();
+    let whole = with_edns(query("www.acme.gpu.example.net", A), |edns| edns).to_vec().unwrap();
+    let damage = (vec((0..whole.len(), any::<u8>()), 1..5), prop_oneof![12..whole.len(), Just(whole.len())]);
+    let outcome = runner(2000).run(&damage, |(bytes, length)| {
+        let mut question = whole.clone();
+        bytes.into_iter().for_each(|(at, byte)| question[at] = byte);
+        question[2] &= 0x7f;
+        let response = rig.udp_bytes(&question[..length]);
+        prop_assert_eq!(&response[..2], &question[..2]);
+        prop_assert!(Message::from_vec(&response).is_ok());
+        Ok(())
+    });
+    outcome.unwrap();
+}

@@ -1,0 +1,204 @@
+//! A server with a small site's data, and a client for it.
+
+use std::{
+    io::{Read, Write},
+    net::{IpAddr, SocketAddr, TcpStream, UdpSocket},
+    time::Duration,
+};
+
+use glacis_dns::{Config, DnsReplica, Server};
+use glacis_model::{
+    dns_state::{DnsEntry, DnsKey, Record, Settings, Zone},
+    feed::Cursor,
+};
+use glacis_node::Replica;
+use hickory_proto::{
+    op::{Edns, Message, Query},
+    rr::{Name, RecordType},
+};
+use prometheus_client::{encoding::text::encode, registry::Registry};
+use tokio::runtime::Runtime;
+use tokio_util::sync::CancellationToken;
+
+const DEADLINE: Option<Duration> = Some(Duration::from_secs(30));
+
+pub(crate) struct Rig {
+    pub address: SocketAddr,
+    replica: DnsReplica,
+    registry: Registry,
+    _runtime: Runtime,
+}
+
+impl Rig {
+    pub(crate) fn empty(adjust: impl FnOnce(&mut Config)) -> Self {
+        let mut config = Config::default();
+        (config.listen, config.rate_limit) = (vec!["127.0.0.1:0".parse().unwrap()], 0);
+        adjust(&mut config);
+        let runtime = Runtime::new().unwrap();
+        let server = runtime.block_on(async { Server::bind(&config) }).unwrap();
+        let (address, replica, mut registry) =
+            (server.local_addrs()[0], server.replica(), Registry::default());
+        server.register(&mut registry);
+        runtime.spawn(server.run(CancellationToken::new()));
+        Self { address, replica, registry, _runtime: runtime }
+    }
+
+    pub(crate) fn with(adjust: impl FnOnce(&mut Config)) -> Self {
+        let mut rig = Self::empty(adjust);
+        rig.apply(true, site(), []);
+        rig
+    }
+
+    pub(crate) fn new() -> Self {
+        Self::with(|_| {})
+    }
+
+    pub(crate) fn stage(&mut self, snapshot: bool, puts: impl IntoIterator<Item = DnsEntry>) {
+        self.replica.begin(snapshot);
+        puts.into_iter().for_each(|entry| self.replica.put(entry));
+    }
+
+    pub(crate) fn commit(&mut self) {
+        self.replica.commit(Cursor { epoch: 1, number: 1 }).unwrap();
+    }
+
+    pub(crate) fn apply(
+        &mut self,
+        snapshot: bool,
+        puts: impl IntoIterator<Item = DnsEntry>,
+        deletes: impl IntoIterator<Item = DnsKey>,
+    ) {
+        self.stage(snapshot, puts);
+        deletes.into_iter().for_each(|key| self.replica.delete(key));
+        self.commit();
+    }
+
+    pub(crate) fn socket(&self) -> UdpSocket {
+        let socket = UdpSocket::bind(if self.address.is_ipv4() { "127.0.0.1:0" } else { "[::1]:0" }).unwrap();
+        socket.set_read_timeout(DEADLINE).unwrap();
+        socket.connect(self.address).unwrap();
+        socket
+    }
+
+    pub(crate) fn udp_bytes(&self, query: &[u8]) -> Vec<u8> {
+        let socket = self.socket();
+        socket.send(query).unwrap();
+        receive(&socket)
+    }
+
+    pub(crate) fn udp(&self, query: &Message) -> Message {
+        Message::from_vec(&self.udp_bytes(&query.to_vec().unwrap())).unwrap()
+    }
+
+    pub(crate) fn connect(&self) -> TcpStream {
+        let stream = TcpStream::connect(self.address).unwrap();
+        stream.set_read_timeout(DEADLINE).unwrap();
+        stream
+    }
+
+    pub(crate) fn tcp(&self, query: &Message) -> Message {
+        let mut stream = self.connect();
+        stream.write_all(&framed(query)).unwrap();
+        read_framed(&mut stream)
+    }
+
+    /// The response in short: its data, or else `NODATA in <zone>`, `NXDOMAIN in <zone>` or its code.
+    pub(crate) fn ask(&self, name: &str, kind: RecordType) -> String {
+        let response = self.udp(&query(name, kind));
+        let code = u16::from(response.metadata.response_code);
+        assert_eq!(response.metadata.authoritative, matches!(code, 0 | 3), "{response}");
+        match (code, &response.answers[..], &response.authorities[..]) {
+            (0 | 3, [], [soa]) if soa.record_type() == RecordType::SOA => {
+                format!("{} in {}", if code == 0 { "NODATA" } else { "NXDOMAIN" }, soa.name.to_ascii())
+            }
+            (0, answers @ [_, ..], []) => {
+                answers.iter().map(|record| record.data.to_string()).collect::<Vec<_>>().join(" ")
+            }
+            (2, [], []) => "SERVFAIL".to_owned(),
+            (5, [], []) => "REFUSED".to_owned(),
+            _ => panic!("{response}"),
+        }
+    }
+
+    pub(crate) fn metric(&self, name: &str) -> u64 {
+        let mut text = String::new();
+        encode(&mut text, &self.registry).unwrap();
+        text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap()
+    }
+}
+
+pub(crate) fn receive(socket: &UdpSocket) -> Vec<u8> {
+    let mut buffer = vec![0; 65_536];
+    let length = socket.recv(&mut buffer).unwrap();
+    buffer[..length].to_vec()
+}
+
+pub(crate) fn framed(query: &Message) -> Vec<u8> {
+    let bytes = query.to_vec().unwrap();
+    [&(bytes.len() as u16).to_be_bytes()[..], &bytes].concat()
+}
+
+pub(crate) fn read_framed(stream: &mut TcpStream) -> Message {
+    let mut length = [0; 2];
+    stream.read_exact(&mut length).unwrap();
+    let mut bytes = vec![0; u16::from_be_bytes(length).into()];
+    stream.read_exact(&mut bytes).unwrap();
+    Message::from_vec(&bytes).unwrap()
+}
+
+pub(crate) fn query(name: &str, kind: RecordType) -> Message {
+    let labels = name.split('.').filter(|label| !label.is_empty()).map(str::as_bytes);
+    let mut message = Message::query();
+    message.add_query(Query::query(Name::from_labels(labels).unwrap(), kind));
+    message
+}
+
+pub(crate) fn with_edns(mut query: Message, adjust: impl FnOnce(&mut Edns) -> &mut Edns) -> Message {
+    let mut edns = Edns::new();
+    adjust(&mut edns);
+    query.set_edns(edns);
+    query
+}
+
+pub(crate) fn reverse(address: &str) -> String {
+    Name::from(address.parse::<IpAddr>().unwrap()).to_ascii()
+}
+
+pub(crate) fn zone(name: &str, prefix: Option<&str>) -> DnsEntry {
+    DnsEntry::Zone(Zone {
+        name: name.into(),
+        prefix: prefix.map(|prefix| prefix.parse().unwrap()),
+        serial: 7,
+    })
+}
+
+pub(crate) fn pool(prefix: &str) -> DnsEntry {
+    DnsEntry::Pool { prefix: prefix.parse().unwrap() }
+}
+
+pub(crate) fn ptr(address: &str, name: &str) -> DnsEntry {
+    DnsEntry::Ptr { address: address.parse().unwrap(), name: name.into() }
+}
+
+pub(crate) fn record(name: &str, addresses: &[&str]) -> DnsEntry {
+    let addresses = addresses.iter().map(|address| address.parse().unwrap()).collect();
+    DnsEntry::Record(Record { name: name.into(), addresses })
+}
+
+pub(crate) fn site() -> Vec<DnsEntry> {
+    vec![
+        DnsEntry::Settings(Settings {
+            domain: "gpu.example.net".into(),
+            nameservers: vec!["ns1.example.net".into(), "ns2.example.net".into()],
+            hostmaster: "hostmaster.example.net".into(),
+            ttl: 30,
+        }),
+        zone("gpu.example.net", None),
+        zone("113.0.203.in-addr.arpa", Some("203.0.113.0/24")),
+        zone("8.b.d.0.1.0.0.2.ip6.arpa", Some("2001:db8::/32")),
+        pool("203.0.113.0/25"),
+        pool("2001:db8::/32"),
+        ptr("203.0.113.11", "mail.example.org"),
+        record("www.acme.gpu.example.net", &["203.0.113.11", "2001:db8::1", "203.0.113.11"]),
+    ]
+}
