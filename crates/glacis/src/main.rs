@@ -1,3 +1,91 @@
 //! The `glacis` command.
 
-fn main() {}
+mod check;
+mod config;
+mod init;
+mod serve;
+mod state_dir;
+
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::EnvFilter;
+
+use crate::config::Config;
+
+/// The network edge of a GPU hosting company: addresses, DNS and packet filtering.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a commented config that runs the API and DNS as it is, without root
+    Init {
+        /// Where to write glacis.toml
+        #[arg(long, default_value = ".")]
+        dir: PathBuf,
+    },
+    /// Run whichever of [api], [dns] and [filter] the config has
+    Serve(ConfigFile),
+    /// Check the config and that this host can run it; change nothing
+    Check(ConfigFile),
+}
+
+#[derive(Args)]
+struct ConfigFile {
+    /// The config file
+    #[arg(
+        long,
+        short,
+        value_name = "FILE",
+        env = "GLACIS_CONFIG",
+        default_value = "/etc/glacis/glacis.toml"
+    )]
+    config: PathBuf,
+}
+
+impl ConfigFile {
+    fn load(&self) -> Result<Config> {
+        Config::load(&self.config)
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    start_logging();
+    run(command).await.unwrap_or_else(|error| {
+        eprintln!("glacis: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+async fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Init { dir } => init::run(&dir)?,
+        Command::Serve(file) => serve::run(file.load()?).await?,
+        Command::Check(file) => check::run(&file.load()?).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn start_logging() {
+    let filter =
+        EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("GLACIS_LOG");
+    tracing_subscriber::fmt()
+        .with_env_filter(filter.from_env_lossy())
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .with_target(false)
+        .init();
+}

@@ -7,3 +7,4 @@ pub mod feed;
 pub mod filter_state;
 pub mod mac;
 pub mod problem;
+pub mod text;

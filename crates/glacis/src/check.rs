@@ -1,0 +1,21 @@
+//! `glacis check`: what `serve` would find, with nothing changed.
+
+use anyhow::Result;
+
+use crate::{
+    config::Config,
+    serve::{Sockets, preflight},
+    state_dir,
+};
+
+pub(crate) async fn run(config: &Config) -> Result<()> {
+    preflight(config)?;
+    // The usual time to check a config is before a restart, while the old process still has the ports.
+    if state_dir::is_in_use(&config.state_dir) {
+        println!("Glacis is running on {}, so its ports were not tried.", config.state_dir.display());
+    } else {
+        Sockets::bind(config).await?;
+    }
+    println!("The config is ok, and this host can run it.");
+    Ok(())
+}

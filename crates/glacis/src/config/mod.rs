@@ -1,0 +1,109 @@
+//! The config file.
+
+mod parse;
+
+use std::{
+    fs::File,
+    io::Read,
+    net::SocketAddr,
+    path::{self, Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use glacis_client::Client;
+use serde::Deserialize;
+
+/// No config or token comes near this, so a longer file is a mistaken path.
+const MAX_FILE: u64 = 1 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Config {
+    #[serde(default = "default_state_dir")]
+    pub state_dir: PathBuf,
+    /// How the API knows this process's nodes.
+    #[serde(default = "host_name")]
+    pub node_name: String,
+    pub dns: Option<glacis_dns::Config>,
+    pub control: Option<Control>,
+    pub metrics: Option<Metrics>,
+}
+
+/// Where a node without `[api]` finds the API.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Control {
+    urls: Vec<String>,
+    token_file: PathBuf,
+}
+
+/// A listener for `/metrics`, `/healthz` and `/readyz`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Metrics {
+    pub listen: SocketAddr,
+}
+
+impl Config {
+    pub(crate) fn load(path: &Path) -> Result<Self> {
+        let text =
+            read_text(path).with_context(|| format!("could not read the config {}", path.display()))?;
+        let mut config: Self = parse::parse(&text).with_context(|| path.display().to_string())?;
+        config.validate().with_context(|| path.display().to_string())?;
+        config.anchor_paths(path::absolute(path)?.parent().unwrap_or(Path::new("/")));
+        Ok(config)
+    }
+
+    /// Whether a role that follows the API is configured.
+    pub(crate) fn has_node(&self) -> bool {
+        self.dns.is_some()
+    }
+
+    fn validate(&self) -> Result<()> {
+        ensure!(self.has_node(), "there is nothing to run: add [api], [dns] or [filter]");
+        ensure!(
+            self.control.is_some(),
+            "a node needs the API: add [api] to run it here, or [control] with its urls and a token_file"
+        );
+        ensure!(!self.state_dir.as_os_str().is_empty(), "state_dir is empty");
+        ensure!(
+            (1..=63).contains(&self.node_name.len())
+                && self.node_name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)),
+            "node_name is {:?}; it takes 1 to 63 letters, digits, hyphens, underscores and dots",
+            self.node_name
+        );
+        Ok(())
+    }
+
+    /// A relative path starts at the config's folder, so that it does not matter where `glacis` is run.
+    fn anchor_paths(&mut self, folder: &Path) {
+        let mut paths = vec![&mut self.state_dir];
+        paths.extend(self.control.as_mut().map(|control| &mut control.token_file));
+        for path in paths {
+            *path = folder.join(&path);
+        }
+    }
+}
+
+impl Control {
+    pub(crate) fn client(&self) -> Result<Client> {
+        let token = read_text(&self.token_file)
+            .with_context(|| format!("could not read the token_file {}", self.token_file.display()))?;
+        Client::new(self.urls.clone(), token).context("[control] cannot be used")
+    }
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_FILE, "it is longer than 1 MiB");
+    Ok(glacis_model::text::decode(&bytes)?)
+}
+
+fn default_state_dir() -> PathBuf {
+    "/var/lib/glacis".into()
+}
+
+fn host_name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().chars().take(63).collect()
+}

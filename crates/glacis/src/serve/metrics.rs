@@ -1,0 +1,50 @@
+//! The `[metrics]` listener, for a process that has no API to report through.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::{
+    Json, Router,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use glacis_node::Status;
+use prometheus_client::{encoding::text::encode, registry::Registry};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(super) async fn serve(
+    listener: TcpListener,
+    registry: Arc<Registry>,
+    feeds: Vec<(&'static str, Status)>,
+    shutdown: CancellationToken,
+) -> Result<()> {
+    let routes = Router::new()
+        .route("/healthz", get(async || Json(json!({"status": "ok"}))))
+        .route("/readyz", get(move || async move { readiness(&feeds) }))
+        .route("/metrics", get(move || async move { metrics(&registry) }));
+    // A scrape is not worth waiting for.
+    let served = shutdown.run_until_cancelled(axum::serve(listener, routes).into_future()).await;
+    Ok(served.unwrap_or(Ok(()))?)
+}
+
+/// A node that serves from its saved state is ready, whether or not it can reach the API.
+fn readiness(feeds: &[(&str, Status)]) -> Response {
+    let waiting: Vec<_> = feeds.iter().filter(|(_, feed)| !feed.has_state()).map(|(role, _)| role).collect();
+    if waiting.is_empty() {
+        return Json(json!({"status": "ok"})).into_response();
+    }
+    (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"status": "no_state", "roles": waiting}))).into_response()
+}
+
+fn metrics(registry: &Registry) -> Response {
+    let mut text = String::new();
+    match encode(&mut text, registry) {
+        Ok(()) => ([(CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}

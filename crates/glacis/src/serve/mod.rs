@@ -1,0 +1,83 @@
+//! `glacis serve`.
+//!
+//! A start has three steps: look ([`preflight`]), bind ([`Sockets`]), and only then create files and start
+//! the roles. So a start that fails on the config or the host leaves both as they were.
+
+mod dns;
+mod metrics;
+mod sockets;
+mod systemd;
+mod tasks;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use glacis_client::Client;
+use glacis_node::{Follower, Replica, Status};
+use prometheus_client::registry::Registry;
+use tracing::info;
+
+pub(crate) use self::sockets::Sockets;
+use self::tasks::Tasks;
+use crate::{config::Config, state_dir};
+
+/// What a role needs in order to start.
+struct Node<'a> {
+    config: &'a Config,
+    client: Client,
+    tasks: &'a mut Tasks,
+    registry: &'a mut Registry,
+    /// The process is ready once each of these has state.
+    feeds: Vec<(&'static str, Status)>,
+}
+
+impl Node<'_> {
+    /// Keeps `follower` in step with the API, and exports its metrics under the role's name.
+    fn follow<R: Replica>(&mut self, role: &'static str, follower: Follower<R>) {
+        follower.status().register(self.registry.sub_registry_with_prefix(role));
+        self.feeds.push((role, follower.status()));
+        let following =
+            follower.run(self.client.clone(), self.config.node_name.clone(), self.tasks.shutdown());
+        self.tasks.spawn("a feed's follower", async {
+            following.await;
+            Ok(())
+        });
+    }
+}
+
+/// Finds what would stop a start, short of binding. Changes nothing.
+pub(crate) fn preflight(config: &Config) -> Result<()> {
+    state_dir::check(&config.state_dir)?;
+    if let Some(control) = &config.control {
+        control.client()?;
+    }
+    if config.dns.is_some() {
+        dns::preflight(config)?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn run(config: Config) -> Result<()> {
+    let mut tasks = Tasks::new()?;
+    preflight(&config)?;
+    let sockets = Sockets::bind(&config).await?;
+
+    let _claim = state_dir::claim(&config.state_dir)?;
+    let mut registry = Registry::with_prefix("glacis");
+    let client = config.control.as_ref().context("a node needs [api] or [control]")?.client()?;
+
+    let mut node =
+        Node { config: &config, client, tasks: &mut tasks, registry: &mut registry, feeds: Vec::new() };
+    if let Some(server) = sockets.dns {
+        dns::start(server, &mut node)?;
+    }
+    let feeds = node.feeds;
+
+    let registry = Arc::new(registry);
+    if let Some(listener) = sockets.metrics {
+        info!("metrics are on http://{}/metrics", listener.local_addr()?);
+        tasks.spawn("the metrics listener", metrics::serve(listener, registry, feeds, tasks.shutdown()));
+    }
+    systemd::notify("READY=1");
+    tasks.supervise().await
+}
