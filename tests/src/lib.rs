@@ -1,1 +1,36 @@
-//! A site in network namespaces, with its end-to-end tests and benchmarks.
+//! Sites in network namespaces, for the end-to-end tests, the benchmarks and `make run`.
+//!
+//! The lab knows Glacis only as an outside program does: by its binary, its HTTP API and its packets.
+//! [`Lab`] is one site with the daemon running; larger networks are put together from the same parts.
+
+mod api;
+mod counter;
+mod daemon;
+mod dig;
+mod frame;
+mod host;
+mod iperf;
+mod lab;
+mod link;
+mod process;
+mod reflection;
+mod site;
+mod tcp;
+mod wait;
+mod wire;
+
+pub use api::{Api, Lease, Reply, text};
+pub use counter::{Count, Counter};
+pub use daemon::{Daemon, glacis_binary};
+pub use dig::{Answer, Dig};
+pub use frame::{Ethernet, Extension, Mac, Packet, Segment};
+pub use host::Host;
+pub use iperf::{Download, Received};
+pub use lab::{DOMAIN, Lab, Tenant, api_config, create_site};
+pub use link::{Link, XdpCounts};
+pub use process::{Output, Process};
+pub use reflection::Reflection;
+pub use site::{Internet, Machine, Router, Site};
+pub use tcp::{Connection, Greeter, connect};
+pub use wait::{DEADLINE, wait_for, wait_until};
+pub use wire::{Pace, Sent, Tap, Wire};

@@ -1,0 +1,57 @@
+# docs/lab.md describes each target.
+
+BENCHES := xdp
+# Those in tests/benches/lab, which run the real daemon in the lab.
+LAB_BENCHES := changes
+
+CARGO := scripts/cargo.sh
+ROOT_CARGO := $(CARGO) --run-as-root
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+
+.PHONY: run test build-tests lint ebpf bench bench-tools
+# A benchmark needs the computer to itself, and apt runs one at a time.
+.NOTPARALLEL:
+
+run:
+	@scripts/install.sh build $(if $(filter 0,$(shell id -u)),lab)
+	$(CARGO) build --locked --workspace --bin glacis --bin glacis-lab
+	@$(TARGET)/debug/glacis-lab
+
+test: build-tests
+	@scripts/install.sh lab test
+	scripts/test.sh $(ONLY)
+
+build-tests:
+	@scripts/install.sh build
+	$(CARGO) build --locked --workspace --bins --tests
+
+lint:
+	@scripts/install.sh build lint ebpf
+	$(CARGO) fmt --all --check
+	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	ebpf/build.sh --clippy
+	ebpf/build.sh --check
+
+ebpf:
+	@scripts/install.sh build ebpf
+	ebpf/build.sh
+
+ALL_BENCHES = $(BENCHES) $(LAB_BENCHES)
+ifneq ($(filter bench,$(MAKECMDGOALS)),)
+ifneq ($(filter-out $(ALL_BENCHES),$(ONLY)),)
+$(error no benchmark is called "$(ONLY)"; there are: $(ALL_BENCHES))
+endif
+endif
+
+bench: $(addprefix bench-,$(or $(ONLY),$(ALL_BENCHES)))
+
+bench-tools:
+	@scripts/install.sh build lab test bench
+
+$(addprefix bench-,$(BENCHES)): bench-%: bench-tools
+	$(ROOT_CARGO) bench --locked --workspace --bench $*
+
+$(addprefix bench-,$(LAB_BENCHES)): bench-%: bench-tools
+	$(CARGO) build --locked --release --workspace --bin glacis --bench lab
+	$(ROOT_CARGO) bench --locked --workspace --bench lab -- $*

@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# test.sh [FILTER...]
+# Runs the tests, giving them root, PostgreSQL and the corpus. In CI, the lack of any of these is a failure.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+[ -n "${GLACIS_TEST_POSTGRES:-}" ] || exec scripts/with-postgres.sh scripts/test.sh "$@"
+
+do_without() {
+  echo "$1" >&2
+  [ -z "${CI:-}" ] || exit 1
+}
+
+# Most tests wait more than they compute.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) * 2))}
+cargo=(scripts/cargo.sh)
+options=()
+
+if [ "$EUID" = 0 ] || sudo true; then
+  cargo+=(--run-as-root)
+  options+=(--include-ignored)
+else
+  do_without "There is no root: leaving out the tests that are marked as ignored."
+fi
+
+if corpus=$(realpath --canonicalize-existing --quiet "${GLACIS_CORPUS:-../shared/data}"); then
+  export GLACIS_CORPUS=$corpus
+else
+  do_without "GLACIS_CORPUS names no folder: leaving out the tests that read sample files."
+  options+=(--skip corpus)
+fi
+
+exec "${cargo[@]}" test --locked --workspace --no-fail-fast -- "${options[@]}" "$@"

@@ -1,0 +1,12 @@
+//! The whole product on real packets: the `glacis` binary in the lab, driven from outside.
+
+mod ceilings;
+mod harness;
+mod leases;
+mod monitor;
+mod names;
+mod refusals;
+mod restart;
+mod smtp;
+mod traffic;
+mod trunk;

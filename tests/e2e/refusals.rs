@@ -1,0 +1,100 @@
+//! What cannot work gets one clear message, and changes nothing.
+
+use anyhow::Result;
+use glacis_lab::{Daemon, Internet, Lab, Router, Site};
+use serde_json::Value;
+
+/// Runs `check` and `serve` with these `setpriv` options. Both must fail, mention each of `words`, and leave
+/// the router as it was.
+fn assert_refused(router: &Router, config: &str, setpriv: &[&str], words: &[&str]) -> Result<()> {
+    let daemon = Daemon::new(&router.host, config)?;
+    let kernel = || -> Result<_> { Ok((router.host.run("ip link show")?, router.pins()?)) };
+    let before = kernel()?;
+    for command in ["check", "serve"] {
+        let output = router.host.spawn_with(setpriv, daemon.command(command)?)?.finish()?;
+        let message = format!("{}{}", output.stdout, output.stderr);
+        assert!(
+            matches!(output.status.code(), Some(1 | 2)),
+            "{command} ended with {}:\n{message}",
+            output.status
+        );
+        for word in words {
+            assert!(message.contains(word), "{command} does not mention {word}:\n{message}");
+        }
+        assert!(output.stderr.lines().count() <= 3, "{command} has more than one thing to say:\n{message}");
+        assert_eq!(kernel()?, before, "{command} changed the kernel");
+        assert!(!daemon.state_dir().exists(), "{command} wrote its state");
+    }
+    Ok(())
+}
+
+fn site() -> Result<Site> {
+    Site::new(&Internet::new()?, "ams", 0, 1)
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_bad_config_is_refused() -> Result<()> {
+    let site = site()?;
+    let misspelt = Lab::config(&Lab::PORTS.replace("uplinks", "uplniks"));
+    // The daemon's file has `state_dir` before these lines.
+    let line = misspelt.lines().take_while(|line| !line.starts_with("uplniks")).count() + 2;
+    assert_refused(&site.routers[0], &misspelt, &[], &["uplniks", "uplinks", &line.to_string()])?;
+    let bad_vlan = Lab::config(&Lab::PORTS.replace("cust0", "cust0:5000"));
+    assert_refused(&site.routers[0], &bad_vlan, &[], &["5000"])?;
+    let both_roles = Lab::config(&Lab::PORTS.replace("cust0", "up0"));
+    assert_refused(&site.routers[0], &both_roles, &[], &["up0"])
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_missing_interface_is_refused() -> Result<()> {
+    assert_refused(&site()?.routers[0], &Lab::config(&Lab::PORTS.replace("cust0", "cust9")), &[], &["cust9"])
+}
+
+#[test]
+#[ignore = "needs root"]
+fn missing_privileges_are_named() -> Result<()> {
+    let setpriv = ["--bounding-set", "-all,+net_bind_service,+dac_override", "--inh-caps", "-all"];
+    assert_refused(&site()?.routers[0], &Lab::config(Lab::PORTS), &setpriv, &["CAP_BPF", "CAP_NET_ADMIN"])
+}
+
+#[test]
+#[ignore = "needs root"]
+fn another_xdp_program_is_left_in_place() -> Result<()> {
+    let site = site()?;
+    let router = &site.routers[0];
+    router.host.run("xdp-filter load --features udp cust0")?;
+    assert!(router.customer_port.xdp_program()?.is_some());
+    assert_refused(router, &Lab::config(Lab::PORTS), &[], &["cust0", "XDP program"])
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_sound_router_passes_the_check_unchanged() -> Result<()> {
+    let site = site()?;
+    let router = &site.routers[0];
+    let daemon = Daemon::new(&router.host, &Lab::config(Lab::PORTS))?;
+    daemon.run("check")?.success()?;
+    assert_eq!((router.uplink.xdp_program()?, router.pins()?.as_str()), (None, ""));
+    assert!(!daemon.state_dir().exists());
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs root"]
+fn bad_json_and_an_oversized_body_are_refused() -> Result<()> {
+    let lab = Lab::start()?;
+    let stored = || -> Result<[Value; 2]> {
+        Ok([lab.operator.get("/v1/customers")?, lab.operator.get("/v1/events")?])
+    };
+    let before = stored()?;
+    for body in [&br#"{"id": "acme""#[..], b"\xff\xfe", br#"{"id": 7}"#, br#"{"id": "acme", "di": 1}"#] {
+        let reply = lab.operator.send("POST", "/v1/customers", body)?;
+        assert!(reply.problem(400).or(reply.problem(422)).is_ok(), "{} got {reply:?}", body.escape_ascii());
+    }
+    let padded = format!("{{\"id\": \"acme\"{}}}", " ".repeat(3 << 20));
+    lab.operator.send("POST", "/v1/customers", padded.as_bytes())?.problem(413)?;
+    assert_eq!(stored()?, before);
+    Ok(())
+}

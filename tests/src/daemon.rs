@@ -1,0 +1,105 @@
+//! The real `glacis` binary on a lab host.
+
+use std::{env, ffi::OsString, fs, net::SocketAddr, path::PathBuf};
+
+use anyhow::{Context, Result};
+use nix::sys::signal::Signal;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{Api, Host, Output, Process, wait_for};
+
+/// `GLACIS_BIN`, or else the `glacis` that cargo built in the same profile as the running program.
+pub fn glacis_binary() -> Result<PathBuf> {
+    if let Some(path) = env::var_os("GLACIS_BIN") {
+        return fs::canonicalize(&path).with_context(|| format!("GLACIS_BIN is {}", path.display()));
+    }
+    let program = env::current_exe()?;
+    let mut near = program.ancestors().skip(1).take(2).map(|folder| folder.join("glacis"));
+    near.find(|path| path.is_file()).context("no glacis binary: run `make build-tests`, or set GLACIS_BIN")
+}
+
+/// An installation: a config file, a state folder and, while it runs, `glacis serve`.
+pub struct Daemon {
+    process: Option<Process>,
+    host: Host,
+    folder: TempDir,
+}
+
+impl Daemon {
+    /// Writes a config of `sections` and a fresh `state_dir`. Starts nothing.
+    pub fn new(host: &Host, sections: &str) -> Result<Self> {
+        let folder = TempDir::with_prefix("glacis-lab-")?;
+        let daemon = Self { process: None, host: host.clone(), folder };
+        daemon.configure(sections)?;
+        Ok(daemon)
+    }
+
+    /// Replaces the config, for the next start.
+    pub fn configure(&self, sections: &str) -> Result<()> {
+        Ok(fs::write(self.config(), format!("state_dir = {:?}\n{sections}", self.state_dir()))?)
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.folder.path().join("glacis.toml")
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        self.folder.path().join("state")
+    }
+
+    /// The words of `glacis ARGUMENTS --config FILE`.
+    pub fn command(&self, arguments: &str) -> Result<Vec<OsString>> {
+        let mut words = vec![glacis_binary()?.into()];
+        words.extend(arguments.split_whitespace().map(OsString::from));
+        words.extend(["--config".into(), self.config().into()]);
+        Ok(words)
+    }
+
+    /// Runs `glacis ARGUMENTS --config FILE` to its end.
+    pub fn run(&self, arguments: &str) -> Result<Output> {
+        self.host.output(self.command(arguments)?)
+    }
+
+    /// Starts `glacis serve`, without waiting for it.
+    pub fn start(&mut self) -> Result<()> {
+        self.process = Some(self.host.spawn(self.command("serve")?)?);
+        Ok(())
+    }
+
+    /// Waits until the API at `address` is ready, and returns a caller with the operator's token.
+    pub fn operator(&mut self, address: SocketAddr) -> Result<Api> {
+        let anonymous = Api::new(&self.host, address, "none");
+        wait_for("glacis serve to be ready", || {
+            self.check_running()?;
+            Ok(anonymous.request("GET", "/readyz", Value::Null).ok().filter(|reply| reply.status == 200))
+        })
+        .with_context(|| self.log())?;
+        let token = fs::read_to_string(self.state_dir().join("operator.token"))?;
+        Ok(Api::new(&self.host, address, token.trim()))
+    }
+
+    /// Fails, with its log, if `glacis serve` has ended.
+    pub fn check_running(&mut self) -> Result<()> {
+        self.process.as_mut().context("glacis serve was not started")?.check_running()
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) -> Result<()> {
+        self.end(Signal::SIGKILL).map(drop)
+    }
+
+    /// Asks `glacis serve` to end, which it must do with success.
+    pub fn stop(&mut self) -> Result<()> {
+        self.end(Signal::SIGTERM)?.success().map(drop)
+    }
+
+    fn end(&mut self, signal: Signal) -> Result<Output> {
+        self.process.take().context("glacis serve was not started")?.end(signal)
+    }
+
+    /// What the running `glacis serve` has written.
+    pub fn log(&self) -> String {
+        self.process.as_ref().and_then(|process| process.log().ok()).unwrap_or_default()
+    }
+}
