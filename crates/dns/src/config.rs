@@ -2,10 +2,16 @@
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    num::NonZeroU16,
+    num::{NonZeroU8, NonZeroU16},
+    thread,
 };
 
 use serde::{Deserialize, Deserializer, de::Error};
+
+use crate::{cookie::CookieSecret, secondary::Secondaries};
+
+/// Few hosts need more, and each costs a socket for every address.
+const MAX_DEFAULT_THREADS: usize = 8;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -20,15 +26,28 @@ pub struct Config {
     pub tcp_connections: NonZeroU16,
     /// How long a connection may take to send a query and read its answer.
     pub tcp_timeout_seconds: NonZeroU16,
+    /// Threads for each address of `listen`.
+    pub udp_threads: NonZeroU8,
+    /// What the server calls itself when asked (RFC 5001); empty for nothing.
+    #[serde(deserialize_with = "nsid")]
+    pub nsid: Option<String>,
+    /// Servers behind one address share it, so that each accepts the others' cookies.
+    pub(crate) cookie_secret: CookieSecret,
+    pub(crate) secondaries: Secondaries,
 }
 
 impl Default for Config {
     fn default() -> Self {
+        let cores = thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_THREADS);
         Self {
             listen: vec![(Ipv4Addr::UNSPECIFIED, 53).into(), (Ipv6Addr::UNSPECIFIED, 53).into()],
             rate_limit: 1000,
             tcp_connections: const { NonZeroU16::new(256).unwrap() },
             tcp_timeout_seconds: const { NonZeroU16::new(10).unwrap() },
+            udp_threads: NonZeroU8::new(cores as u8).unwrap_or(NonZeroU8::MIN),
+            nsid: None,
+            cookie_secret: CookieSecret::random(),
+            secondaries: Secondaries::default(),
         }
     }
 }
@@ -44,4 +63,12 @@ fn addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<SocketAdd
         }
     }
     Ok(addresses)
+}
+
+fn nsid<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let nsid = String::deserialize(deserializer)?;
+    if nsid.len() > 63 {
+        return Err(D::Error::custom("nsid takes at most 63 bytes"));
+    }
+    Ok(Some(nsid))
 }

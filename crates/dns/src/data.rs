@@ -3,16 +3,24 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::IpAddr,
+    ops::{Bound, RangeInclusive},
+    sync::Arc,
 };
 
 use glacis_model::{
-    dns_state::{self, DnsEntry, DnsKey},
+    dns_state::{self, CATALOG_ZONE, DnsEntry, DnsKey},
     feed::Entry,
 };
 use ipnet::{IpNet, Ipv4Net};
 use tracing::warn;
 
-use crate::name::{Key, labels, to_wire};
+use crate::{
+    name::{Key, labels, push_label, to_wire},
+    paged::PagedMap,
+};
+
+/// The TXT data of one name, which must leave room in a message of 64 KiB.
+const MAX_TEXT: usize = 32 << 10;
 
 /// Names are in wire format.
 pub(crate) struct Settings {
@@ -22,67 +30,90 @@ pub(crate) struct Settings {
     pub nameservers: Vec<Vec<u8>>,
     pub hostmaster: Vec<u8>,
     pub ttl: u32,
+    /// The names that came with the settings, and go with them.
+    glue: Vec<String>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Zone {
     /// In wire format.
-    pub name: Vec<u8>,
-    pub prefix: Option<IpNet>,
+    pub name: Arc<[u8]>,
+    pub kind: ZoneKind,
     pub serial: u32,
 }
 
-/// Maps of names are sorted by [`Key`], and maps of addresses by address, so that whether anything lies
-/// below a name is one range query.
-#[derive(Default)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ZoneKind {
+    Forward,
+    Reverse(IpNet),
+    Catalog,
+}
+
+/// What a forward name has. An RRset holds each record once (RFC 2181, 5).
+pub(crate) struct Host {
+    pub addresses: Box<[IpAddr]>,
+    /// The data of each TXT record, in wire format.
+    pub texts: Box<[Vec<u8>]>,
+}
+
+/// Sorted by [`Key`], so that the names below one directly follow it.
+pub(crate) type ByName<V> = BTreeMap<Arc<[u8]>, V>;
+
+/// Whether anything lies below a name is one range query, in a map of names or of addresses.
+#[derive(Clone, Default)]
 pub(crate) struct Data {
-    pub settings: Option<Settings>,
-    pub zones: BTreeMap<Box<[u8]>, Zone>,
+    pub settings: Option<Arc<Settings>>,
+    pub zones: ByName<Zone>,
     /// Bit n is set if a zone's name has had n labels; a look-up tries only those ancestors.
     pub zone_depths: u128,
-    pub records: BTreeMap<Box<[u8]>, Box<[IpAddr]>>,
+    pub records: ByName<Arc<Host>>,
     /// First and last address. Pools do not overlap.
     pub pools4: BTreeSet<(u32, u32)>,
-    /// Offsets into `targets`.
-    pub ptrs4: BTreeMap<u32, usize>,
-    pub ptrs6: BTreeMap<u128, usize>,
-    /// The names that PTRs point to, end to end in wire format: an allocation each would double their size.
-    /// A replaced name stays until the next snapshot, which the follower fetches as its journal grows.
-    pub targets: Vec<u8>,
+    /// The names that PTRs point to, in wire format.
+    pub ptrs4: PagedMap,
+    pub ptrs6: PagedMap,
+    /// By the first address of a /64: its name servers, end to end in wire format.
+    pub delegations: PagedMap,
 }
 
 impl Data {
     /// One unusable entry must not hold up all the others, so it counts as absent.
     pub(crate) fn put(&mut self, entry: &DnsEntry) {
         if self.try_put(entry).is_none() {
-            warn!(?entry, "leaving out a DNS entry whose names are not valid");
+            warn!(?entry, "leaving out a DNS entry that is not valid");
             self.delete(&entry.key());
         }
     }
 
     fn try_put(&mut self, entry: &DnsEntry) -> Option<()> {
         match entry {
-            DnsEntry::Settings(settings) => self.settings = Some(Settings::new(settings)?),
+            DnsEntry::Settings(settings) => {
+                self.delete(&DnsKey::Settings);
+                self.settings = Some(Arc::new(Settings::new(settings)?));
+                for (name, addresses) in &settings.glue {
+                    self.put_host(name, addresses, &[])?;
+                }
+            }
             DnsEntry::Zone(dns_state::Zone { name, prefix, serial }) => {
                 let key = Key::from_text(name)?;
-                let zone = Zone { name: to_wire(name)?, prefix: *prefix, serial: *serial };
+                let kind = match prefix {
+                    Some(prefix) => ZoneKind::Reverse(*prefix),
+                    None if name == CATALOG_ZONE => ZoneKind::Catalog,
+                    None => ZoneKind::Forward,
+                };
                 self.zone_depths |= 1 << labels(key.as_bytes()).count();
-                self.zones.insert(key.as_bytes().into(), zone);
+                self.zones.insert(
+                    key.as_bytes().into(),
+                    Zone { name: to_wire(name)?.into(), kind, serial: *serial },
+                );
             }
             DnsEntry::Pool { prefix: IpNet::V4(prefix) } => drop(self.pools4.insert(bounds(*prefix))),
             DnsEntry::Pool { prefix: IpNet::V6(_) } => {}
-            DnsEntry::Ptr { address, name } => {
-                let offset = self.targets.len();
-                self.targets.extend(to_wire(name)?);
-                match address {
-                    IpAddr::V4(address) => self.ptrs4.insert(address.to_bits(), offset),
-                    IpAddr::V6(address) => self.ptrs6.insert(address.to_bits(), offset),
-                };
-            }
-            DnsEntry::Record(record) => {
-                // An RRset holds each record once (RFC 2181, 5).
-                let addresses = BTreeSet::from_iter(record.addresses.iter().copied());
-                self.records
-                    .insert(Key::from_text(&record.name)?.as_bytes().into(), addresses.into_iter().collect());
+            DnsEntry::Ptr { address, name } => self.set_ptr(*address, Some(&to_wire(name)?)),
+            DnsEntry::Record(record) => self.put_host(&record.name, &record.addresses, &record.txt)?,
+            DnsEntry::Delegation { prefix, nameservers } => {
+                let names = wire_names(nameservers).filter(|_| prefix.prefix_len() == 64)?;
+                self.delegations.set(prefix.network().to_bits(), Some(&names.concat()));
             }
         }
         Some(())
@@ -90,39 +121,106 @@ impl Data {
 
     pub(crate) fn delete(&mut self, key: &DnsKey) {
         match key {
-            DnsKey::Settings => self.settings = None,
+            DnsKey::Settings => {
+                for name in self.settings.take().iter().flat_map(|settings| &settings.glue) {
+                    remove(&mut self.records, name);
+                }
+            }
             DnsKey::Zone(name) => remove(&mut self.zones, name),
             DnsKey::Pool(IpNet::V4(prefix)) => drop(self.pools4.remove(&bounds(*prefix))),
             DnsKey::Pool(IpNet::V6(_)) => {}
-            DnsKey::Ptr(IpAddr::V4(address)) => drop(self.ptrs4.remove(&address.to_bits())),
-            DnsKey::Ptr(IpAddr::V6(address)) => drop(self.ptrs6.remove(&address.to_bits())),
+            DnsKey::Ptr(address) => self.set_ptr(*address, None),
             DnsKey::Record(name) => remove(&mut self.records, name),
+            DnsKey::Delegation(prefix) => self.delegations.set(prefix.network().to_bits(), None),
         }
+    }
+
+    fn set_ptr(&mut self, address: IpAddr, target: Option<&[u8]>) {
+        match address {
+            IpAddr::V4(address) => self.ptrs4.set(address.to_bits().into(), target),
+            IpAddr::V6(address) => self.ptrs6.set(address.to_bits(), target),
+        }
+    }
+
+    fn put_host(&mut self, name: &str, addresses: &[IpAddr], texts: &[String]) -> Option<()> {
+        let size: usize = texts.iter().map(|text| text.len() + 16).sum();
+        if size > MAX_TEXT || addresses.is_empty() && texts.is_empty() {
+            return None;
+        }
+        let host = Host {
+            addresses: BTreeSet::from_iter(addresses).into_iter().copied().collect(),
+            texts: BTreeSet::from_iter(texts).into_iter().map(|text| text_to_wire(text)).collect(),
+        };
+        self.records.insert(Key::from_text(name)?.as_bytes().into(), Arc::new(host));
+        Some(())
+    }
+
+    /// A frozen copy of what the zone of `key` needs. It shares its bulk with `self`.
+    pub(crate) fn extract(&self, key: &[u8], kind: ZoneKind) -> Self {
+        let zones = within(&self.zones, if kind == ZoneKind::Catalog { &[] } else { key });
+        let mut copy = Self {
+            settings: self.settings.clone(),
+            zones: zones.map(|(key, zone)| (key.clone(), zone.clone())).collect(),
+            zone_depths: self.zone_depths,
+            pools4: self.pools4.clone(),
+            ..Self::default()
+        };
+        match kind {
+            ZoneKind::Forward => copy.records = self.records.clone(),
+            ZoneKind::Reverse(prefix @ IpNet::V4(_)) => copy.ptrs4 = self.ptrs4.around(span(prefix)),
+            ZoneKind::Reverse(prefix @ IpNet::V6(_)) => {
+                copy.ptrs6 = self.ptrs6.around(span(prefix));
+                copy.delegations = self.delegations.around(span(prefix));
+            }
+            ZoneKind::Catalog => {}
+        }
+        copy
     }
 }
 
 impl Settings {
     fn new(settings: &dns_state::Settings) -> Option<Self> {
-        let nameservers: Vec<_> =
-            settings.nameservers.iter().map(|name| to_wire(name)).collect::<Option<_>>()?;
-        if nameservers.is_empty() {
-            return None;
-        }
         Some(Self {
             domain: to_wire(&settings.domain)?,
             domain_key: Key::from_text(&settings.domain)?,
-            nameservers,
+            nameservers: wire_names(&settings.nameservers)?,
             hostmaster: to_wire(&settings.hostmaster)?,
             ttl: settings.ttl,
+            glue: settings.glue.keys().cloned().collect(),
         })
     }
+}
+
+/// The entry for `name` and those below it.
+pub(crate) fn within<'a, V>(map: &'a ByName<V>, name: &[u8]) -> impl Iterator<Item = (&'a Arc<[u8]>, &'a V)> {
+    let onward = map.range::<[u8], _>((Bound::Included(name), Bound::Unbounded));
+    onward.take_while(move |(key, _)| key.starts_with(name))
+}
+
+/// The first and last address, as numbers.
+pub(crate) fn span(prefix: IpNet) -> RangeInclusive<u128> {
+    match prefix {
+        IpNet::V4(net) => net.network().to_bits().into()..=net.broadcast().to_bits().into(),
+        IpNet::V6(net) => net.network().to_bits()..=net.broadcast().to_bits(),
+    }
+}
+
+fn wire_names(names: &[String]) -> Option<Vec<Vec<u8>>> {
+    names.iter().map(|name| to_wire(name)).collect::<Option<_>>().filter(|_| !names.is_empty())
+}
+
+/// A long text becomes several strings of one record, which SPF and DKIM join again (RFC 7208, 3.3).
+fn text_to_wire(text: &str) -> Vec<u8> {
+    let mut wire = if text.is_empty() { vec![0] } else { Vec::new() };
+    text.as_bytes().chunks(255).for_each(|string| push_label(&mut wire, string));
+    wire
 }
 
 fn bounds(prefix: Ipv4Net) -> (u32, u32) {
     (prefix.network().to_bits(), prefix.broadcast().to_bits())
 }
 
-fn remove<V>(map: &mut BTreeMap<Box<[u8]>, V>, name: &str) {
+fn remove<V>(map: &mut ByName<V>, name: &str) {
     if let Some(key) = Key::from_text(name) {
         map.remove(key.as_bytes());
     }

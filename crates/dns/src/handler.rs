@@ -1,18 +1,14 @@
-//! Turns a parsed query into its response.
+//! Turns any parsed request into its one response.
 
-use std::{
-    net::{IpAddr, Ipv4Addr},
-    sync::{Arc, PoisonError, RwLock},
-    time::Instant,
-};
+use std::sync::Arc;
 
 use hickory_proto::{
-    ProtoError,
-    op::{Edns, Header, HeaderCounts, Metadata, OpCode, Query, ResponseCode},
+    op::{Edns, Header, HeaderCounts, Metadata, OpCode, ResponseCode},
     rr::{
         DNSClass, Name, RData, Record, RecordType,
-        rdata::{NS, PTR, SOA},
+        rdata::opt::{EdnsCode, EdnsOption},
     },
+    serialize::binary::{BinDecodable, BinDecoder, DecodeError, Restrict},
 };
 use hickory_server::{
     net::{runtime::Time, xfer::Protocol},
@@ -21,59 +17,23 @@ use hickory_server::{
 };
 
 use crate::{
-    data::{Data, Settings, Zone},
-    limit::RateLimiter,
-    lookup::Found,
-    metrics::Metrics,
-    name::{Key, labels},
+    answer::{Outcome, Owner, Question, answer},
+    data::Settings,
+    gate::{Asked, Verdict},
+    name::{Key, first_name},
+    rdata::Rdata,
+    respond::Core,
+    wire::MAX_UDP_PAYLOAD,
 };
 
-/// The largest UDP response: it fits IPv6's least MTU, so it is never fragmented.
-pub(crate) const MAX_UDP_PAYLOAD: u16 = 1232;
-
-// The SOA's timers, in seconds. Only secondaries read them.
-const REFRESH: i32 = 3600;
-const RETRY: i32 = 600;
-const EXPIRE: i32 = 14 * 86_400;
-
 pub(crate) struct Handler {
-    pub data: Arc<RwLock<Data>>,
-    pub metrics: Metrics,
-    limiter: Option<RateLimiter>,
-    started: Instant,
+    pub core: Arc<Core>,
+    /// The client may transfer zones.
+    pub from_secondary: bool,
 }
 
-/// An authoritative answer, positive or negative.
-struct Answer {
-    rcode: ResponseCode,
-    records: Vec<Record>,
-    /// Lets a resolver cache a negative answer (RFC 2308, 3).
-    soa: Option<Record>,
-}
-
-impl Handler {
-    pub(crate) fn new(rate_limit: u32) -> Self {
-        let limiter = RateLimiter::new(rate_limit);
-        Self { data: Arc::default(), metrics: Metrics::new(), limiter, started: Instant::now() }
-    }
-
-    fn answer(&self, request: &Request) -> Result<Answer, ResponseCode> {
-        let query = question(request)?;
-        let key = Key::new(query.name.iter()).ok_or(ResponseCode::FormErr)?;
-        let data = self.data.read().unwrap_or_else(PoisonError::into_inner);
-        // With no state yet, SERVFAIL sends the resolver to another server.
-        let settings = data.settings.as_ref().ok_or(ResponseCode::ServFail)?;
-        let (zone, found) = data.lookup(settings, &key).ok_or(ResponseCode::Refused)?;
-        Answer::new(query, settings, zone, found).map_err(|_| ResponseCode::ServFail)
-    }
-
-    fn is_over_limit(&self, request: &Request) -> bool {
-        let Some(limiter) = self.limiter.as_ref().filter(|_| request.protocol() == Protocol::Udp) else {
-            return false;
-        };
-        !limiter.admit(request.src().ip(), self.started.elapsed())
-    }
-}
+/// Answer, authority and additional.
+type Sections = [Vec<Record>; 3];
 
 #[async_trait::async_trait]
 impl RequestHandler for Handler {
@@ -82,25 +42,33 @@ impl RequestHandler for Handler {
         request: &Request,
         mut sink: R,
     ) -> ResponseInfo {
+        let admission = self.core.gate.admit(request.src().ip(), request.protocol(), &asked(request));
         let mut metadata = Metadata::response_from_request(&request.metadata);
-        let answer = self.answer(request);
-        metadata.authoritative = answer.is_ok();
-        let mut answer = answer.unwrap_or_else(|rcode| Answer { rcode, records: Vec::new(), soa: None });
-        metadata.response_code = answer.rcode;
-        // A response without records is no larger than its query, so it is no use to an attacker.
-        if metadata.authoritative && self.is_over_limit(request) {
-            self.metrics.rate_limited.inc();
-            metadata.truncation = true;
-            (answer.records, answer.soa) = (Vec::new(), None);
-        }
+        let answered = match admission.verdict {
+            _ if request.version() > 0 => Err(ResponseCode::BADVERS),
+            Verdict::Answer => self.answer(request),
+            Verdict::Truncate => {
+                metadata.truncation = true;
+                Err(ResponseCode::NoError)
+            }
+            Verdict::Reject(rcode) => Err(rcode),
+        };
+        let (outcome, [answers, authorities, additionals]) =
+            answered.unwrap_or_else(|rcode| (rcode.into(), Sections::default()));
+        (metadata.response_code, metadata.authoritative) = (outcome.rcode, outcome.authoritative);
+        // RFC 4035, 3.1.6.
+        metadata.checking_disabled = false;
 
         let edns = request.edns.as_ref().map(|theirs| {
             let mut ours = Edns::new();
             ours.set_max_payload(MAX_UDP_PAYLOAD).set_dnssec_ok(theirs.flags().dnssec_ok);
+            for (code, data) in admission.options() {
+                ours.options_mut().insert(EdnsOption::Unknown(code, data.to_vec()));
+            }
             ours
         });
         let builder = MessageResponseBuilder::new(&request.queries, edns.as_ref());
-        let response = builder.build(metadata, &answer.records, &[], &answer.soa, &[]);
+        let response = builder.build(metadata, &answers, &authorities, &[], &additionals);
         sink.send_response(response).await.unwrap_or_else(|_| {
             metadata.response_code = ResponseCode::ServFail;
             Header { metadata, counts: HeaderCounts::default() }.into()
@@ -108,80 +76,89 @@ impl RequestHandler for Handler {
     }
 }
 
-/// The request's one question, if it is of a kind that we answer.
-fn question(request: &Request) -> Result<&Query, ResponseCode> {
-    if request.version() > 0 {
-        return Err(ResponseCode::BADVERS);
-    }
-    if request.metadata.op_code != OpCode::Query {
-        return Err(ResponseCode::NotImp);
-    }
-    let [query] = request.queries.queries() else { return Err(ResponseCode::FormErr) };
-    match (query.query_class(), query.query_type()) {
-        (_, RecordType::OPT | RecordType::TSIG) => Err(ResponseCode::FormErr),
-        (_, RecordType::AXFR | RecordType::IXFR) => Err(ResponseCode::Refused),
-        (DNSClass::IN | DNSClass::ANY, _) => Ok(query.original()),
-        _ => Err(ResponseCode::Refused),
-    }
-}
-
-impl Answer {
-    fn new(query: &Query, settings: &Settings, zone: &Zone, found: Found<'_>) -> Result<Self, ProtoError> {
-        let record = |owner, data| Record::from_rdata(owner, settings.ttl, data);
-        // The owner is the question's name, in the letter case that it was asked in.
-        let rrset = rrset(query.query_type, settings, zone, found)?;
-        let records: Vec<_> = rrset.into_iter().map(|data| record(query.name.clone(), data)).collect();
-        let soa =
-            if records.is_empty() { Some(record(name(&zone.name)?, soa(settings, zone)?)) } else { None };
-        let rcode = if found == Found::Missing { ResponseCode::NXDomain } else { ResponseCode::NoError };
-        Ok(Self { rcode, records, soa })
-    }
-}
-
-/// The records of type `asked`. ANY gets one RRset of those that there are (RFC 8482, 4.1).
-fn rrset(
-    asked: RecordType,
-    settings: &Settings,
-    zone: &Zone,
-    found: Found<'_>,
-) -> Result<Vec<RData>, ProtoError> {
-    use RecordType as Type;
-    Ok(match (found, asked) {
-        (Found::Apex, Type::SOA | Type::ANY) => vec![soa(settings, zone)?],
-        (Found::Apex, Type::NS) => {
-            let servers = settings.nameservers.iter();
-            servers
-                .map(|server| name(server).map(|server| RData::NS(NS(server))))
-                .collect::<Result<_, _>>()?
+impl Handler {
+    fn answer(&self, request: &Request) -> Result<(Outcome, Sections), ResponseCode> {
+        if request.metadata.op_code != OpCode::Query {
+            return Err(ResponseCode::NotImp);
         }
-        (Found::Ptr(target), Type::PTR | Type::ANY) => vec![RData::PTR(PTR(name(target)?))],
-        (Found::DefaultPtr(address), Type::PTR | Type::ANY) => {
-            vec![RData::PTR(PTR(default_name(settings, address)?))]
+        let ([query], Some(name)) = (request.queries.queries(), first_name(request.queries.as_bytes()))
+        else {
+            // A client may ask for nothing but a cookie (RFC 7873, 5.4).
+            return Err(if asked(request).cookie.is_some() {
+                ResponseCode::NoError
+            } else {
+                ResponseCode::FormErr
+            });
+        };
+        let kind = match (query.query_class(), query.query_type()) {
+            (_, RecordType::OPT | RecordType::TSIG) => return Err(ResponseCode::FormErr),
+            (DNSClass::IN, kind @ (RecordType::AXFR | RecordType::IXFR)) => {
+                self.in_place_of_transfer(name, kind, request.protocol())?
+            }
+            (_, RecordType::AXFR | RecordType::IXFR) => return Err(ResponseCode::Refused),
+            (DNSClass::IN | DNSClass::ANY, kind) => kind,
+            _ => return Err(ResponseCode::Refused),
+        };
+
+        let (mut sections, mut failed) = (Sections::default(), false);
+        let question = Question { name, kind, from_secondary: self.from_secondary };
+        let mut outcome = answer(&self.core.read(), question, |settings, section, owner, rdata| {
+            let owner = match owner {
+                Owner::Question(offset) => &name[offset..],
+                Owner::Name(name) => name,
+            };
+            match record(settings, owner, rdata) {
+                Ok(record) => sections[section as usize].push(record),
+                Err(_) => failed = true,
+            }
+        });
+        // No server has authority for all classes (RFC 1034, 3.7.1).
+        outcome.authoritative &= query.query_class() == DNSClass::IN;
+        if failed { Err(ResponseCode::ServFail) } else { Ok((outcome, sections)) }
+    }
+
+    /// What a request for a transfer gets when it does not get the zone. The SOA alone tells a secondary
+    /// that it is up to date, or that it must use TCP (RFC 1995, 2).
+    fn in_place_of_transfer(
+        &self,
+        name: &[u8],
+        kind: RecordType,
+        protocol: Protocol,
+    ) -> Result<RecordType, ResponseCode> {
+        let data = self.core.read();
+        if !self.from_secondary {
+            self.core.metrics.transfers_refused.inc();
+            Err(ResponseCode::Refused)
+        } else if data.settings.is_none() {
+            Err(ResponseCode::ServFail)
+        } else if !data.zones.contains_key(Key::from_wire(name).as_bytes()) {
+            Err(ResponseCode::NotAuth)
+        } else if kind == RecordType::IXFR {
+            Ok(RecordType::SOA)
+        } else if protocol == Protocol::Udp {
+            Err(ResponseCode::NotImp)
+        } else {
+            // The zone came into being between two looks at the data.
+            Err(ResponseCode::ServFail)
         }
-        (Found::DefaultAddress(address), Type::A | Type::ANY) => vec![address.into()],
-        (Found::Addresses(addresses), Type::A | Type::AAAA | Type::ANY) => {
-            let ipv4 = asked == Type::A || asked == Type::ANY && addresses.iter().any(IpAddr::is_ipv4);
-            addresses
-                .iter()
-                .filter(|address| address.is_ipv4() == ipv4)
-                .map(|&address| address.into())
-                .collect()
-        }
-        _ => Vec::new(),
-    })
+    }
 }
 
-fn soa(settings: &Settings, zone: &Zone) -> Result<RData, ProtoError> {
-    let (primary, mailbox) = (name(&settings.nameservers[0])?, name(&settings.hostmaster)?);
-    Ok(RData::SOA(SOA::new(primary, mailbox, zone.serial, REFRESH, RETRY, EXPIRE, settings.ttl)))
+/// Options mean nothing in a version of EDNS that we do not know.
+fn asked(request: &Request) -> Asked<'_> {
+    let Some(edns) = request.edns.as_ref().filter(|edns| edns.version() == 0) else {
+        return Asked::default();
+    };
+    let cookie = match edns.option(EdnsCode::Cookie) {
+        Some(EdnsOption::Unknown(_, data)) => Some(&data[..]),
+        _ => None,
+    };
+    Asked { cookie, nsid: edns.option(EdnsCode::NSID).is_some() }
 }
 
-fn default_name(settings: &Settings, address: Ipv4Addr) -> Result<Name, ProtoError> {
-    let [a, b, c, d] = address.octets();
-    let label = format!("{a}-{b}-{c}-{d}");
-    Name::from_labels([label.as_bytes()].into_iter().chain(labels(&settings.domain)))
-}
-
-fn name(wire: &[u8]) -> Result<Name, ProtoError> {
-    Name::from_labels(labels(wire))
+fn record(settings: &Settings, owner: &[u8], rdata: Rdata<'_>) -> Result<Record, DecodeError> {
+    let mut wire = Vec::new();
+    rdata.write(settings, &mut wire);
+    let data = RData::read(&mut BinDecoder::new(&wire), rdata.kind(), Restrict::new(wire.len() as u16))?;
+    Ok(Record::from_rdata(Name::from_bytes(owner)?, settings.ttl, data))
 }

@@ -2,22 +2,40 @@
 //!
 //! [`Server::bind`] opens the sockets, a follower of [`FEED_PATH`] fills [`Server::replica`], and
 //! [`Server::run`] answers from it.
+//!
+//! `answer` decides what a response holds. Two writers share it: `fast`, straight to wire format for plain
+//! UDP queries, and `handler`, a hickory-server handler for all the rest.
 
+mod answer;
 mod config;
+mod contents;
+mod cookie;
 mod data;
+mod export;
+mod fast;
+mod gate;
 mod handler;
 mod limit;
 mod lookup;
 mod metrics;
+mod mmsg;
 mod name;
+mod notify;
+mod paged;
+mod rdata;
 mod replica;
+mod respond;
+mod secondary;
 mod server;
 mod tcp;
+mod transfer;
+mod tsig;
 mod udp;
 mod wire;
 
 pub use crate::{
     config::Config,
+    export::ZoneFile,
     replica::DnsReplica,
     server::{BindError, Server},
 };

@@ -38,11 +38,15 @@ impl RateLimiter {
     }
 
     fn bucket(&self, client: IpAddr) -> usize {
-        let network = match client.to_canonical() {
-            IpAddr::V4(address) => 1 << 63 | u64::from(address.to_bits() >> 8),
-            IpAddr::V6(address) => (address.to_bits() >> 72) as u64,
-        };
-        self.hasher.hash_one(network) as usize % BUCKETS
+        self.hasher.hash_one(network_of(client)) as usize % BUCKETS
+    }
+}
+
+/// A number for the client's /24 or /56.
+pub(crate) fn network_of(client: IpAddr) -> u64 {
+    match client.to_canonical() {
+        IpAddr::V4(address) => 1 << 63 | u64::from(address.to_bits() >> 8),
+        IpAddr::V6(address) => (address.to_bits() >> 72) as u64,
     }
 }
 

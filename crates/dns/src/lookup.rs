@@ -1,56 +1,63 @@
 //! Finds what a name holds. No I/O, no allocation and no message format.
 
-use std::{
-    collections::BTreeMap,
-    net::{IpAddr, Ipv4Addr},
-    ops::Bound,
-};
+use std::net::Ipv4Addr;
 
 use ipnet::IpNet;
 
 use crate::{
-    data::{Data, Settings, Zone},
-    name::{Key, labels, nibble, octet},
+    data::{Data, Host, Settings, Zone, ZoneKind, span, within},
+    name::{labels, nibble, octet},
 };
 
+/// The length of a /64's reverse name in wire format: sixteen nibbles and `ip6.arpa`.
+pub(crate) const CUT_NAME_LEN: usize = 16 * 2 + 10;
+
 /// What there is at a name inside a zone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) enum Found<'a> {
     Apex,
     /// A PTR that was set, with its target in wire format.
     Ptr(&'a [u8]),
     DefaultPtr(Ipv4Addr),
-    Addresses(&'a [IpAddr]),
+    Host(&'a Host),
     DefaultAddress(Ipv4Addr),
+    /// The name is a delegated /64's, or below it. These are its name servers.
+    Delegated(&'a [u8]),
     /// No records, but names below it. Calling it missing would deny those too (RFC 8020).
     EmptyNonTerminal,
     Missing,
 }
 
 impl Data {
-    /// The closest zone and what it has at `name`; `None` outside all zones.
-    pub(crate) fn lookup(&self, settings: &Settings, name: &Key) -> Option<(&Zone, Found<'_>)> {
-        let name = name.as_bytes();
+    /// The closest zone and what it has at the key `name`; `None` outside all zones.
+    pub(crate) fn lookup(&self, settings: &Settings, name: &[u8]) -> Option<(&Zone, Found<'_>)> {
         let (zone, below) = self.zone_of(name)?;
-        let found = match zone.prefix {
-            _ if below.is_empty() => Found::Apex,
-            Some(prefix) => self.reverse(prefix, below).unwrap_or(Found::Missing),
-            None => self.forward(settings, name),
+        let found = match zone.kind {
+            _ if below.is_empty() => Some(Found::Apex),
+            ZoneKind::Reverse(prefix) => self.reverse(prefix, below),
+            ZoneKind::Forward => self.forward(settings, name),
+            // Its members are for transfers alone.
+            ZoneKind::Catalog => return None,
         };
-        match found {
-            Found::Missing if first_within(&self.zones, name).is_some() => {
-                Some((zone, Found::EmptyNonTerminal))
-            }
-            _ => Some((zone, found)),
-        }
+        let above_a_zone = || within(&self.zones, name).next().map(|_| Found::EmptyNonTerminal);
+        Some((zone, found.or_else(above_a_zone).unwrap_or(Found::Missing)))
+    }
+
+    /// The closest zone above the key `name`.
+    pub(crate) fn parent_of(&self, name: &[u8]) -> Option<&Zone> {
+        let parent = &name[..name.len() - 1 - labels(name).last()?.len()];
+        self.zone_of(parent).map(|(zone, _)| zone)
     }
 
     /// Also gives the labels of `name` that are below the zone's apex.
     fn zone_of<'a>(&self, name: &'a [u8]) -> Option<(&Zone, &'a [u8])> {
-        let (mut end, mut closest) = (0, None);
-        for (depth, label) in (1..).zip(labels(name)) {
-            end += 1 + label.len();
-            if self.zone_depths >> depth & 1 == 1
+        let (mut end, mut closest, mut depths) = (0, None, self.zone_depths);
+        for label in labels(name) {
+            (end, depths) = (end + 1 + label.len(), depths >> 1);
+            if depths == 0 {
+                break;
+            }
+            if depths & 1 == 1
                 && let Some(zone) = self.zones.get(&name[..end])
             {
                 closest = Some((zone, &name[end..]));
@@ -59,66 +66,66 @@ impl Data {
         closest
     }
 
-    fn forward(&self, settings: &Settings, name: &[u8]) -> Found<'_> {
+    fn forward(&self, settings: &Settings, name: &[u8]) -> Option<Found<'_>> {
         let default = name.strip_prefix(settings.domain_key.as_bytes()).and_then(default_address);
-        match (first_within(&self.records, name), default) {
-            (Some((key, addresses)), _) if key == name => Found::Addresses(addresses),
-            (_, Some(address)) if self.pools_touch(address.to_bits(), address.to_bits()) => {
-                Found::DefaultAddress(address)
-            }
-            (Some(_), _) => Found::EmptyNonTerminal,
-            (None, _) => Found::Missing,
+        if let Some(address) =
+            default.filter(|address| self.pools_touch(address.to_bits(), address.to_bits()))
+        {
+            return Some(Found::DefaultAddress(address));
         }
+        let (key, host) = within(&self.records, name).next()?;
+        Some(if **key == *name { Found::Host(host) } else { Found::EmptyNonTerminal })
     }
 
     fn reverse(&self, prefix: IpNet, below: &[u8]) -> Option<Found<'_>> {
-        let (first, last) = addresses_under(prefix, below)?;
-        let (set, in_pool) = match prefix {
-            IpNet::V4(_) => {
-                let (first, last) = (first as u32, last as u32);
-                (self.ptrs4.range(first..=last).next().map(|(_, at)| *at), self.pools_touch(first, last))
+        let (first, last, whole) = addresses_under(prefix, below);
+        let (set, derived) = if prefix.addr().is_ipv4() {
+            let ours = span(prefix).contains(&first);
+            let set = self.ptrs4.first_in(first..=last).filter(|_| ours);
+            (set, ours && self.pools_touch(first as u32, last as u32))
+        } else {
+            // A zone that is itself a /64 has no place for a cut.
+            let cut =
+                self.delegations.first_in(first >> 64 << 64..=last).filter(|_| prefix.prefix_len() < 64);
+            if let Some(nameservers) = cut.filter(|_| (last - first) >> 64 == 0) {
+                return Some(Found::Delegated(nameservers));
             }
-            IpNet::V6(_) => (self.ptrs6.range(first..=last).next().map(|(_, at)| *at), false),
+            (self.ptrs6.first_in(first..=last), cut.is_some())
         };
         match set {
-            None if !in_pool => None,
+            _ if !whole => None,
+            None if !derived => None,
             _ if first != last => Some(Found::EmptyNonTerminal),
-            Some(offset) => Some(Found::Ptr(self.target(offset))),
+            Some(target) => Some(Found::Ptr(target)),
             None => Some(Found::DefaultPtr(Ipv4Addr::from_bits(first as u32))),
         }
     }
 
-    fn target(&self, offset: usize) -> &[u8] {
-        let rest = &self.targets[offset..];
-        &rest[..=labels(rest).map(|label| 1 + label.len()).sum()]
-    }
-
-    fn pools_touch(&self, first: u32, last: u32) -> bool {
+    pub(crate) fn pools_touch(&self, first: u32, last: u32) -> bool {
         self.pools4.range(..=(last, u32::MAX)).next_back().is_some_and(|&(_, end)| end >= first)
     }
 }
 
-/// The entry for `name`, or else the first one below it.
-fn first_within<'a, V>(map: &'a BTreeMap<Box<[u8]>, V>, name: &[u8]) -> Option<(&'a [u8], &'a V)> {
-    let (key, value) = map.range::<[u8], _>((Bound::Included(name), Bound::Unbounded)).next()?;
-    key.starts_with(name).then_some((key, value))
+/// How many bits of an address each label under a reverse zone's apex stands for, and all of them together.
+/// Under the apex of a zone smaller than a /24 comes the whole last octet (RFC 2317).
+pub(crate) fn label_bits(prefix: IpNet) -> (u8, u8) {
+    let step = if prefix.addr().is_ipv4() { 8 } else { 4 };
+    (step, (prefix.max_prefix_len() - prefix.prefix_len()).next_multiple_of(step).max(step))
 }
 
-/// The first and last address that `below` stands for, in the reverse zone of `prefix`.
-fn addresses_under(prefix: IpNet, below: &[u8]) -> Option<(u128, u128)> {
-    let (network, broadcast, step) = match prefix {
-        IpNet::V4(net) => (net.network().to_bits().into(), net.broadcast().to_bits().into(), 8),
-        IpNet::V6(net) => (net.network().to_bits(), net.broadcast().to_bits(), 4),
-    };
-    // Under the apex of a zone smaller than a /24 comes the whole last octet (RFC 2317).
-    let mut open_bits = (prefix.max_prefix_len() - prefix.prefix_len()).next_multiple_of(step).max(step);
-    let mut first = network & u128::MAX.checked_shl(open_bits.into()).unwrap_or(0);
-    for label in labels(below) {
-        open_bits = open_bits.checked_sub(step)?;
-        first |= u128::from(if step == 8 { octet(label) } else { nibble(label) }?) << open_bits;
-    }
-    let last = first | !u128::MAX.checked_shl(open_bits.into()).unwrap_or(0);
-    (network <= first && last <= broadcast).then_some((first, last))
+/// The first and last address that the labels of `below` stand for in the reverse zone of `prefix`, as far
+/// as they spell part of an address, and whether all of them do.
+fn addresses_under(prefix: IpNet, below: &[u8]) -> (u128, u128, bool) {
+    let (step, mut open_bits) = label_bits(prefix);
+    let mut known = span(prefix).start().unbounded_shr(open_bits.into());
+    let whole = labels(below).all(|label| {
+        let digit = if step == 8 { octet(label) } else { nibble(label) };
+        let Some(digit) = digit.filter(|_| open_bits > 0) else { return false };
+        (known, open_bits) = (known << step | u128::from(digit), open_bits - step);
+        true
+    });
+    let first = known.unbounded_shl(open_bits.into());
+    (first, first | !u128::MAX.unbounded_shl(open_bits.into()), whole)
 }
 
 /// The address that the single label `203-0-113-10` names.

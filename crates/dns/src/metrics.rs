@@ -10,14 +10,16 @@ use prometheus_client::{
 use crate::data::Data;
 
 const TRANSPORTS: [&str; 2] = ["udp", "tcp"];
-const RCODES: [(ResponseCode, &str); 7] = [
+const RCODES: [(ResponseCode, &str); 9] = [
     (ResponseCode::NoError, "noerror"),
     (ResponseCode::NXDomain, "nxdomain"),
     (ResponseCode::Refused, "refused"),
     (ResponseCode::FormErr, "formerr"),
     (ResponseCode::ServFail, "servfail"),
     (ResponseCode::NotImp, "notimp"),
+    (ResponseCode::NotAuth, "notauth"),
     (ResponseCode::BADVERS, "badvers"),
+    (ResponseCode::BADCOOKIE, "badcookie"),
 ];
 
 #[derive(Clone)]
@@ -29,6 +31,9 @@ pub(crate) struct Metrics {
     pub ignored: Counter,
     pub tcp_connections: Gauge,
     pub tcp_evicted: Counter,
+    pub transfers: Counter,
+    pub transfers_refused: Counter,
+    pub notifies_pending: Gauge,
     zones: Gauge,
     ptrs: Gauge,
     records: Gauge,
@@ -47,6 +52,9 @@ impl Metrics {
             ignored: Counter::default(),
             tcp_connections: Gauge::default(),
             tcp_evicted: Counter::default(),
+            transfers: Counter::default(),
+            transfers_refused: Counter::default(),
+            notifies_pending: Gauge::default(),
             zones: Gauge::default(),
             ptrs: Gauge::default(),
             records: Gauge::default(),
@@ -56,14 +64,21 @@ impl Metrics {
     pub(crate) fn register(&self, registry: &mut Registry) {
         registry.register("responses", "Responses, by transport and response code", self.family.clone());
         for (name, help, counter) in [
-            ("rate_limited", "UDP responses that the rate limit truncated", &self.rate_limited),
+            ("rate_limited", "UDP responses that the rate limit left empty", &self.rate_limited),
             ("ignored", "Messages that got no response", &self.ignored),
             ("tcp_evicted", "TCP connections closed to make room for a new one", &self.tcp_evicted),
+            ("transfers", "Zone transfers begun", &self.transfers),
+            ("transfers_refused", "Zone transfers asked for with no right to them", &self.transfers_refused),
         ] {
             registry.register(name, help, counter.clone());
         }
         for (name, help, gauge) in [
             ("tcp_connections", "Open TCP connections", &self.tcp_connections),
+            (
+                "notifies_pending",
+                "Changed zones that a secondary has not acknowledged",
+                &self.notifies_pending,
+            ),
             ("zones", "Zones served", &self.zones),
             ("ptrs", "PTRs that were set", &self.ptrs),
             ("records", "Forward names that were set", &self.records),

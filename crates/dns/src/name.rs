@@ -1,5 +1,7 @@
 //! Domain names as bytes: [`Key`] to find them by, and wire format to answer with.
 
+use std::fmt::{self, Write};
+
 /// The longest name in wire format (RFC 1035, 2.3.4).
 const MAX_NAME: usize = 255;
 const MAX_LABEL: usize = 63;
@@ -29,6 +31,21 @@ impl Key {
         Some(key)
     }
 
+    /// From a name in wire format that has no pointer, is of a legal length, and ends where `wire` does.
+    pub(crate) fn from_wire(wire: &[u8]) -> Self {
+        let mut key = Self { bytes: [0; MAX_NAME - 1], len: wire.len() - 1 };
+        let mut end = key.len;
+        for label in labels(wire) {
+            let start = end - label.len() - 1;
+            key.bytes[start] = label.len() as u8;
+            for (slot, byte) in key.bytes[start + 1..end].iter_mut().zip(label) {
+                *slot = byte.to_ascii_lowercase();
+            }
+            end = start;
+        }
+        key
+    }
+
     pub(crate) fn from_text(name: &str) -> Option<Self> {
         Self::new(name.split('.').map(str::as_bytes))
     }
@@ -48,6 +65,48 @@ pub(crate) fn labels(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+/// The name in wire format at the start of `bytes`, unless it is cut off, too long or compressed.
+pub(crate) fn first_name(bytes: &[u8]) -> Option<&[u8]> {
+    let mut end = 0;
+    loop {
+        match usize::from(*bytes.get(end).filter(|_| end < MAX_NAME)?) {
+            0 => return Some(&bytes[..=end]),
+            length @ ..=MAX_LABEL => end += 1 + length,
+            _ => return None,
+        }
+    }
+}
+
+/// Names in wire format that stand end to end.
+pub(crate) fn names(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || first_name(bytes).inspect(|name| bytes = &bytes[name.len()..]))
+}
+
+/// Appends one label in wire format.
+pub(crate) fn push_label(wire: &mut Vec<u8>, label: &[u8]) {
+    wire.push(label.len() as u8);
+    wire.extend_from_slice(label);
+}
+
+/// Shows labels in wire format as a zone file has them, each with its dot (RFC 1035, 5.1).
+pub(crate) struct Dotted<'a>(pub &'a [u8]);
+
+impl fmt::Display for Dotted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for label in labels(self.0) {
+            for &byte in label {
+                if byte.is_ascii_alphanumeric() || b"-_/".contains(&byte) {
+                    f.write_char(byte.into())?;
+                } else {
+                    write!(f, "\\{byte:03}")?;
+                }
+            }
+            f.write_char('.')?;
+        }
+        Ok(())
+    }
+}
+
 /// A dotted name in wire format, unless it is no name.
 pub(crate) fn to_wire(name: &str) -> Option<Vec<u8>> {
     let mut wire = Vec::with_capacity(name.len() + 2);
@@ -55,11 +114,26 @@ pub(crate) fn to_wire(name: &str) -> Option<Vec<u8>> {
         if !(1..=MAX_LABEL).contains(&label.len()) {
             return None;
         }
-        wire.push(label.len() as u8);
-        wire.extend_from_slice(label.as_bytes());
+        push_label(&mut wire, label.as_bytes());
     }
     wire.push(0);
     (wire.len() <= MAX_NAME).then_some(wire)
+}
+
+/// Appends a number's decimal digits. `write!` would take as long as all the rest of a query.
+pub(crate) fn push_octet(text: &mut Vec<u8>, value: u8) {
+    let digits = [value / 100, value / 10 % 10, value % 10].map(|digit| b'0' + digit);
+    text.extend_from_slice(&digits[usize::from(value < 100) + usize::from(value < 10)..]);
+}
+
+/// Appends the label of an address's default name, `203-0-113-10`.
+pub(crate) fn push_default_label(wire: &mut Vec<u8>, address: std::net::Ipv4Addr) {
+    let start = wire.len();
+    for value in address.octets() {
+        wire.push(b'-');
+        push_octet(wire, value);
+    }
+    wire[start] = (wire.len() - start - 1) as u8;
 }
 
 /// A number from 0 to 255 in its one decimal spelling: `010` is another name than `10`.

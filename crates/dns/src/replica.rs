@@ -2,7 +2,7 @@
 
 use std::{
     mem,
-    sync::{Arc, PoisonError, RwLock},
+    sync::{Arc, PoisonError},
 };
 
 use glacis_model::{
@@ -10,15 +10,19 @@ use glacis_model::{
     feed::Cursor,
 };
 use glacis_node::Replica;
+use tokio::sync::watch;
 
-use crate::{data::Data, metrics::Metrics};
+use crate::{Config, ZoneFile, contents::Contents, data::Data, name::Key, respond::Core};
+
+/// Queries wait while changes are applied in place, so a batch with more is applied to a copy.
+const MAX_IN_PLACE: usize = 1000;
 
 /// The writing side of a [`Server`](crate::Server)'s data.
 pub struct DnsReplica {
-    live: Arc<RwLock<Data>>,
-    metrics: Metrics,
-    /// A snapshot is built beside the live data, which goes on answering.
-    snapshot: Option<Data>,
+    core: Arc<Core>,
+    changed: watch::Sender<()>,
+    /// Built beside the live data, which goes on answering.
+    next: Option<Data>,
     changes: Vec<Change>,
 }
 
@@ -27,9 +31,40 @@ enum Change {
     Delete(DnsKey),
 }
 
+impl Change {
+    fn apply(&self, data: &mut Data) {
+        match self {
+            Self::Put(entry) => data.put(entry),
+            Self::Delete(key) => data.delete(key),
+        }
+    }
+}
+
 impl DnsReplica {
-    pub(crate) fn new(live: Arc<RwLock<Data>>, metrics: Metrics) -> Self {
-        Self { live, metrics, snapshot: None, changes: Vec::new() }
+    pub(crate) fn new(core: Arc<Core>, changed: watch::Sender<()>) -> Self {
+        Self { core, changed, next: None, changes: Vec::new() }
+    }
+
+    /// A replica that no server answers from, to make zone files of.
+    pub fn detached() -> Self {
+        Self::new(Arc::new(Core::new(&Config::default())), watch::Sender::new(()))
+    }
+
+    /// The zone of this name, as a transfer would give it.
+    pub fn zone_file(&self, name: &str) -> Option<ZoneFile> {
+        let key = Key::from_text(name.strip_suffix('.').unwrap_or(name))?;
+        Contents::of(&self.core.read(), key).map(ZoneFile)
+    }
+
+    fn stage(&mut self, change: Change) {
+        if self.changes.len() == MAX_IN_PLACE {
+            let next = self.next.insert(self.core.read().clone());
+            self.changes.drain(..).for_each(|change| change.apply(next));
+        }
+        match &mut self.next {
+            Some(next) => change.apply(next),
+            None => self.changes.push(change),
+        }
     }
 }
 
@@ -38,38 +73,27 @@ impl Replica for DnsReplica {
     const STARTS_FROM_STALE: bool = true;
 
     fn begin(&mut self, snapshot: bool) {
-        self.snapshot = snapshot.then(Data::default);
+        self.next = snapshot.then(Data::default);
         self.changes.clear();
     }
 
     fn put(&mut self, entry: DnsEntry) {
-        match &mut self.snapshot {
-            Some(next) => next.put(&entry),
-            None => self.changes.push(Change::Put(entry)),
-        }
+        self.stage(Change::Put(entry));
     }
 
     fn delete(&mut self, key: DnsKey) {
-        match &mut self.snapshot {
-            Some(next) => next.delete(&key),
-            None => self.changes.push(Change::Delete(key)),
-        }
+        self.stage(Change::Delete(key));
     }
 
     fn commit(&mut self, _: Cursor) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        let changes = mem::take(&mut self.changes);
-        let mut live = self.live.write().unwrap_or_else(PoisonError::into_inner);
-        let replaced = self.snapshot.take().map(|next| mem::replace(&mut *live, next));
-        for change in &changes {
-            match change {
-                Change::Put(entry) => live.put(entry),
-                Change::Delete(key) => live.delete(key),
-            }
-        }
-        self.metrics.measure(&live);
+        let mut live = self.core.data.write().unwrap_or_else(PoisonError::into_inner);
+        let replaced = self.next.take().map(|next| mem::replace(&mut *live, next));
+        self.changes.drain(..).for_each(|change| change.apply(&mut live));
+        self.core.metrics.measure(&live);
         // Freeing a large zone takes a while, and queries need not wait for it.
         drop(live);
         drop(replaced);
+        self.changed.send_replace(());
         Ok(())
     }
 }

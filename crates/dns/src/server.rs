@@ -2,19 +2,23 @@
 
 use std::{
     io::{self, ErrorKind},
-    net::SocketAddr,
-    panic,
+    net::{SocketAddr, UdpSocket},
     sync::Arc,
+    thread,
 };
 
 use prometheus_client::registry::Registry;
-use tokio::{
-    net::{TcpListener, UdpSocket},
-    task::JoinSet,
-};
+use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Config, DnsReplica, handler::Handler, tcp, udp};
+use crate::{
+    Config, DnsReplica,
+    notify::{Notifier, default_source},
+    respond::Core,
+    secondary::Target,
+    tcp,
+    udp::{self, Stop, Worker},
+};
 
 #[derive(Debug, thiserror::Error)]
 #[error("could not listen for DNS on {address}")]
@@ -27,22 +31,30 @@ pub struct BindError {
 /// A name server that has its sockets.
 pub struct Server {
     config: Config,
-    handler: Arc<Handler>,
+    core: Arc<Core>,
+    changed: watch::Sender<()>,
     endpoints: Vec<Endpoint>,
 }
 
 struct Endpoint {
     address: SocketAddr,
-    udp: UdpSocket,
+    udp: Vec<UdpSocket>,
     tcp: TcpListener,
 }
 
 impl Server {
     /// Binds UDP and TCP on every address. Needs a Tokio runtime.
     pub fn bind(config: &Config) -> Result<Self, BindError> {
-        let bind = |&address| Endpoint::bind(address).map_err(|source| BindError { address, source });
+        let threads = config.udp_threads.get().into();
+        let bind =
+            |&address| Endpoint::bind(address, threads).map_err(|source| BindError { address, source });
         let endpoints = config.listen.iter().map(bind).collect::<Result<_, _>>()?;
-        Ok(Self { config: config.clone(), handler: Arc::new(Handler::new(config.rate_limit)), endpoints })
+        Ok(Self {
+            config: config.clone(),
+            core: Arc::new(Core::new(config)),
+            changed: watch::Sender::new(()),
+            endpoints,
+        })
     }
 
     /// The addresses that were bound, with the port that the kernel chose for a port 0.
@@ -52,38 +64,53 @@ impl Server {
 
     /// Where the server's data comes from. Until its first commit, queries get SERVFAIL.
     pub fn replica(&self) -> DnsReplica {
-        DnsReplica::new(self.handler.data.clone(), self.handler.metrics.clone())
+        DnsReplica::new(self.core.clone(), self.changed.clone())
     }
 
     /// Adds the server's metrics; the registry supplies their prefix.
     pub fn register(&self, registry: &mut Registry) {
-        self.handler.metrics.register(registry);
+        self.core.metrics.register(registry);
     }
 
-    /// Answers until `shutdown`.
-    pub async fn run(self, shutdown: CancellationToken) {
-        let mut tasks = JoinSet::new();
+    /// Answers until `shutdown`. Fails if one of its loops ends: a process that stops is better than one
+    /// that is deaf.
+    pub async fn run(self, shutdown: CancellationToken) -> io::Result<()> {
+        let (mut tasks, mut stops) = (JoinSet::new(), Vec::new());
         for endpoint in self.endpoints {
-            tasks.spawn(udp::serve(endpoint.udp, self.handler.clone()));
-            tasks.spawn(tcp::serve(endpoint.tcp, self.handler.clone(), self.config.clone()));
+            for worker in endpoint.udp.into_iter().map(Worker::new) {
+                stops.push(Stop(worker.clone()));
+                let (core, ended) = (self.core.clone(), CancellationToken::new());
+                tasks.spawn(ended.clone().cancelled_owned());
+                thread::Builder::new().name("dns-udp".to_owned()).spawn(move || {
+                    let _guard = ended.drop_guard();
+                    worker.serve(&core);
+                })?;
+            }
+            tasks.spawn(tcp::serve(endpoint.tcp, self.core.clone(), self.config.clone()));
         }
-        // The loops never return. Should one panic, a process that ends is better than one that is deaf.
-        if let Some(Some(Err(error))) = shutdown.run_until_cancelled(tasks.join_next()).await
-            && let Ok(payload) = error.try_into_panic()
-        {
-            panic::resume_unwind(payload);
+        for secondary in self.config.secondaries.iter() {
+            for &Target(target) in &secondary.notify {
+                let source =
+                    secondary.notify_from.unwrap_or_else(|| default_source(&self.config.listen, target));
+                let notifier =
+                    Notifier { core: self.core.clone(), source, target, key: secondary.key.clone() };
+                tasks.spawn(notifier.run(self.changed.subscribe()));
+            }
         }
-        tasks.shutdown().await;
+        match shutdown.run_until_cancelled(tasks.join_next()).await {
+            None => Ok(()),
+            Some(_) => Err(io::Error::other("one of its loops ended")),
+        }
     }
 }
 
 impl Endpoint {
-    fn bind(wanted: SocketAddr) -> io::Result<Self> {
+    fn bind(wanted: SocketAddr, threads: usize) -> io::Result<Self> {
         // The free UDP port that the kernel picks for port 0 may be taken for TCP.
         let mut retries = if wanted.port() == 0 { 20 } else { 0 };
         loop {
-            let udp = udp::bind(wanted)?;
-            let address = udp.local_addr()?;
+            let udp = udp::bind(wanted, threads)?;
+            let address = udp[0].local_addr()?;
             match tcp::bind(address) {
                 Err(error) if error.kind() == ErrorKind::AddrInUse && retries > 0 => retries -= 1,
                 tcp => return Ok(Self { address, udp, tcp: tcp? }),

@@ -1,9 +1,10 @@
 //! The TCP loop.
 //!
-//! The number of connections is fixed. When all are taken, the one that has gone longest without a query
-//! makes room, so idle and slow clients cannot lock others out.
+//! The number of connections is fixed. When all are taken, the client that has the most gives up the one
+//! that has gone longest without an answer, so idle and slow clients cannot lock others out.
 
 use std::{
+    cmp::Reverse,
     collections::HashMap,
     io,
     net::SocketAddr,
@@ -21,12 +22,15 @@ use tokio::{
     task::{AbortHandle, Id, JoinSet},
     time::{sleep, timeout},
 };
-use tracing::warn;
+use tracing::{debug, warn};
 
 use crate::{
     Config,
-    handler::Handler,
-    wire::{self, MAX_QUERY},
+    gate::unix_time,
+    limit::network_of,
+    name::Dotted,
+    respond::{Core, Response, respond},
+    wire::MAX_QUERY,
 };
 
 pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -37,34 +41,34 @@ pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     }
     socket.set_reuse_address(true)?;
     socket.set_tcp_nodelay(true)?;
+    // Left to itself, the kernel holds megabytes for each client that asks and does not read.
+    socket.set_send_buffer_size(256 << 10)?;
     socket.bind(&address.into())?;
     socket.listen(1024)?;
     TcpListener::from_std(socket.into())
 }
 
-/// When a connection opened or last had an answer.
-struct Activity {
+struct Connection {
+    client: SocketAddr,
+    patience: Duration,
     origin: Instant,
-    nanos: AtomicU64,
+    /// When it opened or last had an answer, in nanoseconds from `origin`.
+    active_at: AtomicU64,
 }
 
-impl Activity {
-    fn touch(&self) {
-        self.nanos.store(self.origin.elapsed().as_nanos() as u64, Ordering::Relaxed);
-    }
-}
+type Open = HashMap<Id, (AbortHandle, Arc<Connection>)>;
 
-pub(crate) async fn serve(listener: TcpListener, handler: Arc<Handler>, config: Config) {
+pub(crate) async fn serve(listener: TcpListener, core: Arc<Core>, config: Config) {
     let patience = Duration::from_secs(config.tcp_timeout_seconds.get().into());
     let limit = usize::from(config.tcp_connections.get());
     let (origin, mut tasks) = (Instant::now(), JoinSet::new());
-    let mut open = HashMap::<Id, (AbortHandle, Arc<Activity>)>::new();
+    let mut open = Open::new();
     loop {
         let accepted = tokio::select! {
             biased;
             Some(ended) = tasks.join_next_with_id() => {
                 open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
-                handler.metrics.tcp_connections.dec();
+                core.metrics.tcp_connections.dec();
                 continue;
             }
             // An evicted connection closes before the next is let in.
@@ -80,44 +84,77 @@ pub(crate) async fn serve(listener: TcpListener, handler: Arc<Handler>, config: 
             }
         };
         if open.len() == limit
-            && let Some((idlest, _)) =
-                open.values().min_by_key(|(_, last)| last.nanos.load(Ordering::Relaxed))
+            && let Some(victim) = least_deserving(&open)
         {
-            idlest.abort();
-            handler.metrics.tcp_evicted.inc();
+            victim.abort();
+            core.metrics.tcp_evicted.inc();
         }
-        let activity = Arc::new(Activity { origin, nanos: AtomicU64::new(0) });
-        activity.touch();
-        let task = tasks.spawn(converse(stream, client, handler.clone(), activity.clone(), patience));
-        open.insert(task.id(), (task, activity));
-        handler.metrics.tcp_connections.inc();
+        let connection = Arc::new(Connection { client, patience, origin, active_at: AtomicU64::new(0) });
+        connection.touch();
+        let task = tasks.spawn(connection.clone().converse(stream, core.clone()));
+        open.insert(task.id(), (task, connection));
+        core.metrics.tcp_connections.inc();
     }
 }
 
-async fn converse(
-    stream: TcpStream,
-    client: SocketAddr,
-    handler: Arc<Handler>,
-    activity: Arc<Activity>,
-    patience: Duration,
-) {
-    let mut stream = BufReader::with_capacity(512, stream);
-    // The deadline covers the whole exchange, so a byte now and then does not extend it.
-    while let Ok(Some(())) = timeout(patience, exchange(&mut stream, client, &handler)).await {
-        activity.touch();
+fn least_deserving(open: &Open) -> Option<&AbortHandle> {
+    let mut held = HashMap::<u64, usize>::new();
+    for (_, connection) in open.values() {
+        *held.entry(network_of(connection.client.ip())).or_default() += 1;
+    }
+    let claim = |connection: &Connection| {
+        (Reverse(held[&network_of(connection.client.ip())]), connection.active_at.load(Ordering::Relaxed))
+    };
+    open.values().min_by_key(|(_, connection)| claim(connection)).map(|(task, _)| task)
+}
+
+impl Connection {
+    fn touch(&self) {
+        self.active_at.store(self.origin.elapsed().as_nanos() as u64, Ordering::Relaxed);
+    }
+
+    async fn converse(self: Arc<Self>, stream: TcpStream, core: Arc<Core>) {
+        let mut stream = BufReader::with_capacity(512, stream);
+        while self.exchange(&mut stream, &core).await.is_some() {}
+    }
+
+    /// Answers one query; `None` ends the connection.
+    async fn exchange(&self, stream: &mut BufReader<TcpStream>, core: &Arc<Core>) -> Option<()> {
+        // The deadline covers the whole query, so a byte now and then does not extend it.
+        let query = timeout(self.patience, receive(stream, core)).await.ok()??;
+        match respond(core, &query, self.client, Protocol::Tcp)? {
+            Response::Message(message) => self.send(stream, &message).await,
+            Response::Transfer(transfer, mut signer) => {
+                for mut message in transfer.messages() {
+                    if let Some(signer) = &mut signer {
+                        signer.sign(&mut message, unix_time());
+                    }
+                    self.send(stream, &message).await?;
+                    // A fast reader would otherwise keep this thread for the whole zone.
+                    tokio::task::yield_now().await;
+                }
+                let zone = &transfer.contents.zone;
+                debug!("sent {} with serial {} to {}", Dotted(&zone.name), zone.serial, self.client);
+                Some(())
+            }
+        }
+    }
+
+    async fn send(&self, stream: &mut BufReader<TcpStream>, message: &[u8]) -> Option<()> {
+        let length = u16::try_from(message.len()).ok()?.to_be_bytes();
+        timeout(self.patience, stream.write_all(&[&length[..], message].concat())).await.ok()?.ok()?;
+        self.touch();
+        Some(())
     }
 }
 
-/// Answers one query; `None` ends the connection.
-async fn exchange(stream: &mut BufReader<TcpStream>, client: SocketAddr, handler: &Handler) -> Option<()> {
+async fn receive(stream: &mut BufReader<TcpStream>, core: &Core) -> Option<Vec<u8>> {
     let length = usize::from(stream.read_u16().await.ok()?);
     if length > MAX_QUERY {
-        handler.metrics.ignored.inc();
+        core.metrics.ignored.inc();
         return None;
     }
     let mut query = vec![0; length];
     stream.read_exact(&mut query).await.ok()?;
-    let response = wire::respond(handler, &query, client, Protocol::Tcp).await?;
-    let length = u16::try_from(response.len()).ok()?.to_be_bytes();
-    stream.write_all(&[&length[..], &response].concat()).await.ok()
+    Some(query)
 }

@@ -1,123 +1,119 @@
-//! The UDP loop.
-//!
-//! A reply leaves from the address that its query came to. On a wildcard bind the kernel would choose by
-//! route instead, and the client would discard the reply.
+//! The UDP loop: one thread for each socket, and several sockets for each address.
 
 use std::{
-    io::{self, IoSlice, IoSliceMut},
-    net::{IpAddr, Ipv6Addr, SocketAddr},
-    os::fd::AsRawFd,
-    sync::Arc,
+    io::{self, ErrorKind},
+    net::{IpAddr, Shutdown, SocketAddr, UdpSocket},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
     time::Duration,
 };
 
 use hickory_server::net::xfer::Protocol;
-use nix::sys::socket::{
-    ControlMessage, ControlMessageOwned, MsgFlags, SockaddrStorage, recvmsg, sendmsg, setsockopt, sockopt,
-};
-use socket2::{Domain, Socket, Type};
-use tokio::{io::Interest, net::UdpSocket, time::sleep};
-use tracing::{debug, warn};
+use nix::sys::socket::{setsockopt, sockopt};
+use socket2::{Domain, SockRef, Socket, Type};
+use tracing::warn;
 
 use crate::{
-    handler::Handler,
-    wire::{self, MAX_QUERY},
+    fast,
+    mmsg::{Batch, forbid_fragments},
+    respond::{Core, Response, respond},
 };
 
-/// Holds the queries that arrive while a large batch is applied. The kernel caps it at `rmem_max`.
+/// Holds a burst of queries. The kernel caps it at `rmem_max`.
 const RECEIVE_BUFFER: usize = 4 << 20;
 
-pub(crate) fn bind(address: SocketAddr) -> io::Result<UdpSocket> {
-    let socket = Socket::new(Domain::for_address(address), Type::DGRAM.nonblocking(), None)?;
+/// Binds `count` sockets to one address, among which the kernel spreads the clients.
+pub(crate) fn bind(address: SocketAddr, count: usize) -> io::Result<Vec<UdpSocket>> {
+    // The first is shared only once it is bound, so that it fails on a port that another program shares.
+    let first = open(address)?;
+    first.bind(&address.into())?;
+    first.set_reuse_port(count > 1)?;
+    let bound = first.local_addr()?;
+    let mut sockets = vec![first.into()];
+    for _ in 1..count {
+        let socket = open(address)?;
+        socket.set_reuse_port(true)?;
+        socket.bind(&bound)?;
+        sockets.push(socket.into());
+    }
+    Ok(sockets)
+}
+
+fn open(address: SocketAddr) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+    let wildcard = address.ip().is_unspecified();
     if address.is_ipv6() {
         socket.set_only_v6(true)?;
-        setsockopt(&socket, sockopt::Ipv6RecvPacketInfo, &true)?;
+        setsockopt(&socket, sockopt::Ipv6RecvPacketInfo, &wildcard)?;
     } else {
-        setsockopt(&socket, sockopt::Ipv4PacketInfo, &true)?;
+        forbid_fragments(&socket)?;
+        setsockopt(&socket, sockopt::Ipv4PacketInfo, &wildcard)?;
     }
     socket.set_recv_buffer_size(RECEIVE_BUFFER)?;
-    socket.bind(&address.into())?;
-    UdpSocket::from_std(socket.into())
+    Ok(socket)
 }
 
-/// The local end of a datagram.
-enum Local {
-    V4(libc::in_pktinfo),
-    V6(libc::in6_pktinfo),
+/// One socket and the flag that ends its loop.
+pub(crate) struct Worker {
+    socket: UdpSocket,
+    stopped: AtomicBool,
 }
 
-struct Datagram {
-    length: usize,
-    client: SocketAddr,
-    local: Local,
+/// Ends a worker's loop when it is dropped.
+pub(crate) struct Stop(pub Arc<Worker>);
+
+impl Drop for Stop {
+    fn drop(&mut self) {
+        self.0.stopped.store(true, Ordering::SeqCst);
+        // On a socket with no peer this reports an error, and wakes the thread all the same.
+        let _ = SockRef::from(&self.0.socket).shutdown(Shutdown::Read);
+    }
 }
 
-pub(crate) async fn serve(socket: UdpSocket, handler: Arc<Handler>) {
-    let mut buffer = vec![0; MAX_QUERY];
-    let mut control = nix::cmsg_space!(libc::in6_pktinfo);
-    loop {
-        let datagram =
-            match socket.async_io(Interest::READABLE, || receive(&socket, &mut buffer, &mut control)).await {
-                Ok(Some(datagram)) => datagram,
-                Ok(None) => {
-                    handler.metrics.ignored.inc();
-                    continue;
-                }
-                Err(error) => {
-                    warn!("could not receive a DNS query: {error}");
-                    sleep(Duration::from_millis(100)).await;
-                    continue;
-                }
-            };
-        let query = &buffer[..datagram.length];
-        // A reply that the kernel has no room for is dropped: waiting would stall every other client.
-        if let Some(response) = wire::respond(&handler, query, datagram.client, Protocol::Udp).await
-            && let Err(error) = send(&socket, &response, &datagram)
-        {
-            debug!(client = %datagram.client, "could not send a DNS response: {error}");
+impl Worker {
+    pub(crate) fn new(socket: UdpSocket) -> Arc<Self> {
+        Arc::new(Self { socket, stopped: AtomicBool::new(false) })
+    }
+
+    /// Blocks until it is stopped.
+    pub(crate) fn serve(&self, core: &Arc<Core>) {
+        let mut batch = Batch::new();
+        while !self.stopped.load(Ordering::SeqCst) {
+            if let Err(error) =
+                batch.exchange(&self.socket, |query, client, out| reply(core, query, client, out))
+                && error.kind() != ErrorKind::Interrupted
+                && !self.stopped.load(Ordering::SeqCst)
+            {
+                warn!("could not receive DNS queries: {error}");
+                thread::sleep(Duration::from_millis(100));
+            }
         }
     }
 }
 
-/// The next datagram, or `None` if it is one that cannot be answered.
-fn receive(socket: &UdpSocket, buffer: &mut [u8], control: &mut [u8]) -> io::Result<Option<Datagram>> {
-    let mut parts = [IoSliceMut::new(buffer)];
-    let message =
-        recvmsg::<SockaddrStorage>(socket.as_raw_fd(), &mut parts, Some(control), MsgFlags::empty())?;
-    let client = message.address.and_then(|address| match address.as_sockaddr_in() {
-        Some(&v4) => Some(SocketAddr::from(v4)),
-        None => address.as_sockaddr_in6().map(|&v6| v6.into()),
-    });
-    // Interface 0 leaves the way back to the routing table, since it need not be the way in.
-    let local = message.cmsgs()?.find_map(|control| match control {
-        ControlMessageOwned::Ipv4PacketInfo(info) => {
-            Some(Local::V4(libc::in_pktinfo { ipi_ifindex: 0, ipi_spec_dst: info.ipi_addr, ..info }))
-        }
-        ControlMessageOwned::Ipv6PacketInfo(info) => {
-            let on_link = Ipv6Addr::from(info.ipi6_addr.s6_addr).is_unicast_link_local();
-            Some(Local::V6(libc::in6_pktinfo {
-                ipi6_ifindex: if on_link { info.ipi6_ifindex } else { 0 },
-                ..info
-            }))
-        }
-        _ => None,
-    });
-    let ends = client.filter(|&client| can_be_a_client(client)).zip(local);
-    Ok(ends.map(|(client, local)| Datagram { length: message.bytes, client, local }))
+/// Whether `out` now holds a response to send.
+fn reply(core: &Arc<Core>, query: &[u8], client: SocketAddr, out: &mut Vec<u8>) -> bool {
+    if !can_be_a_client(client) {
+        core.metrics.ignored.inc();
+        return false;
+    }
+    if let Some(rcode) = fast::respond(core, query, client.ip(), out) {
+        core.metrics.count_response(Protocol::Udp, rcode);
+        return true;
+    }
+    let Some(Response::Message(response)) = respond(core, query, client, Protocol::Udp) else { return false };
+    out.clone_from(&response);
+    true
 }
 
+/// Echo, daytime, quote of the day, chargen and time answer anything, so a forged query would start a loop.
 fn can_be_a_client(source: SocketAddr) -> bool {
     let broadcast = matches!(source.ip(), IpAddr::V4(address) if address.is_broadcast());
-    source.port() != 0 && !source.ip().is_unspecified() && !source.ip().is_multicast() && !broadcast
-}
-
-fn send(socket: &UdpSocket, response: &[u8], to: &Datagram) -> nix::Result<usize> {
-    let source = match &to.local {
-        Local::V4(info) => ControlMessage::Ipv4PacketInfo(info),
-        Local::V6(info) => ControlMessage::Ipv6PacketInfo(info),
-    };
-    let client = SockaddrStorage::from(to.client);
-    sendmsg(socket.as_raw_fd(), &[IoSlice::new(response)], &[source], MsgFlags::empty(), Some(&client))
+    let unicast = !source.ip().is_unspecified() && !source.ip().is_multicast() && !broadcast;
+    unicast && !matches!(source.port(), 0 | 7 | 13 | 17 | 19 | 37)
 }
 
 #[cfg(test)]
@@ -126,9 +122,15 @@ mod tests {
 
     #[test]
     fn only_a_unicast_source_with_a_port_is_answered() {
-        for source in
-            ["192.0.2.1:0", "0.0.0.0:53", "255.255.255.255:53", "224.0.0.1:53", "[::]:53", "[ff02::1]:53"]
-        {
+        for source in [
+            "192.0.2.1:0",
+            "192.0.2.1:19",
+            "0.0.0.0:53",
+            "255.255.255.255:53",
+            "224.0.0.1:53",
+            "[::]:53",
+            "[ff02::1]:53",
+        ] {
             assert!(!can_be_a_client(source.parse().unwrap()), "{source}");
         }
         assert!(can_be_a_client("192.0.2.1:53".parse().unwrap()));

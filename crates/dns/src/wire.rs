@@ -1,123 +1,92 @@
-//! Bytes in, bytes out: the one entry to the handler, for UDP and TCP alike.
+//! The pieces of a message in wire format (RFC 1035, 4.1).
 
-use std::{
-    mem,
-    net::SocketAddr,
-    sync::{Arc, Mutex, PoisonError},
-};
+use hickory_proto::rr::RecordType;
 
-use hickory_proto::{
-    op::{Message, ResponseCode},
-    rr::Record,
-    serialize::binary::BinEncoder,
-};
-use hickory_server::{
-    net::{NetError, runtime::TokioTime, xfer::Protocol},
-    server::{Request, RequestHandler, ResponseHandler, ResponseInfo},
-    zone_handler::MessageResponse,
-};
+use crate::{data::Settings, rdata::Rdata};
 
-use crate::handler::{Handler, MAX_UDP_PAYLOAD};
-
+pub(crate) const HEADER_LEN: usize = 12;
 /// Longer messages are not read. No query that we answer comes near it.
 pub(crate) const MAX_QUERY: usize = 4096;
+/// The largest UDP response: it fits IPv6's least MTU, so it is never fragmented.
+pub(crate) const MAX_UDP_PAYLOAD: u16 = 1232;
 
-const HEADER_LEN: usize = 12;
-// Bits of the header's third byte (RFC 1035, 4.1.1).
-const QR: u8 = 0x80;
-const OPCODE: u8 = 0x78;
-const RD: u8 = 0x01;
+// Bits of the header's third byte.
+pub(crate) const QR: u8 = 0x80;
+pub(crate) const OPCODE: u8 = 0x78;
+pub(crate) const AA: u8 = 0x04;
+pub(crate) const TC: u8 = 0x02;
+pub(crate) const RD: u8 = 0x01;
 
-/// The response to `message`, if it is to have one.
-pub(crate) async fn respond(
-    handler: &Handler,
-    message: &[u8],
-    client: SocketAddr,
-    protocol: Protocol,
-) -> Option<Vec<u8>> {
-    // Answering a response could start an endless exchange with another server.
-    let Some(header) = message.first_chunk::<HEADER_LEN>().filter(|header| header[2] & QR == 0) else {
-        handler.metrics.ignored.inc();
-        return None;
-    };
-    let (rcode, response) = match parse(header, message, client, protocol) {
-        Some(request) => {
-            let max_size = match protocol {
-                Protocol::Udp => request.max_payload().min(MAX_UDP_PAYLOAD),
-                _ => u16::MAX,
-            };
-            let sink = Sink { max_size, bytes: Arc::default() };
-            let info = handler.handle_request::<_, TokioTime>(&request, sink.clone()).await;
-            (info.response_code, sink.take())
-        }
-        None if header[2] & OPCODE != 0 => (ResponseCode::NotImp, None),
-        None => (ResponseCode::FormErr, None),
-    };
-    handler.metrics.count_response(protocol, rcode);
-    Some(response.unwrap_or_else(|| bare_response(header, rcode)))
+// Where the header counts each section.
+pub(crate) const QUESTIONS: usize = 4;
+pub(crate) const ANSWERS: usize = 6;
+pub(crate) const AUTHORITIES: usize = 8;
+pub(crate) const ADDITIONALS: usize = 10;
+
+pub(crate) const CLASS_IN: u16 = 1;
+
+pub(crate) fn u16_at(bytes: &[u8], at: usize) -> u16 {
+    u16::from_be_bytes([bytes[at], bytes[at + 1]])
 }
 
-fn parse(
-    header: &[u8; HEADER_LEN],
-    message: &[u8],
-    client: SocketAddr,
-    protocol: Protocol,
-) -> Option<Request> {
-    // Each record can cost a chain of compression pointers, and a query has use for three at most.
-    let count = |at: usize| usize::from(u16::from_be_bytes([header[at], header[at + 1]]));
-    if count(4) > 1 || count(6) + count(8) + count(10) > 8 {
-        return None;
-    }
-    let request = Request::from_bytes(message.to_vec(), client, protocol).ok()?;
-    // The question is echoed byte for byte, so a pointer in it would lead into the response's own header.
-    let uncompressed = request.queries.queries().iter().all(|query| {
-        let name_len = query.original().name.iter().map(|label| 1 + label.len()).sum::<usize>() + 1;
-        request.queries.as_bytes().len() == name_len + 4
+pub(crate) fn set_u16(bytes: &mut [u8], at: usize, value: u16) {
+    bytes[at..at + 2].copy_from_slice(&value.to_be_bytes());
+}
+
+/// Adds one to a count of the header.
+pub(crate) fn count(message: &mut [u8], section: usize) {
+    set_u16(message, section, u16_at(message, section).wrapping_add(1));
+}
+
+/// Makes `out` the start of a response to `query`: a header, and `question` unless that is empty.
+pub(crate) fn begin_response(out: &mut Vec<u8>, query: &[u8], question: &[u8]) {
+    let (flags, questions) = (QR | query[2] & (OPCODE | RD), u8::from(!question.is_empty()));
+    out.clear();
+    out.extend_from_slice(&[query[0], query[1], flags, 0, 0, questions, 0, 0, 0, 0, 0, 0]);
+    out.extend_from_slice(question);
+}
+
+/// Appends a pointer to the question's name, from its byte `offset` on.
+pub(crate) fn push_pointer(out: &mut Vec<u8>, offset: usize) {
+    out.extend_from_slice(&(0xc000 | (HEADER_LEN + offset) as u16).to_be_bytes());
+}
+
+/// Appends all of a record that follows its owner; `data` appends the data.
+pub(crate) fn push_fields(
+    out: &mut Vec<u8>,
+    kind: RecordType,
+    class: u16,
+    ttl: u32,
+    data: impl FnOnce(&mut Vec<u8>),
+) {
+    let fields = [u16::from(kind), class, (ttl >> 16) as u16, ttl as u16, 0].map(u16::to_be_bytes);
+    out.extend_from_slice(fields.as_flattened());
+    let start = out.len();
+    data(out);
+    let length = (out.len() - start) as u16;
+    set_u16(out, start - 2, length);
+}
+
+/// Appends a record, whose owner has been written, to the section counted at `section`.
+pub(crate) fn push_record(out: &mut Vec<u8>, section: usize, settings: &Settings, rdata: Rdata<'_>) {
+    push_fields(out, rdata.kind(), CLASS_IN, settings.ttl, |out| rdata.write(settings, out));
+    count(out, section);
+}
+
+/// Appends the OPT record (RFC 6891, 6.1).
+pub(crate) fn push_opt<'a>(
+    out: &mut Vec<u8>,
+    rcode_high: u8,
+    dnssec_ok: bool,
+    options: impl IntoIterator<Item = (u16, &'a [u8])>,
+) {
+    out.push(0);
+    let ttl = u32::from(rcode_high) << 24 | u32::from(dnssec_ok) << 15;
+    push_fields(out, RecordType::OPT, MAX_UDP_PAYLOAD, ttl, |out| {
+        for (code, data) in options {
+            out.extend_from_slice([code, data.len() as u16].map(u16::to_be_bytes).as_flattened());
+            out.extend_from_slice(data);
+        }
     });
-    uncompressed.then_some(request)
-}
-
-fn bare_response(query: &[u8; HEADER_LEN], rcode: ResponseCode) -> Vec<u8> {
-    let mut response = vec![query[0], query[1], QR | query[2] & (OPCODE | RD), rcode.low()];
-    response.resize(HEADER_LEN, 0);
-    response
-}
-
-/// Keeps the encoded response for the socket loop to send.
-#[derive(Clone)]
-struct Sink {
-    max_size: u16,
-    bytes: Arc<Mutex<Option<Vec<u8>>>>,
-}
-
-impl Sink {
-    fn take(&self) -> Option<Vec<u8>> {
-        mem::take(&mut self.bytes.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-}
-
-#[async_trait::async_trait]
-impl ResponseHandler for Sink {
-    async fn send_response<'a>(
-        &mut self,
-        response: MessageResponse<
-            '_,
-            'a,
-            impl Iterator<Item = &'a Record> + Send + 'a,
-            impl Iterator<Item = &'a Record> + Send + 'a,
-            impl Iterator<Item = &'a Record> + Send + 'a,
-            impl Iterator<Item = &'a Record> + Send + 'a,
-        >,
-    ) -> Result<ResponseInfo, NetError> {
-        let mut bytes = Vec::with_capacity(512);
-        let mut encoder = BinEncoder::new(&mut bytes);
-        encoder.set_max_size(self.max_size);
-        let info = response.destructive_emit(&mut encoder)?;
-        if info.truncation && info.counts().answers > 0 {
-            // The encoder keeps what fitted, and part of an RRset could be taken for the whole.
-            bytes = Message::from_vec(&bytes)?.truncate().to_vec()?;
-        }
-        *self.bytes.lock().unwrap_or_else(PoisonError::into_inner) = Some(bytes);
-        Ok(info)
-    }
+    count(out, ADDITIONALS);
 }

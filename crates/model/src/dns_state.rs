@@ -1,11 +1,14 @@
 //! What a name server needs to know. Names are ASCII and lower case, with no trailing dot.
 
-use std::net::IpAddr;
+use std::{collections::BTreeMap, net::IpAddr};
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv6Net};
 use serde::{Deserialize, Serialize};
 
 use crate::feed::Entry;
+
+/// The zone that lists all the others for secondaries (RFC 9432).
+pub const CATALOG_ZONE: &str = "catalog.glacis.invalid";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,6 +25,11 @@ pub enum DnsEntry {
         name: String,
     },
     Record(Record),
+    /// A /64 whose reverse zone the customer's own name servers serve. It hides the PTRs inside it.
+    Delegation {
+        prefix: Ipv6Net,
+        nameservers: Vec<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -32,6 +40,7 @@ pub enum DnsKey {
     Pool(IpNet),
     Ptr(IpAddr),
     Record(String),
+    Delegation(Ipv6Net),
 }
 
 /// What all zones share.
@@ -44,9 +53,12 @@ pub struct Settings {
     pub hostmaster: String,
     /// Seconds, for answers and for negative answers.
     pub ttl: u32,
+    /// The addresses of the name servers that are inside the domain.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub glue: BTreeMap<String, Vec<IpAddr>>,
 }
 
-/// The forward domain or a reverse zone. The store raises its serial with every change inside it.
+/// The forward domain, a reverse zone or the catalog. The store raises its serial with every change inside it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Zone {
     pub name: String,
@@ -60,6 +72,9 @@ pub struct Zone {
 pub struct Record {
     pub name: String,
     pub addresses: Vec<IpAddr>,
+    /// One TXT record each, of any length.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub txt: Vec<String>,
 }
 
 impl Entry for DnsEntry {
@@ -72,6 +87,7 @@ impl Entry for DnsEntry {
             Self::Pool { prefix } => DnsKey::Pool(*prefix),
             Self::Ptr { address, .. } => DnsKey::Ptr(*address),
             Self::Record(record) => DnsKey::Record(record.name.clone()),
+            Self::Delegation { prefix, .. } => DnsKey::Delegation(*prefix),
         }
     }
 }

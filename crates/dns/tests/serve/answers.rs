@@ -1,9 +1,9 @@
 //! What each name answers.
 
 use glacis_model::{dns_state::DnsKey, feed::Entry};
-use hickory_proto::rr::RecordType::{A, AAAA, ANY, AXFR, MX, NS, PTR, SOA};
+use hickory_proto::rr::RecordType::{A, AAAA, ANY, AXFR, DS, MX, NS, PTR, SOA, TXT};
 
-use crate::rig::{Rig, pool, ptr, query, record, reverse, site, zone};
+use crate::rig::{Rig, delegation, pool, ptr, query, record, reverse, settings, site, text, zone};
 
 const NO_NAME4: &str = "NXDOMAIN in 113.0.203.in-addr.arpa.";
 const NO_NAME6: &str = "NXDOMAIN in 8.b.d.0.1.0.0.2.ip6.arpa.";
@@ -44,6 +44,7 @@ fn each_kind_of_name_gets_its_answer() {
         ("example.net", SOA, "REFUSED"),
         ("xgpu.example.net", A, "REFUSED"),
         ("10.114.0.203.in-addr.arpa", PTR, "REFUSED"),
+        ("catalog.glacis.invalid", SOA, "REFUSED"),
         (".", NS, "REFUSED"),
         ("gpu.example.net", AXFR, "REFUSED"),
     ] {
@@ -91,7 +92,7 @@ fn the_letter_case_of_the_question_is_kept() {
 
 #[test]
 fn a_batch_shows_only_once_it_is_committed() {
-    let (mut rig, name) = (Rig::empty(|_| {}), reverse("203.0.113.11"));
+    let (mut rig, name) = (Rig::empty(""), reverse("203.0.113.11"));
     rig.stage(true, site());
     assert_eq!(rig.ask(&name, PTR), "SERVFAIL");
     rig.commit();
@@ -117,4 +118,61 @@ fn an_entry_with_a_bad_name_does_not_hold_up_its_batch() {
     );
     assert_eq!(rig.ask(&reverse("203.0.113.11"), PTR), "203-0-113-11.gpu.example.net.");
     assert_eq!(rig.ask(&reverse("203.0.113.12"), PTR), "ok.example.");
+}
+
+#[test]
+fn a_batch_too_large_to_apply_in_place_also_shows_all_at_once() {
+    let mut rig = Rig::new();
+    rig.stage(false, (0..3000).map(|host| ptr(&format!("2001:db8::{host}"), "bulk.example")));
+    assert_eq!(rig.ask(&reverse("2001:db8::0"), PTR), NO_NAME6);
+    rig.commit();
+    assert_eq!(rig.metric("ptrs"), 3001);
+    assert_eq!(rig.ask(&reverse("2001:db8::2999"), PTR), "bulk.example.");
+}
+
+#[test]
+fn a_delegated_64_gets_referrals_and_hides_its_ptrs() {
+    let (mut rig, name, entry) = (Rig::new(), reverse("2001:db8:0:7::1"), delegation("2001:db8:0:7::/64"));
+    let (cut, no_data) = (&name[32..], "NODATA in 8.b.d.0.1.0.0.2.ip6.arpa.");
+    rig.apply(false, [entry.clone()], []);
+    assert!((1..8).all(|labels| rig.ask(&cut[2 * labels..], NS) == no_data));
+    rig.apply(false, [ptr("2001:db8:0:7::1", "hidden.example")], []);
+    for below in [cut, &name, &format!("any.{cut}"), &format!("0.{name}")] {
+        assert_eq!(rig.ask(below, PTR), format!("{cut} is at ns.acme.example."));
+    }
+    assert_eq!(rig.ask(cut, DS), no_data);
+    assert_eq!(rig.ask(&format!("x.{}", &cut[2..]), PTR), NO_NAME6);
+    assert_eq!(rig.ask(&reverse("2001:db8:0:8::"), PTR), NO_NAME6);
+    rig.apply(false, [], [entry.key()]);
+    assert_eq!(rig.ask(&name, PTR), "hidden.example.");
+}
+
+#[test]
+fn the_parent_of_one_of_our_zones_denies_its_ds() {
+    let (mut rig, child) = (Rig::new(), "0-25.113.0.203.in-addr.arpa");
+    rig.apply(false, [zone(child, Some("203.0.113.0/25"))], []);
+    assert_eq!(rig.ask(child, DS), "NODATA in 113.0.203.in-addr.arpa.");
+    assert_eq!(rig.ask(child, A), format!("NODATA in {child}."));
+}
+
+#[test]
+fn a_long_text_is_one_record_of_several_strings() {
+    let (mut rig, name, key) = (Rig::new(), "s1._domainkey.acme.gpu.example.net", "k".repeat(600));
+    rig.apply(false, [text(name, &[&key, &key])], []);
+    let response = rig.tcp(&query(name, TXT));
+    let [record] = &response.answers[..] else { panic!("{response}") };
+    assert_eq!(record.data.to_string(), key);
+    assert_eq!([rig.ask(name, A), rig.ask(&name[3..], TXT)], [NO_DATA; 2]);
+}
+
+#[test]
+fn a_name_server_inside_the_domain_has_glue_until_the_settings_change() {
+    let (mut rig, name) = (Rig::new(), "a.ns.gpu.example.net");
+    rig.apply(false, [settings(&[(name, &["192.0.2.53", "2001:db8::53"]), ("ns2.example.net", &[])])], []);
+    assert_eq!(rig.ask(name, AAAA), "2001:db8::53");
+    let glue = rig.udp(&query("gpu.example.net", NS)).additionals;
+    let glue: Vec<_> = glue.iter().map(|record| format!("{} {}", record.name, record.data)).collect();
+    assert_eq!(glue, [format!("{name}. 192.0.2.53"), format!("{name}. 2001:db8::53")]);
+    rig.apply(false, site().into_iter().take(1), []);
+    assert_eq!(rig.ask(name, A), NO_NAME);
 }

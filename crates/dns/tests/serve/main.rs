@@ -4,4 +4,5 @@ mod answers;
 mod model;
 mod protocol;
 mod rig;
+mod secondaries;
 mod transport;

@@ -5,14 +5,14 @@ use hickory_proto::{
     rr::{
         DNSClass,
         RecordType::{A, AAAA, SOA},
-        rdata::opt::EdnsOption,
+        rdata::opt::{EdnsCode, EdnsOption},
     },
 };
 use proptest::{collection::vec, prelude::*};
 
 use crate::{
     model::runner,
-    rig::{Rig, query, receive, record, with_edns},
+    rig::{Rig, delegation, query, receive, record, reverse, settings, text, with_edns},
 };
 
 #[test]
@@ -122,4 +122,71 @@ fn every_damaged_query_gets_a_well_formed_response() {
         Ok(())
     });
     outcome.unwrap();
+}
+
+#[test]
+fn nsid_goes_to_those_who_ask() {
+    let (rig, plain) = (Rig::with("nsid = 'ams-1'"), query("gpu.example.net", SOA));
+    let nsid = |question| {
+        rig.udp(&question).edns.unwrap().option(EdnsCode::NSID).map(|it| Vec::try_from(it).unwrap())
+    };
+    assert_eq!(nsid(with_edns(plain.clone(), |edns| edns)), None);
+    let asking = with_edns(plain, |edns| {
+        edns.options_mut().insert(EdnsOption::Unknown(3, Vec::new()));
+        edns
+    });
+    assert_eq!(nsid(asking), Some(b"ams-1".to_vec()));
+}
+
+/// Over TCP every query goes to the handler.
+#[test]
+fn the_fast_path_agrees_with_the_handler() {
+    let mut rig = Rig::with("nsid = 'ams-1'");
+    let glued = settings(&[("ns.gpu.example.net", &["192.0.2.53"])]);
+    rig.apply(false, [glued, delegation("2001:db8:0:7::/64"), text("acme.gpu.example.net", &["a", ""])], []);
+    let names =
+        ["203.0.113.10", "203.0.113.11", "203.0.113.200", "2001:db8:0:7::1", "2001:db8::1"].map(reverse);
+    let names =
+        [&names[..], &["x.wWw.Acme.gpu.example.NET".into(), "203-0-113-9.gpu.example.net".into()]].concat();
+    let kind = prop_oneof![prop::sample::select(vec![1, 2, 6, 12, 16, 28, 43, 255]), any::<u16>()];
+    let options =
+        vec(prop::sample::select(vec![(3, 0), (10, 8), (10, 3), (10, 24), (12, 5), (999, 1)]), 0..3);
+    let edns = prop::option::of((any::<u16>(), any::<bool>(), options));
+    let cases =
+        (prop::sample::select(names), prop_oneof![0..3usize, 0..20usize], kind, any::<[bool; 3]>(), edns);
+    let outcome = runner(2000).run(&cases, |(name, stripped, kind, [rd, ad, cd], edns)| {
+        let mut question = query(name.splitn(stripped + 1, '.').last().unwrap(), kind.into());
+        let flags = &mut question.metadata;
+        (flags.recursion_desired, flags.authentic_data, flags.checking_disabled) = (rd, ad, cd);
+        if let Some((payload, dnssec_ok, options)) = edns {
+            question = with_edns(question, |edns| {
+                for (code, length) in options {
+                    edns.options_mut().insert(EdnsOption::Unknown(code, vec![7; length]));
+                }
+                edns.set_max_payload(payload).set_dnssec_ok(dnssec_ok)
+            });
+        }
+        // A cookie holds the time, which can move on between the two.
+        prop_assert!((0..3).any(|_| rig.udp(&question) == rig.tcp(&question)), "{}", rig.udp(&question));
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn garbage_and_pointer_loops_leave_the_server_answering() {
+    let rig = Rig::new();
+    let (socket, probe) = (rig.socket(), query("gpu.example.net", SOA).to_vec().unwrap());
+    // Mostly a plausible header, and then bytes that are often pointers, lengths and the types OPT and TSIG.
+    let byte = prop_oneof![prop::sample::select(vec![0, 0, 0, 1, 12, 33, 41, 0xc0, 250, 255]), any::<u8>()];
+    let cases = (0..3u8, 0..3u8, any::<bool>(), vec(byte, 0..120));
+    let outcome = runner(5000).run(&cases, |(authorities, additionals, with_question, tail)| {
+        let mut message = probe[..if with_question { probe.len() } else { 12 }].to_vec();
+        (message[9], message[11]) = (authorities, additionals);
+        socket.send(&[message, tail].concat()).unwrap();
+        prop_assert!(Message::from_vec(&receive(&socket)).is_ok());
+        Ok(())
+    });
+    outcome.unwrap();
+    assert_eq!(rig.ask("www.acme.gpu.example.net", A), "203.0.113.11");
 }

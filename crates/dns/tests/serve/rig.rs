@@ -8,7 +8,7 @@ use std::{
 
 use glacis_dns::{Config, DnsReplica, Server};
 use glacis_model::{
-    dns_state::{DnsEntry, DnsKey, Record, Settings, Zone},
+    dns_state::{CATALOG_ZONE, DnsEntry, DnsKey, Record, Settings, Zone},
     feed::Cursor,
 };
 use glacis_node::Replica;
@@ -24,16 +24,17 @@ const DEADLINE: Option<Duration> = Some(Duration::from_secs(30));
 
 pub(crate) struct Rig {
     pub address: SocketAddr,
-    replica: DnsReplica,
+    pub replica: DnsReplica,
     registry: Registry,
     _runtime: Runtime,
 }
 
 impl Rig {
-    pub(crate) fn empty(adjust: impl FnOnce(&mut Config)) -> Self {
-        let mut config = Config::default();
-        (config.listen, config.rate_limit) = (vec!["127.0.0.1:0".parse().unwrap()], 0);
-        adjust(&mut config);
+    /// With these lines in `[dns]`. It listens on loopback and has no rate limit, unless they say otherwise.
+    pub(crate) fn empty(keys: &str) -> Self {
+        let mut table: toml::Table = toml::from_str("listen = ['127.0.0.1:0']\nrate_limit = 0").unwrap();
+        table.extend(toml::from_str::<toml::Table>(keys).unwrap());
+        let config: Config = table.try_into().unwrap();
         let runtime = Runtime::new().unwrap();
         let server = runtime.block_on(async { Server::bind(&config) }).unwrap();
         let (address, replica, mut registry) =
@@ -43,14 +44,14 @@ impl Rig {
         Self { address, replica, registry, _runtime: runtime }
     }
 
-    pub(crate) fn with(adjust: impl FnOnce(&mut Config)) -> Self {
-        let mut rig = Self::empty(adjust);
+    pub(crate) fn with(keys: &str) -> Self {
+        let mut rig = Self::empty(keys);
         rig.apply(true, site(), []);
         rig
     }
 
     pub(crate) fn new() -> Self {
-        Self::with(|_| {})
+        Self::with("")
     }
 
     pub(crate) fn stage(&mut self, snapshot: bool, puts: impl IntoIterator<Item = DnsEntry>) {
@@ -102,10 +103,20 @@ impl Rig {
         read_framed(&mut stream)
     }
 
-    /// The response in short: its data, or else `NODATA in <zone>`, `NXDOMAIN in <zone>` or its code.
+    /// The response in short: its data, or else `NODATA in <zone>`, `NXDOMAIN in <zone>`,
+    /// `<cut> is at <name server>` or its code.
     pub(crate) fn ask(&self, name: &str, kind: RecordType) -> String {
         let response = self.udp(&query(name, kind));
         let code = u16::from(response.metadata.response_code);
+        if let [cut, ..] = &response.authorities[..]
+            && cut.record_type() == RecordType::NS
+        {
+            assert!(
+                code == 0 && !response.metadata.authoritative && response.answers.is_empty(),
+                "{response}"
+            );
+            return format!("{} is at {}", cut.name.to_ascii(), cut.data);
+        }
         assert_eq!(response.metadata.authoritative, matches!(code, 0 | 3), "{response}");
         match (code, &response.answers[..], &response.authorities[..]) {
             (0 | 3, [], [soa]) if soa.record_type() == RecordType::SOA => {
@@ -182,20 +193,38 @@ pub(crate) fn ptr(address: &str, name: &str) -> DnsEntry {
 
 pub(crate) fn record(name: &str, addresses: &[&str]) -> DnsEntry {
     let addresses = addresses.iter().map(|address| address.parse().unwrap()).collect();
-    DnsEntry::Record(Record { name: name.into(), addresses })
+    DnsEntry::Record(Record { name: name.into(), addresses, txt: Vec::new() })
+}
+
+pub(crate) fn text(name: &str, txt: &[&str]) -> DnsEntry {
+    let txt = txt.iter().map(|&text| text.into()).collect();
+    DnsEntry::Record(Record { name: name.into(), addresses: Vec::new(), txt })
+}
+
+pub(crate) fn delegation(prefix: &str) -> DnsEntry {
+    DnsEntry::Delegation { prefix: prefix.parse().unwrap(), nameservers: vec!["ns.acme.example".into()] }
+}
+
+/// Each name server with addresses is inside the domain.
+pub(crate) fn settings(nameservers: &[(&str, &[&str])]) -> DnsEntry {
+    let inside = nameservers.iter().filter(|(_, addresses)| !addresses.is_empty());
+    let parse = |addresses: &[&str]| addresses.iter().map(|address| address.parse().unwrap()).collect();
+    DnsEntry::Settings(Settings {
+        domain: "gpu.example.net".into(),
+        nameservers: nameservers.iter().map(|&(name, _)| name.into()).collect(),
+        hostmaster: "hostmaster.example.net".into(),
+        ttl: 30,
+        glue: inside.map(|&(name, addresses)| (name.into(), parse(addresses))).collect(),
+    })
 }
 
 pub(crate) fn site() -> Vec<DnsEntry> {
     vec![
-        DnsEntry::Settings(Settings {
-            domain: "gpu.example.net".into(),
-            nameservers: vec!["ns1.example.net".into(), "ns2.example.net".into()],
-            hostmaster: "hostmaster.example.net".into(),
-            ttl: 30,
-        }),
+        settings(&[("ns1.example.net", &[]), ("ns2.example.net", &[])]),
         zone("gpu.example.net", None),
         zone("113.0.203.in-addr.arpa", Some("203.0.113.0/24")),
         zone("8.b.d.0.1.0.0.2.ip6.arpa", Some("2001:db8::/32")),
+        zone(CATALOG_ZONE, None),
         pool("203.0.113.0/25"),
         pool("2001:db8::/32"),
         ptr("203.0.113.11", "mail.example.org"),

@@ -51,6 +51,9 @@ impl Config {
         let mut config: Self = parse::parse(&text).with_context(|| path.display().to_string())?;
         config.validate().with_context(|| path.display().to_string())?;
         config.anchor_paths(path::absolute(path)?.parent().unwrap_or(Path::new("/")));
+        if let Some(dns) = &mut config.dns {
+            dns.nsid.get_or_insert_with(|| config.node_name.clone());
+        }
         Ok(config)
     }
 

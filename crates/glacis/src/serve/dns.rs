@@ -41,8 +41,7 @@ pub(super) fn start(server: Server, node: &mut Node<'_>) -> Result<()> {
             }
         };
         let _ = timeout(FIRST_STATE, first_state).await;
-        server.run(shutdown).await;
-        Ok(())
+        Ok(server.run(shutdown).await?)
     });
     Ok(())
 }

@@ -1,0 +1,146 @@
+//! A sorted map from numbers to short byte strings, for millions of entries.
+//!
+//! Entries are packed into pages, so each costs 20 bytes and its value. Copies share pages until one of them
+//! changes, so a zone transfer reads a frozen zone without holding a lock or doubling the memory.
+
+use std::{
+    collections::BTreeMap,
+    ops::{Range, RangeInclusive},
+    sync::Arc,
+};
+
+const PAGE_ENTRIES: usize = 128;
+
+#[derive(Clone, Default)]
+pub(crate) struct PagedMap {
+    /// By their last key. None is empty.
+    pages: BTreeMap<u128, Arc<Page>>,
+    len: usize,
+}
+
+#[derive(Clone, Default)]
+struct Page {
+    keys: Vec<u128>,
+    /// Where each value ends in `bytes`.
+    ends: Vec<u32>,
+    bytes: Vec<u8>,
+}
+
+impl PagedMap {
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Sets the value of `key`, or removes it.
+    pub(crate) fn set(&mut self, key: u128, value: Option<&[u8]>) {
+        let home = self.pages.range(key..).next().or(self.pages.last_key_value()).map(|(last, _)| *last);
+        let mut shared = home.and_then(|last| self.pages.remove(&last)).unwrap_or_default();
+        let page = Arc::make_mut(&mut shared);
+        self.len -= page.keys.len();
+        page.set(key, value);
+        self.len += page.keys.len();
+        let upper = (page.keys.len() == PAGE_ENTRIES).then(|| Arc::new(page.split()));
+        for page in [shared].into_iter().chain(upper) {
+            if let Some(&last) = page.keys.last() {
+                self.pages.insert(last, page);
+            }
+        }
+    }
+
+    /// The value of the lowest key in `range`.
+    pub(crate) fn first_in(&self, range: RangeInclusive<u128>) -> Option<&[u8]> {
+        let (_, page) = self.pages.range(range.start()..).next()?;
+        let index = page.keys.partition_point(|key| key < range.start());
+        (page.keys[index] <= *range.end()).then(|| page.value(index))
+    }
+
+    pub(crate) fn range(&self, range: RangeInclusive<u128>) -> impl Iterator<Item = (u128, &[u8])> {
+        let pages = self.pages_in(range.clone()).map(|(_, page)| page);
+        pages
+            .flat_map(|page| page.keys.iter().enumerate().map(|(index, key)| (*key, page.value(index))))
+            .filter(move |(key, _)| range.contains(key))
+    }
+
+    /// A copy with all that is in `range`, and perhaps a little on either side.
+    pub(crate) fn around(&self, range: RangeInclusive<u128>) -> Self {
+        let pages: BTreeMap<_, _> = self.pages_in(range).map(|(last, page)| (*last, page.clone())).collect();
+        Self { len: pages.values().map(|page| page.keys.len()).sum(), pages }
+    }
+
+    fn pages_in(&self, range: RangeInclusive<u128>) -> impl Iterator<Item = (&u128, &Arc<Page>)> {
+        self.pages.range(*range.start()..).take_while(move |(_, page)| page.keys[0] <= *range.end())
+    }
+}
+
+impl Page {
+    fn start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |before| self.ends[before] as usize)
+    }
+
+    fn value(&self, index: usize) -> &[u8] {
+        &self.bytes[self.start(index)..self.start(index + 1)]
+    }
+
+    fn set(&mut self, key: u128, value: Option<&[u8]>) {
+        let old: Range<usize> = self.keys.binary_search(&key).map_or_else(|at| at..at, |at| at..at + 1);
+        let (start, old_end) = (self.start(old.start), self.start(old.end));
+        let new_end = start + value.map_or(0, <[u8]>::len);
+        for end in &mut self.ends[old.end..] {
+            *end = *end - old_end as u32 + new_end as u32;
+        }
+        self.bytes.splice(start..old_end, value.unwrap_or_default().iter().copied());
+        self.ends.splice(old.clone(), value.map(|_| new_end as u32));
+        self.keys.splice(old, value.map(|_| key));
+    }
+
+    /// Moves the upper half to a new page. Both get allocations that just fit.
+    fn split(&mut self) -> Self {
+        let part = |entries: Range<usize>| {
+            let (start, end) = (self.start(entries.start), self.start(entries.end));
+            Self {
+                keys: self.keys[entries.clone()].to_vec(),
+                ends: self.ends[entries].iter().map(|end| end - start as u32).collect(),
+                bytes: self.bytes[start..end].to_vec(),
+            }
+        };
+        let upper;
+        (*self, upper) = (part(0..PAGE_ENTRIES / 2), part(PAGE_ENTRIES / 2..PAGE_ENTRIES));
+        upper
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_a_plain_map_and_copies_stay_as_they_were() {
+        let mut random = StdRng::seed_from_u64(53);
+        let (mut paged, mut plain) = (PagedMap::default(), BTreeMap::<u128, Vec<u8>>::new());
+        // It fills, empties and fills again.
+        for share_of_puts in [0.9, 0.5, 0.0, 0.0, 0.7] {
+            let (frozen, expected) = (paged.around(300..=900), plain.clone());
+            for step in 0..5000 {
+                let key = random.random_range(0..1500);
+                let value = random.random_bool(share_of_puts).then(|| vec![step as u8; step % 9]);
+                paged.set(key, value.as_deref());
+                match value {
+                    Some(value) => plain.insert(key, value),
+                    None => plain.remove(&key),
+                };
+                let first = random.random_range(0..1510);
+                let range = first..=first + random.random_range(0..4);
+                assert_eq!(
+                    paged.first_in(range.clone()),
+                    plain.range(range).next().map(|(_, value)| &value[..])
+                );
+                assert_eq!(paged.len(), plain.len());
+            }
+            assert!(
+                frozen.range(300..=900).eq(expected.range(300..=900).map(|(key, value)| (*key, &value[..])))
+            );
+        }
+    }
+}
