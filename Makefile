@@ -2,11 +2,14 @@
 
 BENCHES := xdp
 # Those in tests/benches/lab, which run the real daemon in the lab.
-LAB_BENCHES := changes
+LAB_BENCHES := changes floods veth
 
 CARGO := scripts/cargo.sh
 ROOT_CARGO := $(CARGO) --run-as-root
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+ifneq ($(wildcard ../shared/data),)
+export GLACIS_CORPUS ?= $(abspath ../shared/data)
+endif
 
 .PHONY: run test build-tests lint ebpf bench bench-tools
 # A benchmark needs the computer to itself, and apt runs one at a time.

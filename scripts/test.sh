@@ -23,7 +23,7 @@ else
   do_without "There is no root: leaving out the tests that are marked as ignored."
 fi
 
-if corpus=$(realpath --canonicalize-existing --quiet "${GLACIS_CORPUS:-../shared/data}"); then
+if corpus=$(realpath --canonicalize-existing --quiet "${GLACIS_CORPUS:-}"); then
   export GLACIS_CORPUS=$corpus
 else
   do_without "GLACIS_CORPUS names no folder: leaving out the tests that read sample files."

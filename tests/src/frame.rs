@@ -10,6 +10,10 @@ use std::{
 use etherparse::{IpFragOffset, IpNumber, Ipv4Header, Ipv6Header, checksum::Sum16BitWords};
 
 const HOP_LIMIT: u8 = 64;
+pub(crate) const ICMP: u8 = 1;
+pub(crate) const TCP: u8 = 6;
+pub(crate) const UDP: u8 = 17;
+pub(crate) const ICMPV6: u8 = 58;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mac(pub [u8; 6]);
@@ -117,7 +121,7 @@ impl Packet {
 
     pub fn udp(from: SocketAddr, to: SocketAddr, payload: &[u8]) -> Self {
         let header = [from.port(), to.port(), length(payload.len() + 8), 0].map(u16::to_be_bytes);
-        Self::new(from.ip(), to.ip(), 17, [header.as_flattened(), payload].concat()).with_checksum_at(6)
+        Self::new(from.ip(), to.ip(), UDP, [header.as_flattened(), payload].concat()).with_checksum_at(6)
     }
 
     pub fn tcp(from: SocketAddr, to: SocketAddr, segment: Segment<'_>) -> Self {
@@ -131,23 +135,30 @@ impl Packet {
             payload,
         ]
         .concat();
-        Self::new(from.ip(), to.ip(), 6, bytes).with_checksum_at(16)
+        Self::new(from.ip(), to.ip(), TCP, bytes).with_checksum_at(16)
     }
 
     pub fn syn(from: SocketAddr, to: SocketAddr) -> Self {
         Self::tcp(from, to, Segment::new(Segment::SYN))
     }
 
-    /// Fills in a checksum that covers the pseudo-header, whose sum has the same terms in both families.
+    /// An ICMP or ICMPv6 echo request.
+    pub fn echo(from: IpAddr, to: IpAddr, payload: &[u8]) -> Self {
+        let (protocol, kind) = if from.is_ipv4() { (ICMP, 8) } else { (ICMPV6, 128) };
+        Self::new(from, to, protocol, [&[kind, 0, 0, 0, 0, 0, 0, 0], payload].concat()).with_checksum_at(2)
+    }
+
+    /// Fills in a checksum. The pseudo-header's sum has the same terms in both families; only ICMP has none.
     fn with_checksum_at(mut self, offset: usize) -> Self {
         let address = |sum: Sum16BitWords, address| match address {
             IpAddr::V4(address) => sum.add_slice(&address.octets()),
             IpAddr::V6(address) => sum.add_slice(&address.octets()),
         };
-        let sum = address(address(Sum16BitWords::new(), self.source), self.destination)
+        let pseudo_header = address(address(Sum16BitWords::new(), self.source), self.destination)
             .add_2bytes([0, self.protocol])
-            .add_2bytes(length(self.payload.len()).to_be_bytes())
-            .add_slice(&self.payload);
+            .add_2bytes(length(self.payload.len()).to_be_bytes());
+        let sum =
+            if self.protocol == ICMP { Sum16BitWords::new() } else { pseudo_header }.add_slice(&self.payload);
         self.payload[offset..offset + 2]
             .copy_from_slice(&sum.to_ones_complement_with_no_zero().to_ne_bytes());
         self
@@ -195,7 +206,7 @@ impl Packet {
                     protocol: IpNumber(self.protocol),
                     source: source.octets(),
                     destination: destination.octets(),
-                    dont_fragment: false,
+                    dont_fragment: self.protocol == TCP && self.fragment.is_none(),
                     options: self.options[..].try_into().expect("options come in words, 40 bytes at most"),
                     ..Ipv4Header::default()
                 };

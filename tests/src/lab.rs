@@ -5,7 +5,7 @@ use std::{
     thread,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::{
@@ -67,6 +67,11 @@ impl Lab {
     pub fn with_filter(keys: &str) -> Result<Self> {
         let internet = Internet::new()?;
         let site = Site::new(&internet, "ams", 0, 1)?;
+        Self::on(internet, site, keys)
+    }
+
+    /// As [`with_filter`](Self::with_filter), on a site `ams` that is built already.
+    pub fn on(internet: Internet, site: Site, keys: &str) -> Result<Self> {
         let router = &site.routers[0];
         let mut daemon = Daemon::new(&router.host, &Self::config(keys))?;
         daemon.start()?;
@@ -121,6 +126,16 @@ impl Lab {
         Ok(serde_json::from_str(&self.daemon.run(&format!("explain {address} --json"))?.success()?)?)
     }
 
+    /// How many alarms and rules the kernel has for the tenant, and how many attacks the API lists.
+    pub fn alarms(&self, tenant: &Tenant) -> Result<usize> {
+        let mut count = tenant.attacks()?;
+        for address in tenant.lease.addresses() {
+            let explanation = self.explain(address)?;
+            count += length(&explanation["alarms"])? + length(&explanation["rules"])?;
+        }
+        Ok(count)
+    }
+
     /// Waits until the kernel knows every address of the lease.
     pub fn wait_for_filter(&self, lease: &Lease) -> Result<()> {
         lease.ipv4.iter().map(|&address| address.into()).chain([lease.address6()]).try_for_each(|address| {
@@ -152,6 +167,17 @@ impl Drop for Lab {
             eprintln!("glacis serve wrote:\n{}", self.daemon.log());
         }
     }
+}
+
+impl Tenant {
+    /// How many attacks the API lists for the lease.
+    pub fn attacks(&self) -> Result<usize> {
+        length(&self.api.get(&format!("/v1/leases/{}/attacks", self.lease.id))?["items"])
+    }
+}
+
+fn length(list: &Value) -> Result<usize> {
+    list.as_array().map(Vec::len).with_context(|| format!("expected a list, found {list}"))
 }
 
 impl Machine {

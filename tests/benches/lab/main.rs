@@ -1,6 +1,8 @@
 //! Benchmarks of the real daemon in the lab. The arguments name which to run; with none, all do.
 
 mod changes;
+mod floods;
+mod veth;
 
 use std::env;
 
@@ -9,7 +11,7 @@ use anyhow::{Result, ensure};
 type Bench = fn() -> Result<()>;
 
 /// Each is also in the Makefile's `LAB_BENCHES`.
-const BENCHES: &[(&str, Bench)] = &[("changes", changes::run)];
+const BENCHES: &[(&str, Bench)] = &[("changes", changes::run), ("floods", floods::run), ("veth", veth::run)];
 
 fn main() -> Result<()> {
     let wanted: Vec<String> = env::args().skip(1).filter(|word| !word.starts_with("--")).collect();

@@ -1,0 +1,92 @@
+//! Every flood is mitigated within the promised time and harms no real traffic, and real traffic alone raises no
+//! alarm. `make bench ONLY=floods` runs the same drills, and holds them to one second.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result};
+use glacis_lab::{CALM, Calm, FLOODS, Family, Outcome, PROMISE};
+
+/// A drill takes all that a small computer has, so they take turns.
+fn turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn withstands(name: &str) -> Result<()> {
+    let flood = FLOODS.iter().find(|flood| flood.name == name).context("no flood has that name")?;
+    let _turn = turn();
+    for &family in flood.families() {
+        let outcome = flood.drill(family)?;
+        println!("{}\n{outcome}", Outcome::HEADER);
+        let misses = outcome.misses(PROMISE);
+        assert!(misses.is_empty(), "{}\n{}", misses.join("\n"), outcome.explanation);
+    }
+    Ok(())
+}
+
+macro_rules! floods {
+    ($($test:ident: $name:literal,)*) => {
+        $(
+            #[test]
+            #[ignore = "needs root"]
+            fn $test() -> Result<()> {
+                withstands($name)
+            }
+        )*
+
+        #[test]
+        fn each_has_a_test() {
+            assert_eq!(FLOODS.iter().map(|flood| flood.name).collect::<Vec<_>>(), [$($name),*]);
+        }
+    };
+}
+
+floods! {
+    syn: "SYN",
+    lifelike_syn: "SYN, lifelike",
+    retransmitted_syn: "SYN, lifelike and retransmitted",
+    syn_ack: "SYN-ACK",
+    ack: "ACK",
+    rst: "RST",
+    dns_reflection: "DNS reflection",
+    ntp_reflection: "NTP reflection",
+    memcached_reflection: "memcached reflection",
+    ssdp_reflection: "SSDP reflection",
+    cldap_reflection: "CLDAP reflection",
+    random_udp: "Random UDP",
+    udp_to_port_443: "UDP to port 443",
+    icmp_echo: "ICMP echo",
+    gre: "GRE",
+    fragments_alone: "Fragments alone",
+    three_at_once: "Three at once",
+    changing: "Changing every 2 s",
+    pulses: "Pulses",
+    every_source_unique: "Every source unique",
+    thin_over_a_pool: "Thin, over a pool",
+    a_million_addresses: "A million addresses of a /64",
+    small_syn_under_a_download: "Small SYN under a download",
+}
+
+fn stays_quiet(captures: bool) -> Result<()> {
+    let _turn = turn();
+    for calm in CALM.iter().filter(|calm| (calm.name == Calm::CAPTURES) == captures) {
+        for &family in Family::BOTH {
+            let quiet = calm.drill(family).context(calm.name)?;
+            println!("{quiet}");
+            assert_eq!((quiet.alarms, quiet.dropped), (0, 0), "{quiet:?}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs root"]
+fn real_traffic_raises_no_alarm() -> Result<()> {
+    stays_quiet(false)
+}
+
+#[test]
+#[ignore = "needs root and GLACIS_CORPUS"]
+fn the_corpus_raises_no_alarm() -> Result<()> {
+    stays_quiet(true)
+}

@@ -1,0 +1,125 @@
+//! Drills: a flood against a machine that is carrying real traffic, and real traffic with no flood.
+
+mod arena;
+mod attack;
+mod calm;
+mod captures;
+mod outcome;
+mod sockets;
+mod witnesses;
+
+use std::{
+    fmt,
+    net::IpAddr,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    thread::{self, ScopedJoinHandle},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+
+use self::{
+    arena::{Arena, PORT_MEGABITS},
+    attack::Attack,
+    witnesses::Witnesses,
+};
+pub use self::{
+    calm::{CALM, Calm, Quiet},
+    outcome::Outcome,
+};
+use crate::{Flood, Lease, flood::Spread, wait_until};
+
+/// The time in which customers are promised a mitigation. A drill waits no longer for one.
+pub const PROMISE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Ipv4,
+    Ipv6,
+}
+
+impl Family {
+    pub const BOTH: &[Self] = &[Self::Ipv4, Self::Ipv6];
+
+    fn of(self, lease: &Lease) -> IpAddr {
+        lease.addresses()[self as usize]
+    }
+}
+
+impl fmt::Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["v4", "v6"][*self as usize])
+    }
+}
+
+impl Flood {
+    pub fn families(&self) -> &'static [Family] {
+        if self.spread == Spread::Subnet { &[Family::Ipv6] } else { Family::BOTH }
+    }
+
+    /// Builds a lab, and floods a machine in it. This takes both cores of a small computer.
+    pub fn drill(&'static self, family: Family) -> Result<Outcome> {
+        let arena = Arena::new()?;
+        if self.spread == Spread::Pool {
+            arena.fill_pool()?;
+        }
+        let target = family.of(&arena.victim.lease);
+        let witnesses = &Witnesses::new(&arena, target, self.shapes[0][0].ports())?;
+        let attack = &Attack::new(&arena, self, target);
+        let (stop, stop_visits) = (&AtomicBool::new(false), &AtomicBool::new(false));
+
+        thread::scope(|scope| {
+            let _on_any_exit = (Stop(stop), Stop(stop_visits));
+            let steady =
+                [Witnesses::download, Witnesses::exchange_datagrams, Witnesses::probe, Witnesses::serve]
+                    .map(|witness| scope.spawn(move || witness(witnesses, stop)));
+            let downloaded = || witnesses.downloaded.load(Relaxed);
+            wait_until("the download to get going", || Ok(downloaded() > 5_000_000))?;
+
+            let (began, start, before) = (Timestamp::now(), Instant::now(), downloaded());
+            let sender = scope.spawn(|| attack.send(stop));
+            let visits = scope.spawn(|| witnesses.visit(stop_visits));
+            let shapes = attack.watch(began)?;
+            let megabits = (downloaded() - before) as f64 * 8e-6 / start.elapsed().as_secs_f64();
+            stop_visits.store(true, Relaxed);
+            let woken = witnesses.wake_idle();
+            let clients = join(visits)?;
+            let explanation = arena.lab.explain(target)?.to_string();
+
+            stop.store(true, Relaxed);
+            join(sender)?;
+            let results = steady.into_iter().map(join).chain([woken, check_reports(&arena, self)]);
+            Ok(Outcome {
+                flood: self,
+                family,
+                shapes,
+                download: megabits / f64::from(PORT_MEGABITS),
+                clients,
+                faults: results.filter_map(Result::err).map(|fault| format!("{fault:#}")).collect(),
+                lost: arena.lab.dropped()?,
+                explanation,
+            })
+        })
+    }
+}
+
+/// The victim must learn of the attack, and a neighbour that was not attacked must have no alarm.
+fn check_reports(arena: &Arena, flood: &Flood) -> Result<()> {
+    let Arena { lab, victim, neighbour, .. } = arena;
+    wait_until("the attack to be reported", || Ok(victim.attacks()? > 0))?;
+    ensure!(flood.spread == Spread::Pool || lab.alarms(neighbour)? == 0, "the neighbour has an alarm");
+    Ok(())
+}
+
+struct Stop<'a>(&'a AtomicBool);
+
+impl Drop for Stop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause))
+}
