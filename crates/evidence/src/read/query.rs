@@ -1,0 +1,129 @@
+//! `nvidia-smi --query-gpu=... --format=csv`, with or without units, and as a spreadsheet saves it.
+
+use csv::{ReaderBuilder, StringRecord, Trim};
+
+use super::{Reading, Unusable, lines, values};
+use crate::{
+    facts::{Evidence, Gpu, MAX_GPUS},
+    words,
+};
+
+pub(super) const KIND: &str = "the output of `nvidia-smi --query-gpu`";
+const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+/// A header has at least one of these.
+const KEY_COLUMNS: [&str; 7] = [
+    "name",
+    "uuid",
+    "pci.bus.id",
+    "pci.device.id",
+    "memory.total",
+    "pcie.link.width.current",
+    "pcie.link.gen.max",
+];
+
+pub(super) fn read(text: &str) -> Reading {
+    let Some((start, delimiter)) = lines(text).find_map(|(start, line)| Some((start, header(line)?))) else {
+        return Ok(None);
+    };
+    let above = text[..start].matches('\n').count() as u64;
+    parse(&text[start..], delimiter, above)
+        .map(Some)
+        .map_err(|reason| Unusable::Malformed { kind: KIND, reason })
+}
+
+/// The delimiter, if this line is the header. A prompt that names the same fields has other words in it.
+fn header(line: &str) -> Option<char> {
+    let delimiter = DELIMITERS.into_iter().rev().max_by_key(|&delimiter| line.matches(delimiter).count())?;
+    let mut names = line.split(delimiter).map(column_name);
+    let plain = !line.contains("--query-gpu") && !line.contains(['<', '=']);
+    (plain && names.any(|name| KEY_COLUMNS.contains(&name.as_str()))).then_some(delimiter)
+}
+
+/// `"Memory Total [MiB]"` is `memory.total`, and `gpu_name` is `name`.
+fn column_name(cell: &str) -> String {
+    let name = cell.split(['[', '(']).next().unwrap_or_default().trim_matches([' ', '"', '\t']);
+    let name = name.to_lowercase().replace([' ', '_'], ".");
+    match name.strip_prefix("gpu.") {
+        Some("bus.id") => "pci.bus.id".to_owned(),
+        Some(name) => name.to_owned(),
+        None => name,
+    }
+}
+
+fn parse(text: &str, delimiter: char, lines_above: u64) -> Result<Evidence, String> {
+    let mut reader = ReaderBuilder::new()
+        .delimiter(delimiter as u8)
+        .flexible(true)
+        .trim(Trim::All)
+        .from_reader(text.as_bytes());
+    let headers = reader.headers().map_err(|error| error.to_string())?;
+    let mut columns: Vec<String> = headers.iter().map(column_name).collect();
+    while columns.pop_if(|name| name.is_empty()).is_some() {}
+    let mut evidence = Evidence::default();
+    for record in reader.records() {
+        let record = record.map_err(|error| error.to_string())?;
+        let line = lines_above + record.position().map_or(0, csv::Position::line);
+        if record.iter().all(str::is_empty)
+            || record.iter().take(columns.len()).map(column_name).eq(columns.iter().cloned())
+        {
+            continue;
+        }
+        if has_ended(&record, columns.len()) {
+            break;
+        }
+        if record.len() < columns.len() || record.iter().skip(columns.len()).any(|cell| !cell.is_empty()) {
+            return Err(format!("line {line} has {} values for {} columns", record.len(), columns.len()));
+        }
+        let cell = |name: &str| {
+            let name = column_name(name);
+            let at = columns.iter().position(|column| *column == name && !name.is_empty())?;
+            record.get(at).map(|cell| cell.trim_matches('"'))
+        };
+        add_row(&mut evidence, cell).map_err(|reason| format!("on line {line}, {reason}"))?;
+    }
+    if evidence.gpus.is_empty() {
+        return Err("it has no rows".into());
+    }
+    evidence.gpus.sort_by_key(|gpu| gpu.index);
+    evidence.gpu_count = evidence.gpu_count.or(super::nvlink::listed_count(&evidence.gpus));
+    Ok(evidence)
+}
+
+/// Whether this is no row but what follows the table, such as the next prompt.
+fn has_ended(record: &StringRecord, columns: usize) -> bool {
+    let first = record.get(0).unwrap_or_default();
+    let alone = columns > 1 && record.iter().skip(1).all(str::is_empty);
+    alone || first.contains("nvidia-smi") || first.ends_with(['$', '#', '>']) || first.starts_with("```")
+}
+
+fn add_row<'a>(evidence: &mut Evidence, cell: impl Fn(&str) -> Option<&'a str>) -> Result<(), String> {
+    let value = |name| cell(name).filter(|text| !values::is_missing(text));
+    let number = |name| {
+        value(name).map(|text| {
+            values::number::<u32>(text).ok_or_else(|| format!("{name} is {}", words::quote(text)))
+        })
+    };
+    let index = number("index").transpose()?;
+    let gpu = values::gpu(index.unwrap_or(evidence.gpus.len() as u32), |field| cell(field.column))?;
+    evidence.gpu_count = number("count").transpose()?;
+    evidence.driver_version = value("driver_version").map(str::to_owned);
+    // `--loop` prints each GPU again and again; the last reading stands.
+    let same = |known: &&mut Gpu| match index {
+        Some(index) => known.index == index,
+        None => {
+            (gpu.uuid.is_some() || gpu.bus_id.is_some())
+                && (&known.uuid, &known.bus_id) == (&gpu.uuid, &gpu.bus_id)
+        }
+    };
+    if let Some(known) = evidence.gpus.iter_mut().find(same) {
+        if (&known.uuid, &known.name) != (&gpu.uuid, &gpu.name) {
+            return Err(format!("GPU {} comes again as another card", known.index));
+        }
+        *known = Gpu { index: known.index, ..gpu };
+    } else if evidence.gpus.len() < MAX_GPUS as usize {
+        evidence.gpus.push(gpu);
+    } else {
+        return Err(format!("the limit of {MAX_GPUS} GPUs is passed"));
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! `nvidia-smi -q -x`.
+
+use roxmltree::{Document, Node};
+
+use super::{Reading, Unusable, values};
+use crate::{facts::Evidence, words};
+
+pub(super) const KIND: &str = "the output of `nvidia-smi -q -x`";
+const END: &str = "</nvidia_smi_log>";
+/// The parser recurses, and nvidia-smi's own elements nest 6 deep.
+const MAX_DEPTH: usize = 32;
+
+pub(super) fn read(text: &str) -> Reading {
+    let Some(start) = text.find("<nvidia_smi_log") else { return Ok(None) };
+    parse(text, start).map(Some).map_err(|reason| Unusable::Malformed { kind: KIND, reason })
+}
+
+fn parse(text: &str, start: usize) -> Result<Evidence, String> {
+    let end = start + text[start..].find(END).ok_or("it is cut off before </nvidia_smi_log>")? + END.len();
+    if text[end..].contains("<nvidia_smi_log") {
+        return Err("it holds more than one run; give each as a file of its own".into());
+    }
+    if nests_too_deep(&text[start..end]) {
+        return Err(format!("its elements nest more than {MAX_DEPTH} deep"));
+    }
+    // Starting at the root leaves out any DTD, and with it any entity. Blank lines keep errors' positions.
+    let xml = "\n".repeat(text[..start].matches('\n').count()) + &text[start..end];
+    let document = Document::parse(&xml).map_err(|error| format!("it is not valid XML: {error}"))?;
+    let root = document.root_element();
+    let elements = root.children().filter(|node| node.has_tag_name("gpu"));
+    let gpus = (0..)
+        .zip(elements)
+        .map(|(index, gpu)| values::gpu(index, |field| find(gpu, field.path)))
+        .collect::<Result<Vec<_>, _>>()?;
+    let gpu_count = match find(root, "attached_gpus") {
+        Some(count) => {
+            count.trim().parse().map_err(|_| format!("attached_gpus is {}", words::quote(count)))?
+        }
+        None => gpus.len() as u32,
+    };
+    let driver = find(root, "driver_version").map(str::trim).filter(|text| !values::is_missing(text));
+    Ok(Evidence {
+        gpu_count: Some(gpu_count),
+        driver_version: driver.map(str::to_owned),
+        gpus,
+        ..Evidence::default()
+    })
+}
+
+/// The text at an exact path; MIG devices nest elements of the same names further down.
+fn find<'a>(node: Node<'a, '_>, path: &str) -> Option<&'a str> {
+    path.split('/')
+        .try_fold(node, |node, name| node.children().find(|child| child.has_tag_name(name)))?
+        .text()
+}
+
+fn nests_too_deep(xml: &str) -> bool {
+    let mut depth = 0_usize;
+    xml.split('<').skip(1).any(|rest| {
+        let tag = rest.split('>').next().unwrap_or_default();
+        if tag.starts_with('/') {
+            depth = depth.saturating_sub(1);
+        } else if !tag.starts_with(['!', '?']) && !tag.ends_with('/') {
+            depth += 1;
+        }
+        depth > MAX_DEPTH
+    })
+}
