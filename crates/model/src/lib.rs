@@ -1,10 +1,14 @@
 //! Types, rules and wire formats; no I/O.
 
 pub mod catalogue;
+pub mod api;
 pub mod counters;
 pub mod dns_state;
 pub mod feed;
 pub mod filter_state;
 pub mod mac;
+pub mod names;
+pub mod net;
 pub mod problem;
 pub mod text;
+pub mod samples;

@@ -49,6 +49,7 @@ codes! {
     NotFound = "not_found", 404, "No such thing";
     NoRoute = "no_route", 404, "No such route";
     MethodNotAllowed = "method_not_allowed", 405, "The route does not take this method";
+    Timeout = "timeout", 408, "The body took too long to arrive";
     AlreadyExists = "already_exists", 409, "That exists already";
     InUse = "in_use", 409, "That is still in use";
     PoolOverlap = "pool_overlap", 409, "Pools may not overlap";
@@ -61,6 +62,8 @@ codes! {
     NotLeased = "not_leased", 409, "The address is not leased";
     NotUpgradable = "not_upgradable", 409, "The port cannot have that speed";
     LastOperatorToken = "last_operator_token", 409, "The last operator token cannot be revoked";
+    RecordLimit = "record_limit", 409, "The limit of DNS records is reached";
+    TokenLimit = "token_limit", 409, "The limit of tokens is reached";
     BodyTooLarge = "body_too_large", 413, "The body is too large";
     Invalid = "invalid", 422, "A field is missing, unknown or not valid";
     ForeignName = "foreign_name", 422, "The name belongs to someone else";

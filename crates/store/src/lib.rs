@@ -1,1 +1,81 @@
 //! The database, on SQLite or PostgreSQL.
+//!
+//! Reads are methods of [`Db`] and changes are methods of [`Change`], each in the file of its subject. A change
+//! checks the rules, writes its audit entry and publishes what nodes need, all in one transaction.
+
+#[macro_use]
+mod sql;
+
+mod addresses;
+mod allocate;
+mod audit;
+mod change;
+mod connect;
+mod counters;
+mod customers;
+mod error;
+mod feed;
+mod leases;
+mod machines;
+mod migrate;
+mod nodes;
+mod pools;
+mod ptrs;
+mod records;
+mod replies;
+mod sites;
+mod smtp;
+mod tokens;
+mod traffic;
+mod upkeep;
+mod value;
+mod zones;
+
+use std::sync::Arc;
+
+use glacis_model::dns_state::Settings;
+use jiff::SignedDuration;
+use sqlx::AnyPool;
+use tokio::sync::watch;
+
+pub use crate::{
+    change::{Actor, Change},
+    connect::Location,
+    error::{Error, Result},
+    feed::{Batch, Feed},
+    machines::SkuPort,
+    nodes::Contact,
+    sql::Db,
+    tokens::new_secret,
+};
+
+/// What the configuration decides for the store.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub dns: Settings,
+    /// Labels of the domain that no customer may have as its id.
+    pub reserved_names: Vec<String>,
+    /// How long a released address stays out of use.
+    pub rest: SignedDuration,
+}
+
+/// An open database. Cheap to clone.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    postgres: bool,
+    readers: AnyPool,
+    /// Apart from the readers, so that writers queue here in order, and none waits behind a long read.
+    writers: AnyPool,
+    policy: Policy,
+    /// Touched by each commit in this process that published something.
+    published: watch::Sender<()>,
+    /// Tells this process from other replicas.
+    replica: String,
+}
+
+/// A new id that sorts by time.
+fn new_id(prefix: &str, now: jiff::Timestamp) -> String {
+    format!("{prefix}_{:011x}{:07x}", now.as_millisecond(), rand::random::<u32>() >> 4)
+}

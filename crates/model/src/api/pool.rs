@@ -1,0 +1,51 @@
+//! Address pools.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{names::Id, net::PoolPrefix};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Pool {
+    /// The prefix, with `_` for `/`.
+    pub id: String,
+    pub site: String,
+    pub prefix: PoolPrefix,
+    /// A draining pool hands out nothing.
+    pub draining: bool,
+    pub usage: Usage,
+    pub created_at: Timestamp,
+}
+
+/// How many of a pool's IPv4 addresses or /64s are in each state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Usage {
+    pub size: u64,
+    pub free: u64,
+    pub leased: u64,
+    pub resting: u64,
+    pub held: u64,
+    pub unchecked: u64,
+    pub reserved: u64,
+}
+
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewPool {
+    pub site: Id,
+    pub prefix: PoolPrefix,
+}
+
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PoolPatch {
+    pub draining: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct PoolFilter {
+    pub site: Option<String>,
+}

@@ -1,0 +1,52 @@
+//! Sites.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::present;
+use crate::{
+    filter_state::Modes,
+    names::{Country, Id, Text},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Site {
+    pub id: String,
+    pub country: String,
+    pub city: String,
+    #[schema(value_type = Option<String>)]
+    pub gateway4: Option<Ipv4Addr>,
+    #[schema(value_type = Option<String>)]
+    pub gateway6: Option<Ipv6Addr>,
+    pub modes: Modes,
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewSite {
+    pub id: Id,
+    pub country: Country,
+    pub city: Text,
+    /// The machines' default route. A gateway inside a pool is reserved.
+    #[schema(value_type = Option<String>, format = Ipv4)]
+    pub gateway4: Option<Ipv4Addr>,
+    #[schema(value_type = Option<String>, format = Ipv6)]
+    pub gateway6: Option<Ipv6Addr>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SitePatch {
+    pub country: Option<Country>,
+    pub city: Option<Text>,
+    #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<String>, format = Ipv4)]
+    pub gateway4: Option<Option<Ipv4Addr>>,
+    #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<String>, format = Ipv6)]
+    pub gateway6: Option<Option<Ipv6Addr>>,
+}

@@ -1,0 +1,31 @@
+-- When each set of kernel maps was read, the last two times.
+CREATE TABLE reporters (
+    id TEXT PRIMARY KEY,
+    read_at BIGINT NOT NULL,
+    read_before BIGINT NOT NULL
+);
+
+-- The highest cumulative counts that a reporter has given for a lease, as a JSON array.
+CREATE TABLE counters (
+    reporter TEXT NOT NULL,
+    lease TEXT NOT NULL,
+    counts TEXT NOT NULL,
+    PRIMARY KEY (reporter, lease)
+);
+
+-- Five-minute samples. The subject is a lease's id, or "site:" and a site's. Start is in Unix seconds.
+CREATE TABLE samples (
+    subject TEXT NOT NULL,
+    start BIGINT NOT NULL,
+    in_bytes4 BIGINT NOT NULL,
+    out_bytes4 BIGINT NOT NULL,
+    in_packets4 BIGINT NOT NULL,
+    out_packets4 BIGINT NOT NULL,
+    in_bytes6 BIGINT NOT NULL,
+    out_bytes6 BIGINT NOT NULL,
+    in_packets6 BIGINT NOT NULL,
+    out_packets6 BIGINT NOT NULL,
+    filtered_bytes BIGINT NOT NULL,
+    filtered_packets BIGINT NOT NULL,
+    PRIMARY KEY (subject, start)
+);

@@ -1,0 +1,84 @@
+//! A change of desired state.
+//!
+//! Every change first locks the one row of `head` and keeps it until it commits. So changes run one at a time,
+//! on any number of replicas: what a change has read stays true, and its numbers follow commit order.
+
+use std::{
+    collections::BTreeSet,
+    ops::{Deref, DerefMut},
+};
+
+use crate::{Db, Error, Result, Store, sql::now};
+
+/// Who makes a change, and why.
+#[derive(Clone, Debug)]
+pub struct Actor {
+    /// A token's id.
+    pub id: String,
+    pub reason: Option<String>,
+}
+
+impl Actor {
+    /// Glacis itself.
+    pub fn system() -> Self {
+        Self { id: "system".to_owned(), reason: None }
+    }
+}
+
+/// A transaction that may change anything. Dropping it undoes all that it did.
+pub struct Change {
+    db: Db,
+    pub(crate) actor: Actor,
+    /// The last state number and audit id given out.
+    pub(crate) number: u64,
+    pub(crate) audit_id: u64,
+    began_at: (u64, u64),
+    /// The zones whose serials rise at the commit.
+    pub(crate) touched_zones: BTreeSet<String>,
+}
+
+impl Store {
+    pub async fn change(&self, actor: Actor) -> Result<Change> {
+        let mut db = self.write().await?;
+        let lock = if self.0.postgres { "FOR UPDATE" } else { "" };
+        let head = db.row(sql!("SELECT number, audit FROM head").push(lock)).await?;
+        let head = head.ok_or_else(|| Error::Unreadable("head".to_owned()))?;
+        let (number, audit_id) = (head.get("number")?, head.get("audit")?);
+        db.now = now();
+        Ok(Change { db, actor, number, audit_id, began_at: (number, audit_id), touched_zones: BTreeSet::new() })
+    }
+}
+
+impl Change {
+    pub async fn commit(mut self) -> Result<()> {
+        self.raise_serials().await?;
+        if (self.number, self.audit_id) != self.began_at {
+            self.db.run(sql!("UPDATE head SET number = $1, audit = $2", self.number, self.audit_id)).await?;
+        }
+        let store = self.db.store.clone();
+        self.db.commit().await?;
+        if self.number != self.began_at.0 {
+            store.0.published.send_replace(());
+        }
+        Ok(())
+    }
+
+    /// Runs a statement. Being a method here lets its values borrow from the change.
+    pub(crate) async fn run(&mut self, sql: crate::sql::Sql) -> Result<u64> {
+        self.db.run(sql).await
+    }
+}
+
+impl Deref for Change {
+    type Target = Db;
+
+    fn deref(&self) -> &Db {
+        &self.db
+    }
+}
+
+impl DerefMut for Change {
+    fn deref_mut(&mut self) -> &mut Db {
+        &mut self.db
+    }
+}

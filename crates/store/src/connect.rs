@@ -1,0 +1,134 @@
+//! Opening the database.
+
+use std::{
+    fmt,
+    fs::File,
+    os::unix::fs::OpenOptionsExt,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
+
+use sqlx::{
+    AnyConnection, ConnectOptions, Connection, Executor,
+    any::{AnyConnectOptions, AnyPoolOptions},
+    sqlite::SqliteConnectOptions,
+};
+use tokio::sync::watch;
+
+use crate::{Actor, Error, Policy, Result, Shared, Store, new_id, sql::now};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const READ_QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
+const WRITE_QUEUE_TIMEOUT: Duration = Duration::from_secs(15);
+
+const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 15000; PRAGMA synchronous = FULL; PRAGMA cache_size = -8000";
+const SQLITE_WRITER_SETUP: &str = "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864";
+/// The second setting frees the lock on `head` when a replica is cut off in the middle of a change.
+const POSTGRES_SETUP: &str = "SET lock_timeout = '15s'; SET idle_in_transaction_session_timeout = '20s'; \
+                              SET client_min_messages = warning";
+
+/// Where the database is.
+#[derive(Clone)]
+pub enum Location {
+    Sqlite(PathBuf),
+    /// A `postgres://` URL.
+    Postgres(String),
+}
+
+/// Leaves out the password.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self, self.options()) {
+            (Self::Sqlite(path), _) => write!(f, "SQLite at {}", path.display()),
+            (Self::Postgres(_), Ok(AnyConnectOptions { database_url: url, .. })) => {
+                write!(f, "PostgreSQL at {}{}", url.host_str().unwrap_or("a local socket"), url.path())
+            }
+            (Self::Postgres(_), Err(_)) => f.write_str("PostgreSQL"),
+        }
+    }
+}
+
+impl Location {
+    fn options(&self) -> Result<AnyConnectOptions> {
+        Ok(match self {
+            Self::Sqlite(path) => {
+                let path =
+                    std::path::absolute(path).map_err(|source| Error::Create { path: path.clone(), source })?;
+                AnyConnectOptions::from_url(&SqliteConnectOptions::new().filename(path).to_url_lossy())?
+            }
+            Self::Postgres(url) => url.parse()?,
+        })
+    }
+}
+
+impl Store {
+    /// Opens the database, creating it or bringing it to this version's format as needed.
+    pub async fn open(location: &Location, policy: Policy) -> Result<Self> {
+        if let Location::Sqlite(path) = location
+            && !path.exists()
+        {
+            // SQLite gives its other files the mode of this one.
+            let created = File::options().append(true).create(true).mode(0o600).open(path);
+            created.map_err(|source| Error::Create { path: path.clone(), source })?;
+        }
+        let store = Self::connect(location, policy).await?;
+        store.migrate().await?;
+        let mut change = store.change(Actor::system()).await?;
+        change.apply_dns_settings().await?;
+        change.commit().await?;
+        Ok(store)
+    }
+
+    /// The format of the database, or `None` if it is yet to be created. Changes nothing.
+    pub async fn inspect(location: &Location, policy: Policy) -> Result<Option<u32>> {
+        if matches!(location, Location::Sqlite(path) if !path.exists()) {
+            return Ok(None);
+        }
+        let store = Self::connect(location, policy).await?;
+        let applied = store.read().await?.applied_migrations().await;
+        store.close().await;
+        Ok(applied?.last().copied())
+    }
+
+    async fn connect(location: &Location, policy: Policy) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        let postgres = matches!(location, Location::Postgres(_));
+        let options = location.options()?.disable_statement_logging();
+        // A pool would retry in silence and then report only that it timed out.
+        let first = tokio::time::timeout(CONNECT_TIMEOUT, AnyConnection::connect_with(&options)).await;
+        first.map_err(|elapsed| sqlx::Error::Io(elapsed.into()))??.close().await?;
+
+        let pool = |size, timeout, writes: bool| {
+            AnyPoolOptions::new()
+                .max_connections(size)
+                .acquire_timeout(timeout)
+                .acquire_slow_threshold(timeout)
+                .test_before_acquire(postgres)
+                .after_connect(move |connection, _| {
+                    Box::pin(async move {
+                        connection.execute(if postgres { POSTGRES_SETUP } else { SQLITE_SETUP }).await?;
+                        if writes && !postgres {
+                            connection.execute(SQLITE_WRITER_SETUP).await?;
+                        }
+                        Ok(())
+                    })
+                })
+                .connect_lazy_with(options.clone())
+        };
+        Ok(Self(Arc::new(Shared {
+            postgres,
+            readers: pool(8, READ_QUEUE_TIMEOUT, false),
+            writers: pool(if postgres { 4 } else { 1 }, WRITE_QUEUE_TIMEOUT, true),
+            policy,
+            published: watch::Sender::new(()),
+            replica: new_id("api", now()),
+        })))
+    }
+
+    /// Waits for the transactions under way, and closes the connections.
+    pub async fn close(&self) {
+        self.0.readers.close().await;
+        self.0.writers.close().await;
+    }
+}

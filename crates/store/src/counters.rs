@@ -1,0 +1,116 @@
+//! Turning routers' cumulative counters into five-minute samples.
+//!
+//! What a counter has gained is added in the transaction that stores its new value, so a report that is sent
+//! twice, late, or across a crash adds each packet once.
+
+use std::collections::BTreeMap;
+
+use glacis_model::{
+    counters::{CounterReport, MAX_LEASES_PER_REPORT},
+    names::Id,
+    problem::{Code, Problem},
+    samples::{Counts, MAX_COUNT, spread},
+};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{Db, Result, Store, value::ToSql};
+
+/// The longest silence over which a gain is spread.
+const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(24);
+
+const ADD_SAMPLES: &str = "ON CONFLICT (subject, start) DO UPDATE SET
+    in_bytes4 = samples.in_bytes4 + excluded.in_bytes4, out_bytes4 = samples.out_bytes4 + excluded.out_bytes4,
+    in_packets4 = samples.in_packets4 + excluded.in_packets4, out_packets4 = samples.out_packets4 + excluded.out_packets4,
+    in_bytes6 = samples.in_bytes6 + excluded.in_bytes6, out_bytes6 = samples.out_bytes6 + excluded.out_bytes6,
+    in_packets6 = samples.in_packets6 + excluded.in_packets6, out_packets6 = samples.out_packets6 + excluded.out_packets6,
+    filtered_bytes = samples.filtered_bytes + excluded.filtered_bytes,
+    filtered_packets = samples.filtered_packets + excluded.filtered_packets";
+
+pub(crate) fn site_subject(site: &str) -> String {
+    format!("site:{site}")
+}
+
+fn check(report: &CounterReport) -> Result<BTreeMap<&str, Counts>, Problem> {
+    let invalid = |detail: String| Code::Invalid.because(detail);
+    if report.leases.len() > MAX_LEASES_PER_REPORT {
+        return Err(invalid(format!("leases: a report can have {MAX_LEASES_PER_REPORT}")));
+    }
+    for (field, name) in [("router", &report.router), ("instance", &report.instance)] {
+        if !(1..=255).contains(&name.len()) || name.contains(char::is_control) {
+            return Err(invalid(format!("{field}: expected 1 to 255 characters and no control characters")));
+        }
+    }
+    let mut counts = BTreeMap::<&str, Counts>::new();
+    for lease in &report.leases {
+        lease.lease.parse::<Id>().map_err(|error| invalid(format!("lease: {error}")))?;
+        let given = Counts::from(lease);
+        if given.0.iter().any(|count| *count > MAX_COUNT) {
+            return Err(invalid(format!("a counter of {} is above {MAX_COUNT}", lease.lease)));
+        }
+        let highest = counts.entry(&lease.lease).or_default();
+        *highest += given.gain_over(*highest);
+    }
+    Ok(counts)
+}
+
+impl Store {
+    /// Records a report from a router of `site`. Leases that the site never had are skipped.
+    pub async fn record_counters(&self, site: &str, report: &CounterReport, now: Timestamp) -> Result<()> {
+        let counts = check(report)?;
+        let reporter = serde_json::json!([site, report.router, report.instance]).to_string();
+        let to = report.at.min(now);
+        let mut db = self.write().await?;
+        let from = db.note_reading(&reporter, to).await?;
+        if counts.is_empty() {
+            return db.commit().await;
+        }
+
+        let known = sql!(
+            "SELECT l.id, l.started_at, l.ended_at, c.counts FROM leases l
+             LEFT JOIN counters c ON c.reporter = $1 AND c.lease = l.id WHERE l.site = $2 AND l.id IN",
+            reporter,
+            site
+        );
+        let (mut counters, mut samples) = (Vec::new(), BTreeMap::<(String, i64), Counts>::new());
+        for row in db.rows(known.tuple(counts.keys().map(ToSql::to_sql).collect())).await? {
+            let (lease, started): (String, Timestamp) = (row.get("id")?, row.get("started_at")?);
+            let mut highest = Counts(row.get::<Option<_>>("counts")?.unwrap_or_default());
+            let gain = counts.get(lease.as_str()).map_or_else(Counts::default, |new| new.gain_over(highest));
+            if gain == Counts::default() {
+                continue;
+            }
+            highest += gain;
+            counters.push(values![reporter, lease, highest.0]);
+            // Whatever the router's clock says, the traffic belongs within the lease.
+            let to = to.min(row.get::<Option<_>>("ended_at")?.unwrap_or(to)).max(started);
+            let from = from.unwrap_or(started).max(started).max(to - LONGEST_GAP).min(to);
+            for (start, share) in spread(gain, from, to) {
+                *samples.entry((lease.clone(), start)).or_default() += share;
+                *samples.entry((site_subject(site), start)).or_default() += share;
+            }
+        }
+        let replace = "ON CONFLICT (reporter, lease) DO UPDATE SET counts = excluded.counts";
+        db.insert("INSERT INTO counters VALUES", counters, replace).await?;
+        // In key order, so that two routers' reports cannot deadlock.
+        let rows = samples.into_iter().map(|((subject, start), counts)| {
+            values![subject, start].into_iter().chain(counts.0.iter().map(ToSql::to_sql)).collect()
+        });
+        db.insert("INSERT INTO samples VALUES", rows.collect(), ADD_SAMPLES).await?;
+        db.commit().await
+    }
+}
+
+impl Db {
+    /// Notes a reading of the maps, which also locks the reporter, and gives the time of the one before.
+    async fn note_reading(&mut self, reporter: &str, at: Timestamp) -> Result<Option<Timestamp>> {
+        let note = sql!(
+            "INSERT INTO reporters VALUES ($1, $2, 0) ON CONFLICT (id) DO UPDATE SET
+             read_before = CASE WHEN $2 > reporters.read_at THEN reporters.read_at ELSE reporters.read_before END,
+             read_at = CASE WHEN $2 > reporters.read_at THEN $2 ELSE reporters.read_at END RETURNING read_before",
+            reporter,
+            at
+        );
+        let before = self.all::<Timestamp>(note, |row| row.get("read_before")).await?.pop();
+        Ok(before.filter(|before| *before != Timestamp::UNIX_EPOCH))
+    }
+}

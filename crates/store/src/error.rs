@@ -1,0 +1,46 @@
+use glacis_model::problem::Problem;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request breaks a rule, and changed nothing.
+    #[error(transparent)]
+    Refused(#[from] Problem),
+    #[error("the database failed: {0}")]
+    Database(sqlx::Error),
+    #[error("the database holds a value in {0} that this version cannot read")]
+    Unreadable(String),
+    #[error(
+        "the database has format {found}, which this version of Glacis does not know (its own is {known}); \
+         upgrade Glacis, or restore a backup"
+    )]
+    NewerFormat { found: u32, known: u32 },
+    #[error("could not create {}", path.display())]
+    Create { path: std::path::PathBuf, source: std::io::Error },
+}
+
+// Not `#[from]`: sqlx's message already holds its cause, which a chain of sources would repeat.
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Database(error)
+    }
+}
+
+impl Error {
+    /// Whether the database is away or overloaded, so that the same request may work later.
+    pub fn is_unavailable(&self) -> bool {
+        use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls};
+        match self {
+            Self::Database(Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed) => true,
+            Self::Database(Database(error)) => error.code().is_some_and(|code| match code.len() {
+                // PostgreSQL's classes: connection, idle too long, rollback, resources, lock, shutdown.
+                5 => ["08", "25", "40", "53", "55", "57"].contains(&&code[..2]),
+                // SQLite's BUSY and FULL, in the low byte.
+                _ => code.parse::<u32>().is_ok_and(|code| matches!(code & 0xff, 5 | 13)),
+            }),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Machines.
+
+use glacis_model::{
+    api::{
+        Page, Paging,
+        machine::{Machine, MachineFilter, MachinePatch, NewMachine},
+    },
+    filter_state::MAX_MACS,
+    mac::Mac,
+    problem::{Code, Problem},
+};
+use serde_json::json;
+
+use crate::{
+    Change, Db, Result,
+    sql::{Row, page},
+};
+
+const MACHINES: &str = "SELECT m.*, l.id AS lease, COALESCE(l.port_gbps, m.sku_gbps) AS port_gbps
+    FROM machines m LEFT JOIN leases l ON l.machine = m.id AND l.ended_at IS NULL WHERE TRUE";
+
+/// A SKU of the catalogue, with its port speed.
+#[derive(Clone, Debug)]
+pub struct SkuPort {
+    pub sku: String,
+    pub gbps: u32,
+}
+
+fn read_machine(row: &Row) -> Result<Machine> {
+    Ok(read!(row => Machine { id, site, sku, port_gbps, vlan, macs, next_hop4, next_hop6, lease, created_at }))
+}
+
+fn check_link(vlan: Option<u16>, macs: &[Mac]) -> Result<(), Problem> {
+    if let Some(vlan) = vlan.filter(|vlan| !(1..=4094).contains(vlan)) {
+        return Err(Code::Invalid.because(format!("vlan: {vlan} is not from 1 to 4094")));
+    }
+    if macs.len() > MAX_MACS {
+        return Err(Code::Invalid.because(format!("macs: a machine can have {MAX_MACS}")));
+    }
+    Ok(())
+}
+
+impl Db {
+    pub async fn machine(&mut self, id: &str) -> Result<Machine> {
+        let found = self.all(sql!(MACHINES).bind("AND m.id =", id), read_machine).await?.pop();
+        Ok(found.ok_or_else(|| Problem::not_found("machine", id))?)
+    }
+
+    pub async fn machines(&mut self, filter: &MachineFilter, paging: &Paging) -> Result<Page<Machine>> {
+        let sql = sql!(MACHINES)
+            .and("m.site =", filter.site.as_ref())
+            .and("m.sku =", filter.sku.as_ref())
+            .and("CASE WHEN l.id IS NULL THEN 0 ELSE 1 END =", filter.leased);
+        let machines = self.all(sql.paged::<String>("m.id", paging)?, read_machine).await?;
+        Ok(page(machines, paging, |machine| machine.id.clone()))
+    }
+
+    /// The machine, if it is not leased.
+    pub async fn idle_machine(&mut self, id: &str) -> Result<Machine> {
+        let machine = self.machine(id).await?;
+        match &machine.lease {
+            Some(lease) => Err(Code::MachineLeased.because(format!("machine {id} has the lease {lease}")).into()),
+            None => Ok(machine),
+        }
+    }
+}
+
+impl Change {
+    /// `port` is the catalogue's answer for `new.sku`.
+    pub async fn create_machine(&mut self, new: &NewMachine, port: &SkuPort) -> Result<Machine> {
+        let NewMachine { id, site, vlan, macs, next_hop4, next_hop6, sku: _ } = new;
+        check_link(*vlan, macs)?;
+        self.site(site).await?;
+        let row = values![id, site, port.sku, port.gbps, vlan, macs, next_hop4, next_hop6, self.now];
+        let insert =
+            sql!("INSERT INTO machines (id, site, sku, sku_gbps, vlan, macs, next_hop4, next_hop6, created_at) VALUES");
+        if self.run(insert.tuple(row).push("ON CONFLICT DO NOTHING")).await? == 0 {
+            return Err(Code::AlreadyExists.because(format!("machine {id} exists already")).into());
+        }
+        let machine = self.machine(id).await?;
+        self.audit("machine.create", id, &machine).await?;
+        Ok(machine)
+    }
+
+    /// `port` is the catalogue's answer for `patch.sku`.
+    pub async fn update_machine(&mut self, id: &str, patch: &MachinePatch, port: Option<&SkuPort>) -> Result<Machine> {
+        let old = self.machine(id).await?;
+        let vlan = patch.vlan.unwrap_or(old.vlan);
+        let macs = patch.macs.clone().map_or(old.macs, Option::unwrap_or_default);
+        check_link(vlan, &macs)?;
+        let update = sql!(
+            "UPDATE machines SET sku = COALESCE($2, sku), sku_gbps = COALESCE($3, sku_gbps), vlan = $4, macs = $5,
+             next_hop4 = $6, next_hop6 = $7 WHERE id = $1",
+            id,
+            port.map(|port| &port.sku),
+            port.map(|port| port.gbps),
+            vlan,
+            macs,
+            patch.next_hop4.unwrap_or(old.next_hop4),
+            patch.next_hop6.unwrap_or(old.next_hop6)
+        );
+        self.run(update).await?;
+        if let Some(lease) = &old.lease {
+            self.fit_lease_to_machine(lease).await?;
+            self.publish_lease(lease).await?;
+        }
+        let machine = self.machine(id).await?;
+        self.audit("machine.update", id, &machine).await?;
+        Ok(machine)
+    }
+
+    pub async fn delete_machine(&mut self, id: &str) -> Result<()> {
+        self.idle_machine(id).await?;
+        self.run(sql!("DELETE FROM machines WHERE id = $1", id)).await?;
+        self.revoke_tokens("machine =", id).await?;
+        self.audit("machine.delete", id, &json!({})).await
+    }
+}

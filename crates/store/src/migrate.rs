@@ -1,0 +1,51 @@
+//! The schema. The number of the last migration is the database's format.
+
+use crate::{Db, Error, Result, Store};
+
+/// In order. One that is missing from a database is applied, and one that is unknown here is refused.
+const MIGRATIONS: &[(u32, &str)] = &[
+    (1, include_str!("../migrations/01_core.sql")),
+    (2, include_str!("../migrations/02_traffic.sql")),
+];
+
+/// Keeps replicas that start together from migrating together.
+const POSTGRES_LOCK: &str = "DO $$ BEGIN PERFORM pg_advisory_xact_lock(113702370634099); END $$";
+
+impl Store {
+    pub(crate) async fn migrate(&self) -> Result<()> {
+        let mut db = self.write().await?;
+        if self.0.postgres {
+            db.script(POSTGRES_LOCK.to_owned()).await?;
+        }
+        let applied = db.applied_migrations().await?;
+        db.run(sql!("CREATE TABLE IF NOT EXISTS migrations (number BIGINT PRIMARY KEY, at BIGINT NOT NULL)"))
+            .await?;
+        for (number, script) in MIGRATIONS.iter().filter(|(number, _)| !applied.contains(number)) {
+            db.script(script.replace(" BLOB", if self.0.postgres { " BYTEA" } else { " BLOB" })).await?;
+            db.run(sql!("INSERT INTO migrations VALUES ($1, $2)", number, db.now)).await?;
+        }
+        let epoch = rand::random::<u64>() >> 1;
+        db.run(sql!("INSERT INTO head VALUES (1, $1, 0, 0, 0) ON CONFLICT DO NOTHING", epoch)).await?;
+        db.commit().await
+    }
+}
+
+impl Db {
+    pub(crate) async fn applied_migrations(&mut self) -> Result<Vec<u32>> {
+        let table = if self.store.0.postgres {
+            "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'migrations'"
+        } else {
+            "SELECT 1 FROM sqlite_schema WHERE name = 'migrations'"
+        };
+        if !self.exists(sql!(table)).await? {
+            return Ok(Vec::new());
+        }
+        let applied: Vec<u32> =
+            self.all(sql!("SELECT number FROM migrations ORDER BY number"), |row| row.get("number")).await?;
+        let known = || MIGRATIONS.iter().map(|(number, _)| *number);
+        match applied.iter().rfind(|number| !known().any(|known| known == **number)) {
+            Some(&found) => Err(Error::NewerFormat { found, known: known().max().unwrap_or(0) }),
+            None => Ok(applied),
+        }
+    }
+}

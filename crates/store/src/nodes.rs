@@ -1,0 +1,85 @@
+//! How far each node has come.
+
+use glacis_model::{
+    api::{Page, Paging, node::Node},
+    feed::Cursor,
+    problem::Problem,
+};
+use jiff::SignedDuration;
+use serde_json::json;
+
+use crate::{Change, Db, Feed, Result, Store, sql::page};
+
+/// A node that has nothing new to acknowledge is noted this often.
+const SEEN_EVERY: SignedDuration = SignedDuration::from_secs(20);
+
+/// What a feed request says of the node that made it.
+#[derive(Clone, Copy, Debug)]
+pub struct Contact<'a> {
+    pub name: &'a str,
+    pub version: Option<&'a str>,
+    pub applied: Option<Cursor>,
+}
+
+impl Store {
+    pub async fn acknowledge(&self, feed: Feed<'_>, contact: Contact<'_>) -> Result<()> {
+        let id = format!("{}:{}", feed.name(), contact.name);
+        let mut db = self.read().await?;
+        let head = db.head().await?;
+        // A node that asks for a snapshot keeps what it had until that arrives.
+        let number = contact.applied.map(|applied| if head.knows(applied) { applied.number } else { 0 });
+        let noted = sql!("SELECT 1 FROM nodes WHERE id = $1 AND seen_at > $2", id, db.now - SEEN_EVERY);
+        if db.exists(noted.and("number =", number).and("version =", contact.version)).await? {
+            return Ok(());
+        }
+        drop(db);
+
+        let site = match feed {
+            Feed::Dns => None,
+            Feed::Site(site) => Some(site),
+        };
+        let mut db = self.write().await?;
+        let note = sql!(
+            "INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, COALESCE($6, 0), $7)
+             ON CONFLICT (id) DO UPDATE SET version = $5, number = COALESCE($6, nodes.number), seen_at = $7",
+            id,
+            feed.name(),
+            contact.name,
+            site,
+            contact.version,
+            number,
+            db.now
+        );
+        db.run(note).await?;
+        db.commit().await
+    }
+}
+
+impl Db {
+    pub async fn nodes(&mut self, paging: &Paging) -> Result<Page<Node>> {
+        let sql = sql!(
+            "SELECT nodes.*, (SELECT COUNT(*) FROM feed WHERE feed.feed = nodes.feed AND feed.number > nodes.number)
+             AS behind FROM nodes WHERE TRUE"
+        );
+        let nodes = self.all(sql.paged::<String>("id", paging)?, |row| {
+            Ok(read!(row => Node { id, name, site, version, number, behind, seen_at }))
+        });
+        Ok(page(nodes.await?, paging, |node| node.id.clone()))
+    }
+
+    /// The state number that every router of `site` has reached.
+    pub(crate) async fn acknowledged(&mut self, site: &str) -> Result<u64> {
+        let slowest = sql!("SELECT COALESCE(MIN(number), $2) AS n FROM nodes WHERE site = $1", site, i64::MAX);
+        self.count(slowest).await
+    }
+}
+
+impl Change {
+    /// Stops waiting for a node that is gone for good.
+    pub async fn forget_node(&mut self, id: &str) -> Result<()> {
+        if self.run(sql!("DELETE FROM nodes WHERE id = $1", id)).await? == 0 {
+            return Err(Problem::not_found("node", id).into());
+        }
+        self.audit("node.forget", id, &json!({})).await
+    }
+}

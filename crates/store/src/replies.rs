@@ -1,0 +1,28 @@
+//! Replies kept under an `Idempotency-Key`, in the transaction of the change that they report.
+
+use glacis_model::problem::Code;
+use sha2::{Digest, Sha256};
+
+use crate::{Change, Result};
+
+impl Change {
+    /// What this actor was told when it last used `key`.
+    pub async fn earlier_reply(&mut self, key: &str, request: &str) -> Result<Option<String>> {
+        let find = sql!("SELECT request, reply FROM replies WHERE actor = $1 AND key = $2", self.actor.id, key);
+        let Some(row) = self.row(find).await? else { return Ok(None) };
+        if row.get::<String>("request")? != digest(request) {
+            let detail = format!("the Idempotency-Key {key:?} was used with another route or body");
+            return Err(Code::IdempotencyMismatch.because(detail).into());
+        }
+        row.get("reply")
+    }
+
+    pub async fn keep_reply(&mut self, key: &str, request: &str, reply: &str) -> Result<()> {
+        let row = values![self.actor.id, key, digest(request), reply, self.now];
+        self.run(sql!("INSERT INTO replies VALUES").tuple(row)).await.map(drop)
+    }
+}
+
+pub(crate) fn digest(text: &str) -> String {
+    hex::encode(Sha256::digest(text))
+}

@@ -1,0 +1,99 @@
+//! Sites.
+
+use std::net::IpAddr;
+
+use glacis_model::{
+    api::{
+        Page, Paging,
+        site::{NewSite, Site, SitePatch},
+    },
+    filter_state::{FilterEntry, FilterKey, Modes, SiteState},
+    problem::{Code, Problem},
+};
+use serde_json::json;
+
+use crate::{
+    Change, Db, Feed, Result,
+    sql::{Row, page},
+};
+
+fn read_site(row: &Row) -> Result<Site> {
+    Ok(read!(row => Site { id, country, city, gateway4, gateway6, modes, created_at }))
+}
+
+impl Db {
+    pub async fn site(&mut self, id: &str) -> Result<Site> {
+        let row = self.row(sql!("SELECT * FROM sites WHERE id = $1", id)).await?;
+        read_site(&row.ok_or_else(|| Problem::not_found("site", id))?)
+    }
+
+    pub async fn sites(&mut self, paging: &Paging) -> Result<Page<Site>> {
+        let sites = self.all(sql!("SELECT * FROM sites WHERE TRUE").paged::<String>("id", paging)?, read_site);
+        Ok(page(sites.await?, paging, |site| site.id.clone()))
+    }
+}
+
+impl Change {
+    pub async fn create_site(&mut self, new: &NewSite) -> Result<Site> {
+        let NewSite { id, country, city, gateway4, gateway6 } = new;
+        let salt = rand::random::<[u32; 4]>();
+        let row = values![id, country, city, gateway4, gateway6, Modes::default(), salt, self.now];
+        let insert = sql!("INSERT INTO sites (id, country, city, gateway4, gateway6, modes, flow_salt, created_at)");
+        if self.run(insert.push("VALUES").tuple(row).push("ON CONFLICT DO NOTHING")).await? == 0 {
+            return Err(Code::AlreadyExists.because(format!("site {id} exists already")).into());
+        }
+        self.site_changed("site.create", id).await
+    }
+
+    pub async fn update_site(&mut self, id: &str, patch: &SitePatch) -> Result<Site> {
+        let site = self.site(id).await?;
+        let update = sql!(
+            "UPDATE sites SET country = COALESCE($2, country), city = COALESCE($3, city), gateway4 = $4,
+             gateway6 = $5 WHERE id = $1",
+            id,
+            patch.country,
+            patch.city,
+            patch.gateway4.unwrap_or(site.gateway4),
+            patch.gateway6.unwrap_or(site.gateway6)
+        );
+        self.run(update).await?;
+        self.site_changed("site.update", id).await
+    }
+
+    pub async fn set_site_modes(&mut self, id: &str, modes: Modes) -> Result<Site> {
+        self.run(sql!("UPDATE sites SET modes = $2 WHERE id = $1", id, modes)).await?;
+        self.site_changed("site.modes", id).await
+    }
+
+    pub async fn delete_site(&mut self, id: &str) -> Result<()> {
+        self.site(id).await?;
+        let used = sql!("SELECT id FROM pools WHERE site = $1 UNION ALL SELECT id FROM machines WHERE site = $1", id);
+        if self.exists(used).await? {
+            return Err(Code::InUse.because(format!("site {id} still has pools or machines")).into());
+        }
+        self.run(sql!("DELETE FROM sites WHERE id = $1", id)).await?;
+        self.revoke_tokens("site =", id).await?;
+        self.retract(Feed::Site(id), FilterKey::Site).await?;
+        self.audit("site.delete", id, &json!({})).await
+    }
+
+    async fn site_changed(&mut self, action: &str, id: &str) -> Result<Site> {
+        let row = self.row(sql!("SELECT * FROM sites WHERE id = $1", id)).await?;
+        let row = row.ok_or_else(|| Problem::not_found("site", id))?;
+        let (site, state) = (read_site(&row)?, read!(row => SiteState { modes, flow_salt }));
+        self.publish(Feed::Site(id), FilterEntry::Site(state)).await?;
+        self.audit(action, id, &site).await?;
+        self.reserve_gateways(&site).await?;
+        Ok(site)
+    }
+
+    /// Keeps the site's gateways from being handed out.
+    pub(crate) async fn reserve_gateways(&mut self, site: &Site) -> Result<()> {
+        for gateway in [site.gateway4.map(IpAddr::V4), site.gateway6.map(IpAddr::V6)].into_iter().flatten() {
+            if self.pool_around(gateway).await?.is_some() && !self.is_reserved(gateway).await? {
+                self.reserve(gateway, &format!("the gateway of {}", site.id)).await?;
+            }
+        }
+        Ok(())
+    }
+}

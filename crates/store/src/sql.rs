@@ -1,0 +1,220 @@
+//! One statement for both databases. SQL text is always static; what users gave is always a parameter.
+
+use std::{fmt::Write, str::FromStr};
+
+use glacis_model::{
+    api::{Page, Paging},
+    problem::Code,
+};
+use jiff::Timestamp;
+use sqlx::{
+    Any, AssertSqlSafe, Row as _, Transaction, ValueRef,
+    any::{AnyArguments, AnyRow, AnyTypeInfoKind},
+    query::Query,
+};
+
+use crate::{
+    Error, Policy, Result, Store,
+    value::{FromSql, ToSql, Value},
+};
+
+/// Rows in one statement of [`Db::insert`]. SQLite's cost grows with the square of a statement's parameters.
+const ROWS_PER_INSERT: usize = 64;
+
+/// A statement, with the values of `$1`, `$2` and so on.
+macro_rules! sql {
+    ($text:expr $(, $value:expr)* $(,)?) => {
+        $crate::sql::Sql::new($text, values![$($value),*])
+    };
+}
+
+macro_rules! values {
+    ($($value:expr),* $(,)?) => {
+        vec![$($crate::value::ToSql::to_sql(&$value)),*]
+    };
+}
+
+/// Builds a struct from the columns named as its fields; those after `;` are given as they are.
+macro_rules! read {
+    ($row:expr => $type:ident { $($column:ident),* $(; $($rest:tt)*)? }) => {
+        $type { $($column: $row.get(stringify!($column))?,)* $($($rest)*)? }
+    };
+}
+
+pub(crate) struct Sql {
+    text: String,
+    values: Vec<Value>,
+}
+
+impl Sql {
+    pub(crate) fn new(text: &'static str, values: Vec<Value>) -> Self {
+        Self { text: text.to_owned(), values }
+    }
+
+    /// Appends text.
+    pub(crate) fn push(mut self, text: &'static str) -> Self {
+        self.text.push(' ');
+        self.text.push_str(text);
+        self
+    }
+
+    /// Appends text and then a parameter.
+    pub(crate) fn bind(self, text: &'static str, value: impl ToSql) -> Self {
+        self.push(text).tuple(vec![value.to_sql()])
+    }
+
+    /// Appends `AND`, the start of a condition (such as `site =`) and its value, if there is one.
+    pub(crate) fn and(self, condition: &'static str, value: Option<impl ToSql>) -> Self {
+        match value {
+            Some(value) => self.push("AND").bind(condition, value),
+            None => self,
+        }
+    }
+
+    /// Appends parameters in parentheses, as for `IN`. There must be at least one.
+    pub(crate) fn tuple(mut self, values: Vec<Value>) -> Self {
+        for (index, value) in values.into_iter().enumerate() {
+            self.values.push(value);
+            let _ = write!(self.text, "{}${}", if index == 0 { " (" } else { ", " }, self.values.len());
+        }
+        self.text.push(')');
+        self
+    }
+
+    /// Ends a query with a `WHERE` as one page in the order of `column`, whose values are `K`. See [`page`].
+    pub(crate) fn paged<K: FromStr + ToSql>(self, column: &'static str, paging: &Paging) -> Result<Self> {
+        let sql = match cursor::<K>(paging)? {
+            Some(after) => self.push("AND").push(column).bind(">", after),
+            None => self,
+        };
+        Ok(sql.push("ORDER BY").push(column).bind("LIMIT", paging.size() + 1))
+    }
+
+    fn into_query(self) -> Query<'static, Any, AnyArguments> {
+        self.values.into_iter().fold(sqlx::query(AssertSqlSafe(self.text)), |query, value| match value {
+            Value::Int(value) => query.bind(value),
+            Value::Text(value) => query.bind(value),
+            Value::Bytes(value) => query.bind(value),
+        })
+    }
+}
+
+pub(crate) fn cursor<K: FromStr>(paging: &Paging) -> Result<Option<K>> {
+    let bad = |_| Code::BadParameter.because("the cursor is not one that this list gave").into();
+    paging.cursor.as_deref().map(|cursor| cursor.parse().map_err(bad)).transpose()
+}
+
+/// The page for what a [`Sql::paged`] query found.
+pub(crate) fn page<T>(mut items: Vec<T>, paging: &Paging, key: impl Fn(&T) -> String) -> Page<T> {
+    let more = items.len() > paging.size() as usize;
+    items.truncate(paging.size() as usize);
+    Page { next_cursor: items.last().filter(|_| more).map(key), items }
+}
+
+pub(crate) struct Row(AnyRow);
+
+impl Row {
+    pub(crate) fn get<T: FromSql>(&self, column: &str) -> Result<T> {
+        T::from_sql(self.cell(column)?).ok_or_else(|| Error::Unreadable(column.to_owned()))
+    }
+
+    fn cell(&self, column: &str) -> Result<Value> {
+        Ok(match self.0.try_get_raw(column)?.type_info().kind() {
+            AnyTypeInfoKind::Text => Value::Text(self.0.try_get(column)?),
+            AnyTypeInfoKind::Blob => Value::Bytes(self.0.try_get(column)?),
+            _ => Value::Int(self.0.try_get(column)?),
+        })
+    }
+}
+
+/// A transaction. Dropping it rolls it back.
+pub struct Db {
+    transaction: Transaction<'static, Any>,
+    pub(crate) store: Store,
+    /// The time of all that it does.
+    pub(crate) now: Timestamp,
+}
+
+impl Store {
+    /// A consistent view for reading.
+    pub async fn read(&self) -> Result<Db> {
+        let begin = if self.0.postgres { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" } else { "BEGIN" };
+        Ok(self.db(self.0.readers.begin_with(begin).await?))
+    }
+
+    /// For writing what is neither desired state nor audited, such as counters. See also [`Self::change`].
+    pub(crate) async fn write(&self) -> Result<Db> {
+        let begin = if self.0.postgres { "BEGIN ISOLATION LEVEL READ COMMITTED" } else { "BEGIN IMMEDIATE" };
+        Ok(self.db(self.0.writers.begin_with(begin).await?))
+    }
+
+    fn db(&self, transaction: Transaction<'static, Any>) -> Db {
+        Db { transaction, store: self.clone(), now: now() }
+    }
+}
+
+/// The time, as precise as it is stored.
+pub(crate) fn now() -> Timestamp {
+    let now = Timestamp::now();
+    Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
+}
+
+impl Db {
+    pub(crate) fn policy(&self) -> &Policy {
+        &self.store.0.policy
+    }
+
+    /// Runs a statement, and tells how many rows it changed.
+    pub(crate) async fn run(&mut self, sql: Sql) -> Result<u64> {
+        Ok(sql.into_query().execute(&mut *self.transaction).await?.rows_affected())
+    }
+
+    /// Runs statements that take no parameters.
+    pub(crate) async fn script(&mut self, script: String) -> Result<()> {
+        sqlx::Executor::execute(&mut *self.transaction, sqlx::raw_sql(AssertSqlSafe(script))).await?;
+        Ok(())
+    }
+
+    pub(crate) async fn rows(&mut self, sql: Sql) -> Result<Vec<Row>> {
+        Ok(sql.into_query().fetch_all(&mut *self.transaction).await?.into_iter().map(Row).collect())
+    }
+
+    pub(crate) async fn row(&mut self, sql: Sql) -> Result<Option<Row>> {
+        Ok(self.rows(sql).await?.into_iter().next())
+    }
+
+    /// Each row, as `read` makes it.
+    pub(crate) async fn all<T>(&mut self, sql: Sql, read: fn(&Row) -> Result<T>) -> Result<Vec<T>> {
+        self.rows(sql).await?.iter().map(read).collect()
+    }
+
+    pub(crate) async fn exists(&mut self, sql: Sql) -> Result<bool> {
+        Ok(self.row(sql.push("LIMIT 1")).await?.is_some())
+    }
+
+    /// The column `n` of a query such as `SELECT COUNT(*) AS n`; 0 for no row or a null.
+    pub(crate) async fn count(&mut self, sql: Sql) -> Result<u64> {
+        let row = self.row(sql).await?;
+        Ok(row.map(|row| row.get::<Option<u64>>("n")).transpose()?.flatten().unwrap_or(0))
+    }
+
+    /// Inserts many rows: `head` ends in `VALUES`, and `tail` follows the rows.
+    pub(crate) async fn insert(
+        &mut self,
+        head: &'static str,
+        rows: Vec<Vec<Value>>,
+        tail: &'static str,
+    ) -> Result<()> {
+        let mut rows = rows.into_iter();
+        while let Some(first) = rows.next() {
+            let more = rows.by_ref().take(ROWS_PER_INSERT - 1);
+            let sql = more.fold(sql!(head).tuple(first), |sql, row| sql.push(",").tuple(row));
+            self.run(sql.push(tail)).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn commit(self) -> Result<()> {
+        Ok(self.transaction.commit().await?)
+    }
+}

@@ -1,0 +1,123 @@
+//! How values are kept in the three column types that both databases share.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use glacis_model::{
+    api::{
+        address::{AddressState, SmtpState},
+        token::Role,
+    },
+    filter_state::Modes,
+    mac::Mac,
+    names::{Country, CustomerId, HostName, Id, Label, Text},
+    net::{Family, PoolPrefix, Unit},
+};
+use ipnet::IpNet;
+use jiff::Timestamp;
+use serde::{Serialize, de::DeserializeOwned};
+
+/// One cell. A null has a type, because PostgreSQL wants one for each parameter.
+#[derive(Clone, Debug)]
+pub(crate) enum Value {
+    Int(Option<i64>),
+    Text(Option<String>),
+    Bytes(Option<Vec<u8>>),
+}
+
+pub(crate) trait ToSql {
+    const NULL: Value;
+
+    fn to_sql(&self) -> Value;
+}
+
+pub(crate) trait FromSql: Sized {
+    fn from_sql(value: Value) -> Option<Self>;
+}
+
+impl<T: ToSql + ?Sized> ToSql for &T {
+    const NULL: Value = T::NULL;
+
+    fn to_sql(&self) -> Value {
+        T::to_sql(self)
+    }
+}
+
+impl<T: ToSql> ToSql for Option<T> {
+    const NULL: Value = T::NULL;
+
+    fn to_sql(&self) -> Value {
+        self.as_ref().map_or(T::NULL, T::to_sql)
+    }
+}
+
+impl<T: FromSql> FromSql for Option<T> {
+    fn from_sql(value: Value) -> Option<Self> {
+        match value {
+            Value::Int(None) | Value::Text(None) | Value::Bytes(None) => Some(None),
+            value => T::from_sql(value).map(Some),
+        }
+    }
+}
+
+/// Keeps each of the types as `Value::$kind`: `$put` makes the cell, and `$get` reads it or gives `None`.
+macro_rules! stored {
+    ($kind:ident: $($type:ty),+ => |$value:ident| $put:expr) => {$(
+        impl ToSql for $type {
+            const NULL: Value = Value::$kind(None);
+
+            fn to_sql(&self) -> Value {
+                let $value = self;
+                Value::$kind(Some($put))
+            }
+        }
+    )+};
+    ($kind:ident: $($type:ty),+ => |$value:ident| $put:expr, |$cell:ident| $get:expr) => {$(
+        stored!($kind: $type => |$value| $put);
+
+        impl FromSql for $type {
+            fn from_sql(value: Value) -> Option<Self> {
+                let Value::$kind(Some($cell)) = value else { return None };
+                $get
+            }
+        }
+    )+};
+}
+
+stored!(Int: i64 => |number| *number, |cell| Some(cell));
+stored!(Int: u16, u32 => |number| i64::from(*number), |cell| cell.try_into().ok());
+stored!(Int: u64 => |number| i64::try_from(*number).unwrap_or(i64::MAX), |cell| cell.try_into().ok());
+stored!(Int: bool => |flag| i64::from(*flag), |cell| Some(cell != 0));
+stored!(Int: Timestamp => |time| time.as_millisecond(), |cell| Timestamp::from_millisecond(cell).ok());
+stored!(Int: Family => |family| if *family == Family::V4 { 4 } else { 6 });
+stored!(Text: String => |text| text.clone(), |cell| Some(cell));
+stored!(Text: str, Id, CustomerId, HostName, Label, Text, Country => |text| text.to_string());
+stored!(Text: Ipv4Addr, Ipv6Addr, IpNet, PoolPrefix => |value| value.to_string(), |cell| cell.parse().ok());
+stored!(Text: Role, SmtpState, AddressState => |word| word_of(word), |cell| from_word(cell));
+stored!(Text: Modes, Vec<Mac>, [u32; 4], [u64; 10], serde_json::Value => |value| json(value), |cell| serde_json::from_str(&cell).ok());
+stored!(Bytes: Vec<u8> => |bytes| bytes.clone(), |cell| Some(cell));
+stored!(Bytes: IpAddr => |address| key(*address), |cell| from_key(cell));
+stored!(Bytes: Unit => |unit| key(unit.address()), |cell| from_key(cell).map(Unit::of));
+
+pub(crate) fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("stored types have only text as the keys of their maps")
+}
+
+/// The name of an enum's variant, as in JSON.
+fn word_of(value: &impl Serialize) -> String {
+    json(value).trim_matches('"').to_owned()
+}
+
+fn from_word<T: DeserializeOwned>(word: String) -> Option<T> {
+    serde_json::from_value(word.into()).ok()
+}
+
+fn key(address: IpAddr) -> Vec<u8> {
+    match address {
+        IpAddr::V4(address) => address.to_ipv6_mapped().octets().to_vec(),
+        IpAddr::V6(address) => address.octets().to_vec(),
+    }
+}
+
+fn from_key(key: Vec<u8>) -> Option<IpAddr> {
+    Some(Ipv6Addr::from(<[u8; 16]>::try_from(key).ok()?).to_canonical())
+}
