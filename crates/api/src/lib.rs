@@ -1,1 +1,105 @@
 //! The HTTP API.
+
+mod caller;
+mod config;
+mod error;
+mod failure;
+mod metrics;
+mod openapi;
+mod operator_token;
+mod posted;
+mod request;
+mod routes;
+mod upkeep;
+
+use std::{io, path::Path, sync::Arc, time::Duration};
+
+use axum::{Extension, middleware, serve::ListenerExt};
+use glacis_model::catalogue::Catalogue;
+use glacis_store::{Store, new_secret};
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::metrics::Metrics;
+pub use crate::{config::Config, error::Error, operator_token::OPERATOR_TOKEN_FILE};
+
+/// How long requests under way may take once the API is stopping.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// What all handlers share.
+struct Shared {
+    config: Config,
+    store: Store,
+    catalogue: Catalogue,
+    metrics: Metrics,
+    local_node_token: String,
+    stopping: CancellationToken,
+}
+
+type App = Arc<Shared>;
+
+/// An API with its database open.
+pub struct Api(App);
+
+/// Finds what would stop [`Api::open`], and changes nothing. Gives a line about the database.
+pub async fn check(config: &Config, state_dir: &Path) -> Result<String, Error> {
+    config.catalogue()?;
+    let location = config.location(state_dir)?;
+    match Store::inspect(&location, config.policy()?).await {
+        Ok(Some(format)) => Ok(format!("The database ({location}) has format {format}.")),
+        Ok(None) => Ok(format!("The database ({location}) will be set up at the first start.")),
+        Err(source) => Err(Error::Database { location: location.to_string(), source }),
+    }
+}
+
+impl Api {
+    /// Opens the database in the existing `state_dir`, and writes an operator's token there if there is none.
+    pub async fn open(config: Config, state_dir: &Path, registry: &mut Registry) -> Result<Self, Error> {
+        let (location, policy, catalogue) = (config.location(state_dir)?, config.policy()?, config.catalogue()?);
+        let failed = |source| Error::Database { location: location.to_string(), source };
+        let store = Store::open(&location, policy).await.map_err(failed)?;
+        operator_token::ensure(&store, state_dir, failed).await?;
+        Ok(Self(Arc::new(Shared {
+            config,
+            store,
+            catalogue,
+            metrics: Metrics::new(registry.sub_registry_with_prefix("api")),
+            local_node_token: new_secret(),
+            stopping: CancellationToken::new(),
+        })))
+    }
+
+    /// A token for the nodes in this process. It reaches every site, and is never stored.
+    pub fn local_node_token(&self) -> String {
+        self.0.local_node_token.clone()
+    }
+
+    /// Answers requests until `shutdown`. `registry` is what `/metrics` shows.
+    pub async fn serve(
+        self,
+        listener: TcpListener,
+        registry: Arc<Registry>,
+        shutdown: CancellationToken,
+    ) -> io::Result<()> {
+        let app = self.0;
+        let router = routes::router()
+            .layer(Extension(registry))
+            .layer(middleware::from_fn_with_state(app.clone(), metrics::observe))
+            .with_state(app.clone());
+        // A feed is written in pieces, which must not wait for one another's acknowledgements.
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let serving = axum::serve(listener, router).with_graceful_shutdown(app.stopping.clone().cancelled_owned());
+        let background = async {
+            shutdown.run_until_cancelled(upkeep::run(&app)).await;
+            app.stopping.cancel();
+            tokio::time::sleep(GRACE).await;
+        };
+        let result = tokio::select! {
+            result = serving => result,
+            () = background => Ok(()),
+        };
+        let _ = tokio::time::timeout(GRACE, app.store.close()).await;
+        result
+    }
+}

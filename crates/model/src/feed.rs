@@ -14,6 +14,7 @@
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use utoipa::IntoParams;
 
 /// The version of the lines below, on the wire and in a node's files.
 pub const FORMAT: u32 = 1;
@@ -72,11 +73,13 @@ impl From<Cursor> for String {
 }
 
 /// The query string of a feed request.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct FeedQuery {
     /// What the node has applied, which this request also acknowledges. A missing, pruned or foreign
     /// cursor gets a snapshot.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[param(value_type = Option<String>)]
     pub after: Option<Cursor>,
     /// Seconds to hold the request while there is nothing new; then an empty batch is sent.
     #[serde(default)]

@@ -114,6 +114,7 @@ CREATE TABLE machines (
     site TEXT NOT NULL REFERENCES sites (id),
     sku TEXT NOT NULL,
     sku_gbps BIGINT NOT NULL,
+    upgrade_gbps BIGINT,
     vlan BIGINT,
     macs TEXT NOT NULL,
     next_hop4 TEXT,

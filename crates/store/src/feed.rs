@@ -99,10 +99,10 @@ impl Db {
 }
 
 impl Store {
-    /// Returns once a node at `after` has something to fetch.
-    pub async fn news(&self, feed: Feed<'_>, after: Option<Cursor>) -> Result<()> {
+    /// Returns once a node at `after` has something to fetch, or `enough` is ready.
+    pub async fn await_news(&self, feed: Feed<'_>, after: Option<Cursor>, enough: impl Future) -> Result<()> {
         let Some(after) = after else { return Ok(()) };
-        let mut published = self.0.published.subscribe();
+        let (mut published, mut enough) = (self.0.published.subscribe(), std::pin::pin!(enough));
         loop {
             let mut db = self.read().await?;
             let newer = sql!("SELECT 1 FROM feed WHERE feed = $1 AND number > $2", feed.name(), after.number);
@@ -111,7 +111,10 @@ impl Store {
             }
             drop(db);
             let poll = if self.0.postgres { POLL_POSTGRES } else { POLL_SQLITE };
-            let _ = tokio::time::timeout(poll, published.changed()).await;
+            tokio::select! {
+                _ = tokio::time::timeout(poll, published.changed()) => {}
+                _ = &mut enough => return Ok(()),
+            }
         }
     }
 

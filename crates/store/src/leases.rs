@@ -6,7 +6,7 @@ use glacis_model::{
     api::{
         Page, Paging,
         address::SmtpState,
-        lease::{Lease, LeaseFilter, LeasePatch, LeaseStatus, Network, NewLease, UPGRADED_GBPS},
+        lease::{Lease, LeaseFilter, LeasePatch, LeaseStatus, Network, NewLease},
     },
     filter_state::{FilterEntry, FilterKey, LeaseState, LeasedAddress, Modes},
     net::{Family, Unit},
@@ -182,23 +182,24 @@ impl Change {
     }
 
     async fn set_port(&mut self, id: &str, machine: &str, gbps: u32) -> Result<()> {
-        let own = self.count(sql!("SELECT sku_gbps AS n FROM machines WHERE id = $1", machine)).await?;
-        let upgradable = own < UPGRADED_GBPS.into();
-        if u64::from(gbps) != own && !(upgradable && gbps == UPGRADED_GBPS) {
-            let upgrade = if upgradable { format!("can be upgraded to {UPGRADED_GBPS}") } else { "has no upgrade".into() };
+        let speeds = self.row(sql!("SELECT sku_gbps, upgrade_gbps FROM machines WHERE id = $1", machine)).await?;
+        let speeds = speeds.ok_or_else(|| Problem::not_found("machine", machine))?;
+        let (own, upgrade): (u32, Option<u32>) = (speeds.get("sku_gbps")?, speeds.get("upgrade_gbps")?);
+        let upgraded = gbps != own;
+        if upgraded && upgrade != Some(gbps) {
+            let upgrade = upgrade.map_or("has no upgrade".to_owned(), |to| format!("can be upgraded to {to}"));
             return Err(Code::NotUpgradable.because(format!("the port of {machine} is {own} Gbit/s and {upgrade}")).into());
         }
-        let upgraded = u64::from(gbps) != own;
         self.run(sql!("UPDATE leases SET port_gbps = $2, upgraded = $3 WHERE id = $1", id, gbps, upgraded)).await.map(drop)
     }
 
     /// Takes the SKU and port speed of the machine that the lease is on now, keeping an upgrade.
     pub(crate) async fn fit_lease_to_machine(&mut self, id: &str) -> Result<()> {
         let fit = sql!(
-            "UPDATE leases SET sku = m.sku, port_gbps = CASE WHEN upgraded = 1 AND m.sku_gbps < $2 THEN $2 ELSE m.sku_gbps END
+            "UPDATE leases SET sku = m.sku,
+             port_gbps = COALESCE(CASE WHEN upgraded = 1 THEN m.upgrade_gbps END, m.sku_gbps)
              FROM machines m WHERE leases.id = $1 AND m.id = leases.machine",
-            id,
-            UPGRADED_GBPS
+            id
         );
         self.run(fit).await.map(drop)
     }

@@ -43,7 +43,6 @@ pub use crate::{
     connect::Location,
     error::{Error, Result},
     feed::{Batch, Feed},
-    machines::SkuPort,
     nodes::Contact,
     sql::Db,
     tokens::new_secret,

@@ -5,6 +5,7 @@ use glacis_model::{
         Page, Paging,
         machine::{Machine, MachineFilter, MachinePatch, NewMachine},
     },
+    catalogue::Sku,
     filter_state::MAX_MACS,
     mac::Mac,
     problem::{Code, Problem},
@@ -18,13 +19,6 @@ use crate::{
 
 const MACHINES: &str = "SELECT m.*, l.id AS lease, COALESCE(l.port_gbps, m.sku_gbps) AS port_gbps
     FROM machines m LEFT JOIN leases l ON l.machine = m.id AND l.ended_at IS NULL WHERE TRUE";
-
-/// A SKU of the catalogue, with its port speed.
-#[derive(Clone, Debug)]
-pub struct SkuPort {
-    pub sku: String,
-    pub gbps: u32,
-}
 
 fn read_machine(row: &Row) -> Result<Machine> {
     Ok(read!(row => Machine { id, site, sku, port_gbps, vlan, macs, next_hop4, next_hop6, lease, created_at }))
@@ -66,14 +60,14 @@ impl Db {
 }
 
 impl Change {
-    /// `port` is the catalogue's answer for `new.sku`.
-    pub async fn create_machine(&mut self, new: &NewMachine, port: &SkuPort) -> Result<Machine> {
+    /// `sku` is the catalogue's answer for `new.sku`.
+    pub async fn create_machine(&mut self, new: &NewMachine, sku: &Sku) -> Result<Machine> {
         let NewMachine { id, site, vlan, macs, next_hop4, next_hop6, sku: _ } = new;
         check_link(*vlan, macs)?;
         self.site(site).await?;
-        let row = values![id, site, port.sku, port.gbps, vlan, macs, next_hop4, next_hop6, self.now];
+        let row = values![id, site, sku.name, sku.chassis.port_gbps, sku.chassis.upgrade_gbps, vlan, macs, next_hop4, next_hop6, self.now];
         let insert =
-            sql!("INSERT INTO machines (id, site, sku, sku_gbps, vlan, macs, next_hop4, next_hop6, created_at) VALUES");
+            sql!("INSERT INTO machines (id, site, sku, sku_gbps, upgrade_gbps, vlan, macs, next_hop4, next_hop6, created_at) VALUES");
         if self.run(insert.tuple(row).push("ON CONFLICT DO NOTHING")).await? == 0 {
             return Err(Code::AlreadyExists.because(format!("machine {id} exists already")).into());
         }
@@ -82,24 +76,25 @@ impl Change {
         Ok(machine)
     }
 
-    /// `port` is the catalogue's answer for `patch.sku`.
-    pub async fn update_machine(&mut self, id: &str, patch: &MachinePatch, port: Option<&SkuPort>) -> Result<Machine> {
+    /// `sku` is the catalogue's answer for `patch.sku`.
+    pub async fn update_machine(&mut self, id: &str, patch: &MachinePatch, sku: Option<&Sku>) -> Result<Machine> {
         let old = self.machine(id).await?;
         let vlan = patch.vlan.unwrap_or(old.vlan);
         let macs = patch.macs.clone().map_or(old.macs, Option::unwrap_or_default);
         check_link(vlan, &macs)?;
         let update = sql!(
-            "UPDATE machines SET sku = COALESCE($2, sku), sku_gbps = COALESCE($3, sku_gbps), vlan = $4, macs = $5,
-             next_hop4 = $6, next_hop6 = $7 WHERE id = $1",
+            "UPDATE machines SET vlan = $2, macs = $3, next_hop4 = $4, next_hop6 = $5 WHERE id = $1",
             id,
-            port.map(|port| &port.sku),
-            port.map(|port| port.gbps),
             vlan,
             macs,
             patch.next_hop4.unwrap_or(old.next_hop4),
             patch.next_hop6.unwrap_or(old.next_hop6)
         );
         self.run(update).await?;
+        if let Some(Sku { name, chassis, .. }) = sku {
+            let update = "UPDATE machines SET sku = $2, sku_gbps = $3, upgrade_gbps = $4 WHERE id = $1";
+            self.run(sql!(update, id, name, chassis.port_gbps, chassis.upgrade_gbps)).await?;
+        }
         if let Some(lease) = &old.lease {
             self.fit_lease_to_machine(lease).await?;
             self.publish_lease(lease).await?;

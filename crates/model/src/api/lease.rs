@@ -15,8 +15,6 @@ use crate::{
 
 /// How many IPv4 addresses a lease can have beyond its first.
 pub const MAX_EXTRA_ADDRESSES: usize = 8;
-/// The speed that a slower port can be upgraded to.
-pub const UPGRADED_GBPS: u32 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]

@@ -49,3 +49,11 @@ pub struct PoolPatch {
 pub struct PoolFilter {
     pub site: Option<String>,
 }
+
+impl Usage {
+    /// The counts, each with its state's name.
+    pub fn by_state(self) -> [(&'static str, u64); 6] {
+        let Self { size: _, free, leased, resting, held, unchecked, reserved } = self;
+        [("free", free), ("leased", leased), ("resting", resting), ("held", held), ("unchecked", unchecked), ("reserved", reserved)]
+    }
+}

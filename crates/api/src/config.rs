@@ -1,0 +1,142 @@
+//! The `[api]` section.
+
+use std::{
+    fmt, fs,
+    net::{Ipv4Addr, SocketAddr},
+    path::{Path, PathBuf},
+};
+
+use glacis_model::{
+    catalogue::Catalogue,
+    dns_state::Settings,
+    names::{HostName, Label},
+};
+use glacis_store::{Location, Policy};
+use jiff::SignedDuration;
+use serde::Deserialize;
+
+use crate::Error;
+
+const SQLITE_FILE: &str = "glacis.db";
+/// Leaves room for a default name, and for `<label>.<customer>`.
+const MAX_DOMAIN: usize = 200;
+const MAX_REST: SignedDuration = SignedDuration::from_hours(366 * 24);
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    #[serde(default = "default_listen")]
+    pub listen: SocketAddr,
+    domain: HostName,
+    nameservers: Vec<HostName>,
+    /// A `postgres://` URL; SQLite in the state folder unless set.
+    database: Option<Secret>,
+    /// The SOA's mailbox, as a name or an address.
+    hostmaster: Option<String>,
+    #[serde(default = "default_ttl")]
+    ttl: u32,
+    /// How long a released address stays out of use.
+    #[serde(default = "default_rest")]
+    rest: SignedDuration,
+    /// Labels of the domain that no customer may have as its id, besides those of the name servers.
+    #[serde(default)]
+    reserved_names: Vec<Label>,
+    /// Whether customers may add extra addresses themselves.
+    #[serde(default = "yes")]
+    pub(crate) self_service_addresses: bool,
+    /// A file of more cards and SKUs.
+    catalogue: Option<PathBuf>,
+}
+
+/// Text that stays out of logs.
+#[derive(Clone, Deserialize)]
+struct Secret(String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("…")
+    }
+}
+
+fn default_listen() -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, 8080).into()
+}
+
+fn default_ttl() -> u32 {
+    30
+}
+
+fn default_rest() -> SignedDuration {
+    SignedDuration::from_hours(24)
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn bad(key: &'static str, why: impl ToString) -> Error {
+    Error::Config { key, why: why.to_string() }
+}
+
+impl Config {
+    /// The files that it names, so that relative ones can be anchored.
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.catalogue.iter_mut()
+    }
+
+    /// Finds what is wrong with the section and the files that it names.
+    pub fn validate(&self) -> Result<(), Error> {
+        self.location(Path::new(""))?;
+        self.policy()?;
+        self.catalogue().map(drop)
+    }
+
+    pub(crate) fn location(&self, state_dir: &Path) -> Result<Location, Error> {
+        match &self.database {
+            None => Ok(Location::Sqlite(state_dir.join(SQLITE_FILE))),
+            Some(Secret(url)) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
+                Ok(Location::Postgres(url.clone()))
+            }
+            Some(_) => Err(bad("database", "expected a postgres:// URL; leave it out for SQLite in state_dir")),
+        }
+    }
+
+    pub(crate) fn policy(&self) -> Result<Policy, Error> {
+        if self.domain.len() > MAX_DOMAIN {
+            return Err(bad("domain", format!("it is longer than {MAX_DOMAIN} characters")));
+        }
+        if !(1..=13).contains(&self.nameservers.len()) {
+            return Err(bad("nameservers", "expected 1 to 13 names"));
+        }
+        if self.ttl > 86_400 {
+            return Err(bad("ttl", "expected 0 to 86400 seconds"));
+        }
+        if !(SignedDuration::ZERO..=MAX_REST).contains(&self.rest) {
+            return Err(bad("rest", "expected from \"0s\" to a year"));
+        }
+        let hostmaster = match &self.hostmaster {
+            Some(mailbox) => mailbox.replacen('@', ".", 1),
+            None => format!("hostmaster.{}", self.domain),
+        };
+        let hostmaster: HostName = hostmaster.parse().map_err(|why| bad("hostmaster", why))?;
+        let own = self.nameservers.iter().filter_map(|name| name.label_below(&self.domain));
+        Ok(Policy {
+            dns: Settings {
+                domain: self.domain.to_string(),
+                nameservers: self.nameservers.iter().map(HostName::to_string).collect(),
+                hostmaster: hostmaster.to_string(),
+                ttl: self.ttl,
+            },
+            reserved_names: own.chain(self.reserved_names.iter().map(|name| &**name)).map(str::to_owned).collect(),
+            rest: self.rest,
+        })
+    }
+
+    pub(crate) fn catalogue(&self) -> Result<Catalogue, Error> {
+        let Some(path) = &self.catalogue else { return Ok(Catalogue::built_in().clone()) };
+        let bytes = fs::read(path).map_err(|source| Error::File { path: path.clone(), source })?;
+        let unusable = |why: &dyn fmt::Display| bad("catalogue", format!("{}: {why}", path.display()));
+        let text = glacis_model::text::decode(&bytes).map_err(|why| unusable(&why))?;
+        Catalogue::extended(&text).map_err(|why| unusable(&why))
+    }
+}

@@ -1,0 +1,13 @@
+use std::{io, path::PathBuf};
+
+/// Why the API cannot start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("[api] {key}: {why}")]
+    Config { key: &'static str, why: String },
+    #[error("could not open the database ({location})")]
+    Database { location: String, source: glacis_store::Error },
+    #[error("could not use {}", path.display())]
+    File { path: PathBuf, source: io::Error },
+}

@@ -1,0 +1,71 @@
+//! The API's own metrics.
+
+use std::time::Instant;
+
+use axum::{
+    extract::{MatchedPath, Request, State},
+    http::{HeaderValue, header},
+    middleware::Next,
+    response::Response,
+};
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+
+use crate::App;
+
+/// Label values are written as they are, so they must be checked names and never free text.
+pub(crate) type Labels = Vec<(&'static str, String)>;
+
+pub(crate) struct Metrics {
+    requests: Family<Labels, Counter>,
+    durations: Family<Labels, Histogram>,
+    pub(crate) state_number: Gauge,
+    pub(crate) pool_addresses: Family<Labels, Gauge>,
+    pub(crate) node_behind: Family<Labels, Gauge>,
+    pub(crate) node_seen: Family<Labels, Gauge>,
+}
+
+impl Metrics {
+    pub(crate) fn new(registry: &mut Registry) -> Self {
+        fn add<M: prometheus_client::registry::Metric + Clone>(to: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            to.register(name, help, metric.clone());
+            metric
+        }
+        let durations: Family<Labels, Histogram> =
+            Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 8)));
+        Self {
+            requests: add(registry, "requests", "Requests by route, method and status", Family::default()),
+            durations: add(registry, "request_duration_seconds", "Time until the answer begins", durations),
+            state_number: add(registry, "state_number", "The number of the latest desired state", Gauge::default()),
+            pool_addresses: add(registry, "pool_addresses", "IPv4 addresses or /64s by pool and state", Family::default()),
+            node_behind: add(registry, "node_behind", "Changed entries that a node has not acknowledged", Family::default()),
+            node_seen: add(registry, "node_seen_timestamp_seconds", "When a node was last heard", Family::default()),
+        }
+    }
+}
+
+/// Counts each request, and keeps its answer out of caches.
+pub(crate) async fn observe(State(app): State<App>, request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
+    let usual = ["GET", "POST", "PUT", "PATCH", "DELETE"].into_iter().find(|method| request.method() == method);
+    let started = Instant::now();
+    let mut response = next.run(request).await;
+
+    let mut labels = vec![("route", route)];
+    app.metrics.durations.get_or_create(&labels).observe(started.elapsed().as_secs_f64());
+    labels.push(("method", usual.unwrap_or("other").to_owned()));
+    labels.push(("status", response.status().as_u16().to_string()));
+    app.metrics.requests.get_or_create(&labels).inc();
+
+    let headers = response.headers_mut();
+    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}

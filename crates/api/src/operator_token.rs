@@ -1,0 +1,52 @@
+//! The operator's way in: a token in the state folder.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+};
+
+use glacis_model::api::token::{NewToken, Role};
+use glacis_store::{Actor, Store};
+use tracing::info;
+
+use crate::Error;
+
+/// The file in the state folder that the first start writes.
+pub const OPERATOR_TOKEN_FILE: &str = "operator.token";
+
+/// Writes a new token if the file is missing or from another database, or if no operator token works any more.
+pub(crate) async fn ensure(
+    store: &Store,
+    state_dir: &Path,
+    failed: impl Fn(glacis_store::Error) -> Error + Copy,
+) -> Result<(), Error> {
+    let path = state_dir.join(OPERATOR_TOKEN_FILE);
+    let unusable = |source| Error::File { path: path.clone(), source };
+    let secret = match fs::read(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        read => read.map_err(unusable)?,
+    };
+    let mut change = store.change(Actor::system()).await.map_err(failed)?;
+    let known = change.token_with_secret(String::from_utf8_lossy(&secret).trim()).await.map_err(failed)?;
+    if known.is_some() && change.has_operator().await.map_err(failed)? {
+        return Ok(());
+    }
+    let new = NewToken { name: OPERATOR_TOKEN_FILE.parse().ok(), ..NewToken::of(Role::Operator) };
+    let issued = change.create_token(&new).await.map_err(failed)?;
+    // The file comes first: after a crash in between, the next start finds it unknown and tries again.
+    write_private(&path, &issued.token).map_err(unusable)?;
+    change.commit().await.map_err(failed)?;
+    info!("wrote an operator token to {}", path.display());
+    Ok(())
+}
+
+fn write_private(path: &Path, secret: &str) -> io::Result<()> {
+    let draft = path.with_extension("new");
+    let _ = fs::remove_file(&draft);
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+    writeln!(file, "{secret}")?;
+    file.sync_all()?;
+    fs::rename(&draft, path)
+}

@@ -1,0 +1,74 @@
+//! A POST that creates something, and so honours `Idempotency-Key`.
+
+use axum::{
+    extract::{FromRequest, Request},
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+};
+use glacis_model::problem::Code;
+use glacis_store::Change;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    App,
+    caller::Caller,
+    failure::{Failure, Reply, internal},
+    request::{MAX_BODY, read_json, typed},
+};
+
+/// The body, and the means to carry it out once.
+pub(crate) struct Posted<T>(pub(crate) T, pub(crate) Once);
+
+/// The key and what it was used for, if the request has one.
+pub(crate) struct Once(Option<(String, String)>);
+
+impl<T: DeserializeOwned> FromRequest<App> for Posted<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, _: &App) -> Reply<Self> {
+        let (key, path) = (key_of(&request)?, request.uri().path().to_owned());
+        let mut object = read_json(request, MAX_BODY).await?;
+        object.sort_all_objects();
+        Ok(Self(typed(&object)?, Once(key.map(|key| (key, format!("{path} {object}"))))))
+    }
+}
+
+fn key_of(request: &Request) -> Reply<Option<String>> {
+    let Some(header) = request.headers().get("idempotency-key") else { return Ok(None) };
+    match header.to_str() {
+        Ok(key) if (1..=255).contains(&key.len()) => Ok(Some(key.to_owned())),
+        _ => Err(Code::BadParameter.because("an Idempotency-Key has 1 to 255 ASCII characters").into()),
+    }
+}
+
+fn created(json: String) -> Response {
+    (StatusCode::CREATED, [(CONTENT_TYPE, "application/json")], json).into_response()
+}
+
+impl Once {
+    /// Starts the change, or ends the request with the reply that it got before.
+    pub(crate) async fn begin(&self, caller: &Caller) -> Reply<Change> {
+        let mut change = caller.change().await?;
+        if let Some((key, request)) = &self.0
+            && let Some(reply) = change.earlier_reply(key, request).await?
+        {
+            let replay = ([("idempotent-replayed", "true")], created(reply));
+            return Err(Failure::Replay(Box::new(replay.into_response())));
+        }
+        Ok(change)
+    }
+
+    /// Commits the change together with its reply.
+    pub(crate) async fn commit(&self, change: Change, made: impl Serialize) -> Reply<Response> {
+        let reply = serde_json::to_string(&made).map_err(|error| internal(&error))?;
+        self.commit_text(change, reply).await
+    }
+
+    async fn commit_text(&self, mut change: Change, reply: String) -> Reply<Response> {
+        if let Some((key, request)) = &self.0 {
+            change.keep_reply(key, request, &reply).await?;
+        }
+        change.commit().await?;
+        Ok(created(reply))
+    }
+}

@@ -1,0 +1,83 @@
+//! Addresses, reservations and port 25.
+
+use axum::{Json, http::StatusCode};
+use glacis_model::api::{
+    Page, Paging,
+    address::{Address, AddressFilter, Reason, SmtpDecision},
+};
+use utoipa_axum::routes;
+
+use super::{Routes, done, saved};
+use crate::{
+    caller::{Operator, Owner, StaffOrOwner},
+    failure::Reply,
+    request::{Body, Ip, Listing},
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_addresses))
+        .routes(routes!(get_address, return_address))
+        .routes(routes!(reserve_address, unreserve_address))
+        .routes(routes!(request_smtp))
+        .routes(routes!(decide_smtp))
+}
+
+/// List IPv4 addresses and /64s
+#[utoipa::path(get, path = "/v1/addresses", tag = "addresses", params(AddressFilter, Paging),
+    responses((status = 200, body = Page<Address>)))]
+async fn list_addresses(caller: StaffOrOwner, Listing(mut filter, paging): Listing<AddressFilter>) -> Reply<Json<Page<Address>>> {
+    caller.narrow(&mut filter.customer)?;
+    Ok(Json(caller.read().await?.addresses(&filter, &paging).await?))
+}
+
+/// Show an address
+#[utoipa::path(get, path = "/v1/addresses/{ip}", tag = "addresses", responses((status = 200, body = Address)))]
+async fn get_address(caller: StaffOrOwner, Ip(ip): Ip) -> Reply<Json<Address>> {
+    Ok(Json(caller.address(&mut caller.read().await?, ip).await?))
+}
+
+/// Give back an extra address
+#[utoipa::path(delete, path = "/v1/addresses/{ip}", tag = "addresses", responses((status = 204)))]
+async fn return_address(caller: StaffOrOwner, Ip(ip): Ip) -> Reply<StatusCode> {
+    let mut change = caller.change().await?;
+    caller.address(&mut change, ip).await?;
+    change.return_address(ip).await?;
+    done(change).await
+}
+
+/// Reserve an address or /64 as the operator's own
+#[utoipa::path(put, path = "/v1/addresses/{ip}/reservation", tag = "addresses", request_body = Reason,
+    responses((status = 200, body = Address)))]
+async fn reserve_address(caller: Operator, Ip(ip): Ip, Body(why): Body<Reason>) -> Reply<Json<Address>> {
+    let mut change = caller.change().await?;
+    let address = change.reserve(ip, &why.reason).await?;
+    saved(change, address).await
+}
+
+/// Give a reserved address back to its pool
+#[utoipa::path(delete, path = "/v1/addresses/{ip}/reservation", tag = "addresses", responses((status = 204)))]
+async fn unreserve_address(caller: Operator, Ip(ip): Ip) -> Reply<StatusCode> {
+    let mut change = caller.change().await?;
+    change.unreserve(ip).await?;
+    done(change).await
+}
+
+/// Ask for outbound port 25
+#[utoipa::path(post, path = "/v1/addresses/{ip}/smtp/request", tag = "smtp", request_body = Reason,
+    responses((status = 200, body = Address)))]
+async fn request_smtp(caller: Owner, Ip(ip): Ip, Body(why): Body<Reason>) -> Reply<Json<Address>> {
+    let mut change = caller.change().await?;
+    caller.address(&mut change, ip).await?;
+    let address = change.request_smtp(ip, &why.reason).await?;
+    saved(change, address).await
+}
+
+/// Open, refuse or close outbound port 25
+#[utoipa::path(put, path = "/v1/addresses/{ip}/smtp", tag = "smtp", request_body = SmtpDecision,
+    responses((status = 200, body = Address)))]
+async fn decide_smtp(caller: Operator, Ip(ip): Ip, Body(decision): Body<SmtpDecision>) -> Reply<Json<Address>> {
+    let mut change = caller.change().await?;
+    let address = change.decide_smtp(ip, &decision).await?;
+    saved(change, address).await
+}

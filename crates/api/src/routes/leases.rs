@@ -1,0 +1,110 @@
+//! Leases.
+
+use axum::{Json, http::StatusCode, response::Response};
+use glacis_model::{
+    api::{
+        Empty, Page, Paging,
+        address::Address,
+        lease::{Lease, LeaseFilter, LeaseMove, LeasePatch, MAX_EXTRA_ADDRESSES, NewLease},
+        token::Role,
+    },
+    filter_state::Modes,
+    problem::Code,
+};
+use utoipa_axum::routes;
+
+use super::{Routes, done, saved};
+use crate::{
+    caller::{Operator, Staff, StaffOrOwner},
+    failure::Reply,
+    posted::Posted,
+    request::{At, Body, Listing},
+};
+
+/// Each address given back rests, so without a limit one customer could leave a site with none.
+const MAX_RETURNS_A_DAY: u64 = 2 * MAX_EXTRA_ADDRESSES as u64;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_leases, start_lease))
+        .routes(routes!(get_lease, update_lease, end_lease))
+        .routes(routes!(move_lease))
+        .routes(routes!(set_lease_modes))
+        .routes(routes!(add_address))
+}
+
+/// List leases
+#[utoipa::path(get, path = "/v1/leases", tag = "leases", params(LeaseFilter, Paging),
+    responses((status = 200, body = Page<Lease>)))]
+async fn list_leases(caller: StaffOrOwner, Listing(mut filter, paging): Listing<LeaseFilter>) -> Reply<Json<Page<Lease>>> {
+    caller.narrow(&mut filter.customer)?;
+    Ok(Json(caller.read().await?.leases(&filter, &paging).await?))
+}
+
+/// Lease a machine to a customer, with an IPv4 address and a /64
+#[utoipa::path(post, path = "/v1/leases", tag = "leases", request_body = NewLease, responses((status = 201, body = Lease)))]
+async fn start_lease(caller: Staff, Posted(new, once): Posted<NewLease>) -> Reply<Response> {
+    let mut change = once.begin(&caller).await?;
+    let lease = change.start_lease(&new).await?;
+    once.commit(change, lease).await
+}
+
+/// Show a lease
+#[utoipa::path(get, path = "/v1/leases/{id}", tag = "leases", responses((status = 200, body = Lease)))]
+async fn get_lease(caller: StaffOrOwner, At(id): At) -> Reply<Json<Lease>> {
+    Ok(Json(caller.lease(&mut caller.read().await?, &id).await?))
+}
+
+/// Upgrade a lease's port, or change its reference
+#[utoipa::path(patch, path = "/v1/leases/{id}", tag = "leases", request_body = LeasePatch,
+    responses((status = 200, body = Lease)))]
+async fn update_lease(caller: Staff, At(id): At, Body(patch): Body<LeasePatch>) -> Reply<Json<Lease>> {
+    let mut change = caller.change().await?;
+    let lease = change.update_lease(&id, &patch).await?;
+    saved(change, lease).await
+}
+
+/// End a lease, and withdraw its addresses, records and grants
+#[utoipa::path(delete, path = "/v1/leases/{id}", tag = "leases", responses((status = 204)))]
+async fn end_lease(caller: Staff, At(id): At) -> Reply<StatusCode> {
+    let mut change = caller.change().await?;
+    change.end_lease(&id).await?;
+    done(change).await
+}
+
+/// Move a lease, with all that it has, to a replacement machine
+#[utoipa::path(post, path = "/v1/leases/{id}/move", tag = "leases", request_body = LeaseMove,
+    responses((status = 200, body = Lease)))]
+async fn move_lease(caller: Staff, At(id): At, Body(to): Body<LeaseMove>) -> Reply<Json<Lease>> {
+    let mut change = caller.change().await?;
+    let lease = change.move_lease(&id, &to.machine).await?;
+    saved(change, lease).await
+}
+
+/// Set the modes of the filter's jobs for one lease
+#[utoipa::path(put, path = "/v1/leases/{id}/modes", tag = "leases", request_body = Modes,
+    responses((status = 200, body = Lease)))]
+async fn set_lease_modes(caller: Operator, At(id): At, Body(modes): Body<Modes>) -> Reply<Json<Lease>> {
+    let mut change = caller.change().await?;
+    let lease = change.set_lease_modes(&id, modes).await?;
+    saved(change, lease).await
+}
+
+/// Add an IPv4 address to a lease
+#[utoipa::path(post, path = "/v1/leases/{id}/addresses", tag = "leases", request_body = Empty,
+    responses((status = 201, body = Address)))]
+async fn add_address(caller: StaffOrOwner, At(id): At, Posted(_, once): Posted<Empty>) -> Reply<Response> {
+    let mut change = once.begin(&caller).await?;
+    caller.lease(&mut change, &id).await?;
+    if caller.token.role == Role::Customer {
+        if !caller.app.config.self_service_addresses {
+            return Err(Code::Forbidden.because("extra addresses are ordered from the operator").into());
+        }
+        if change.returned_lately(&id).await? >= MAX_RETURNS_A_DAY {
+            let detail = format!("lease {id} gave back {MAX_RETURNS_A_DAY} addresses within a day; try tomorrow");
+            return Err(Code::AddressLimit.because(detail).into());
+        }
+    }
+    let address = change.add_address(&id).await?;
+    once.commit(change, address).await
+}

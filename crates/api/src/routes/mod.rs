@@ -1,0 +1,75 @@
+//! The routes, one file to a subject.
+
+mod addresses;
+mod customers;
+mod events;
+mod feeds;
+mod health;
+mod leases;
+mod machines;
+mod pools;
+mod records;
+mod sites;
+mod tokens;
+mod traffic;
+
+use axum::{
+    Json, Router,
+    body::Bytes,
+    http::{Method, StatusCode, Uri, header::CONTENT_TYPE},
+    routing::get,
+};
+use glacis_model::problem::Code;
+use glacis_store::Change;
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::{
+    App,
+    failure::{Failure, Reply},
+    openapi,
+};
+
+type Routes = OpenApiRouter<App>;
+
+pub(crate) fn router() -> Router<App> {
+    let subjects = [
+        addresses::routes(),
+        customers::routes(),
+        events::routes(),
+        feeds::routes(),
+        health::routes(),
+        leases::routes(),
+        machines::routes(),
+        pools::routes(),
+        records::routes(),
+        sites::routes(),
+        tokens::routes(),
+        traffic::routes(),
+    ];
+    let (router, document) = subjects.into_iter().fold(Routes::with_openapi(openapi::base()), Routes::merge).split_for_parts();
+    let document = Bytes::from(openapi::finish(&document).to_string());
+    router
+        .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], document)))
+        .fallback(no_route)
+        .method_not_allowed_fallback(wrong_method)
+}
+
+async fn no_route(uri: Uri) -> Failure {
+    Code::NoRoute.because(format!("there is no route {}; /openapi.json lists them all", uri.path())).into()
+}
+
+async fn wrong_method(method: Method, uri: Uri) -> Failure {
+    Code::MethodNotAllowed.because(format!("{} does not take {method}", uri.path())).into()
+}
+
+/// Commits a change and answers with `value`.
+async fn saved<T>(change: Change, value: T) -> Reply<Json<T>> {
+    change.commit().await?;
+    Ok(Json(value))
+}
+
+/// Commits a change and answers with no body.
+async fn done(change: Change) -> Reply<StatusCode> {
+    change.commit().await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,72 @@
+//! Sites.
+
+use axum::{Json, http::StatusCode, response::Response};
+use glacis_model::{
+    api::{
+        Empty, Page, Paging,
+        site::{NewSite, Site, SitePatch},
+    },
+    filter_state::Modes,
+};
+use utoipa_axum::routes;
+
+use super::{Routes, done, saved};
+use crate::{
+    caller::{Operator, Staff},
+    failure::Reply,
+    posted::Posted,
+    request::{At, Body, Listing},
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_sites, create_site))
+        .routes(routes!(get_site, update_site, delete_site))
+        .routes(routes!(set_site_modes))
+}
+
+/// List the sites
+#[utoipa::path(get, path = "/v1/sites", tag = "sites", params(Paging), responses((status = 200, body = Page<Site>)))]
+async fn list_sites(caller: Staff, Listing(_, paging): Listing<Empty>) -> Reply<Json<Page<Site>>> {
+    Ok(Json(caller.read().await?.sites(&paging).await?))
+}
+
+/// Create a site
+#[utoipa::path(post, path = "/v1/sites", tag = "sites", request_body = NewSite, responses((status = 201, body = Site)))]
+async fn create_site(caller: Operator, Posted(new, once): Posted<NewSite>) -> Reply<Response> {
+    let mut change = once.begin(&caller).await?;
+    let site = change.create_site(&new).await?;
+    once.commit(change, site).await
+}
+
+/// Show a site
+#[utoipa::path(get, path = "/v1/sites/{id}", tag = "sites", responses((status = 200, body = Site)))]
+async fn get_site(caller: Staff, At(id): At) -> Reply<Json<Site>> {
+    Ok(Json(caller.read().await?.site(&id).await?))
+}
+
+/// Change a site
+#[utoipa::path(patch, path = "/v1/sites/{id}", tag = "sites", request_body = SitePatch,
+    responses((status = 200, body = Site)))]
+async fn update_site(caller: Operator, At(id): At, Body(patch): Body<SitePatch>) -> Reply<Json<Site>> {
+    let mut change = caller.change().await?;
+    let site = change.update_site(&id, &patch).await?;
+    saved(change, site).await
+}
+
+/// Delete a site that has no pools and no machines
+#[utoipa::path(delete, path = "/v1/sites/{id}", tag = "sites", responses((status = 204)))]
+async fn delete_site(caller: Operator, At(id): At) -> Reply<StatusCode> {
+    let mut change = caller.change().await?;
+    change.delete_site(&id).await?;
+    done(change).await
+}
+
+/// Set which of the filter's jobs only monitor at a site
+#[utoipa::path(put, path = "/v1/sites/{id}/modes", tag = "sites", request_body = Modes,
+    responses((status = 200, body = Site)))]
+async fn set_site_modes(caller: Operator, At(id): At, Body(modes): Body<Modes>) -> Reply<Json<Site>> {
+    let mut change = caller.change().await?;
+    let site = change.set_site_modes(&id, modes).await?;
+    saved(change, site).await
+}

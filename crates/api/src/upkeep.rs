@@ -1,0 +1,74 @@
+//! The API's work in the background.
+
+use std::time::Duration;
+
+use glacis_model::api::{Paging, pool::PoolFilter};
+use glacis_store::Result;
+use jiff::{SignedDuration, Timestamp};
+use prometheus_client::metrics::{family::Family, gauge::Gauge};
+use tokio::time::sleep;
+use tracing::warn;
+
+use crate::{App, metrics::Labels};
+
+const MEASURE_EVERY: Duration = Duration::from_secs(15);
+const TIDY_EVERY: SignedDuration = SignedDuration::from_mins(10);
+
+/// Runs until it is dropped.
+pub(crate) async fn run(app: &App) {
+    let measuring = async {
+        loop {
+            report("measure the pools and nodes", measure(app).await);
+            sleep(MEASURE_EVERY).await;
+        }
+    };
+    let tidying = async {
+        loop {
+            report("tidy the database", tidy(app).await);
+            sleep(TIDY_EVERY.unsigned_abs()).await;
+        }
+    };
+    tokio::join!(measuring, tidying);
+}
+
+fn report(what: &str, result: Result<()>) {
+    if let Err(error) = result {
+        warn!("could not {what}: {error}");
+    }
+}
+
+async fn tidy(app: &App) -> Result<()> {
+    if app.store.take_duty("tidy", TIDY_EVERY * 2).await? {
+        app.store.prune(Timestamp::now()).await?;
+    }
+    Ok(())
+}
+
+async fn measure(app: &App) -> Result<()> {
+    let (metrics, mut db) = (&app.metrics, app.store.read().await?);
+    let all = Paging { cursor: None, limit: Some(u32::MAX - 1) };
+    metrics.state_number.set(db.cursor().await?.number as i64);
+
+    let mut counts = Vec::new();
+    for pool in db.pools(&PoolFilter::default(), &all).await?.items {
+        for (state, count) in pool.usage.by_state() {
+            let labels = vec![("site", pool.site.clone()), ("pool", pool.prefix.to_string()), ("state", state.into())];
+            counts.push((labels, count as i64));
+        }
+    }
+    replace(&metrics.pool_addresses, counts);
+
+    let nodes = db.nodes(&all).await?.items;
+    let label = |id: &String| vec![("node", id.clone())];
+    replace(&metrics.node_behind, nodes.iter().map(|node| (label(&node.id), node.behind as i64)).collect());
+    replace(&metrics.node_seen, nodes.iter().map(|node| (label(&node.id), node.seen_at.as_second())).collect());
+    Ok(())
+}
+
+/// Makes `values` the family's only members.
+fn replace(family: &Family<Labels, Gauge>, values: Vec<(Labels, i64)>) {
+    family.clear();
+    for (labels, value) in values {
+        family.get_or_create(&labels).set(value);
+    }
+}
