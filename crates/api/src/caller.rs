@@ -92,7 +92,8 @@ async fn authenticate(parts: &Parts, app: &App) -> Reply<Token> {
 
 /// Takes the same time wherever they differ.
 fn same_secret(given: &str, known: &str) -> bool {
-    let difference = given.bytes().zip(known.bytes()).fold(0, |all, (a, b)| std::hint::black_box(all | (a ^ b)));
+    let difference =
+        given.bytes().zip(known.bytes()).fold(0, |all, (a, b)| std::hint::black_box(all | (a ^ b)));
     given.len() == known.len() && difference == 0
 }
 
@@ -121,8 +122,11 @@ impl Caller {
         if token.read_only && !parts.method.is_safe() {
             return Err(Code::Forbidden.because("the token is read-only").into());
         }
-        let reason = parts.headers.get(REASON_HEADER).map(|text| String::from_utf8_lossy(text.as_bytes()).parse());
-        let reason = reason.transpose().map_err(|why| Code::BadParameter.because(format!("{REASON_HEADER}: {why}")))?;
+        let reason =
+            parts.headers.get(REASON_HEADER).map(|text| String::from_utf8_lossy(text.as_bytes()).parse());
+        let reason = reason
+            .transpose()
+            .map_err(|why| Code::BadParameter.because(format!("{REASON_HEADER}: {why}")))?;
         Ok(Self { app: app.clone(), token, reason })
     }
 

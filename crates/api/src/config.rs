@@ -97,7 +97,9 @@ impl Config {
             Some(Secret(url)) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
                 Ok(Location::Postgres(url.clone()))
             }
-            Some(_) => Err(bad("database", "expected a postgres:// URL; leave it out for SQLite in state_dir")),
+            Some(_) => {
+                Err(bad("database", "expected a postgres:// URL; leave it out for SQLite in state_dir"))
+            }
         }
     }
 
@@ -126,8 +128,12 @@ impl Config {
                 nameservers: self.nameservers.iter().map(HostName::to_string).collect(),
                 hostmaster: hostmaster.to_string(),
                 ttl: self.ttl,
+                glue: Default::default(),
             },
-            reserved_names: own.chain(self.reserved_names.iter().map(|name| &**name)).map(str::to_owned).collect(),
+            reserved_names: own
+                .chain(self.reserved_names.iter().map(|name| &**name))
+                .map(str::to_owned)
+                .collect(),
             rest: self.rest,
         })
     }

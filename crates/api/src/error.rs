@@ -7,7 +7,7 @@ pub enum Error {
     #[error("[api] {key}: {why}")]
     Config { key: &'static str, why: String },
     #[error("could not open the database ({location})")]
-    Database { location: String, source: glacis_store::Error },
+    Database { location: String, source: Box<glacis_store::Error> },
     #[error("could not use {}", path.display())]
     File { path: PathBuf, source: io::Error },
 }

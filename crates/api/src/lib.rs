@@ -42,22 +42,22 @@ type App = Arc<Shared>;
 /// An API with its database open.
 pub struct Api(App);
 
-/// Finds what would stop [`Api::open`], and changes nothing. Gives a line about the database.
+/// Tries the database and gives a line about it. Changes nothing.
 pub async fn check(config: &Config, state_dir: &Path) -> Result<String, Error> {
-    config.catalogue()?;
     let location = config.location(state_dir)?;
     match Store::inspect(&location, config.policy()?).await {
         Ok(Some(format)) => Ok(format!("The database ({location}) has format {format}.")),
         Ok(None) => Ok(format!("The database ({location}) will be set up at the first start.")),
-        Err(source) => Err(Error::Database { location: location.to_string(), source }),
+        Err(source) => Err(Error::Database { location: location.to_string(), source: Box::new(source) }),
     }
 }
 
 impl Api {
     /// Opens the database in the existing `state_dir`, and writes an operator's token there if there is none.
     pub async fn open(config: Config, state_dir: &Path, registry: &mut Registry) -> Result<Self, Error> {
-        let (location, policy, catalogue) = (config.location(state_dir)?, config.policy()?, config.catalogue()?);
-        let failed = |source| Error::Database { location: location.to_string(), source };
+        let (location, policy, catalogue) =
+            (config.location(state_dir)?, config.policy()?, config.catalogue()?);
+        let failed = |source| Error::Database { location: location.to_string(), source: Box::new(source) };
         let store = Store::open(&location, policy).await.map_err(failed)?;
         operator_token::ensure(&store, state_dir, failed).await?;
         Ok(Self(Arc::new(Shared {
@@ -89,7 +89,8 @@ impl Api {
             .with_state(app.clone());
         // A feed is written in pieces, which must not wait for one another's acknowledgements.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let serving = axum::serve(listener, router).with_graceful_shutdown(app.stopping.clone().cancelled_owned());
+        let serving =
+            axum::serve(listener, router).with_graceful_shutdown(app.stopping.clone().cancelled_owned());
         let background = async {
             shutdown.run_until_cancelled(upkeep::run(&app)).await;
             app.stopping.cancel();

@@ -34,7 +34,12 @@ pub(crate) struct Metrics {
 
 impl Metrics {
     pub(crate) fn new(registry: &mut Registry) -> Self {
-        fn add<M: prometheus_client::registry::Metric + Clone>(to: &mut Registry, name: &str, help: &str, metric: M) -> M {
+        fn add<M: prometheus_client::registry::Metric + Clone>(
+            to: &mut Registry,
+            name: &str,
+            help: &str,
+            metric: M,
+        ) -> M {
             to.register(name, help, metric.clone());
             metric
         }
@@ -43,10 +48,30 @@ impl Metrics {
         Self {
             requests: add(registry, "requests", "Requests by route, method and status", Family::default()),
             durations: add(registry, "request_duration_seconds", "Time until the answer begins", durations),
-            state_number: add(registry, "state_number", "The number of the latest desired state", Gauge::default()),
-            pool_addresses: add(registry, "pool_addresses", "IPv4 addresses or /64s by pool and state", Family::default()),
-            node_behind: add(registry, "node_behind", "Changed entries that a node has not acknowledged", Family::default()),
-            node_seen: add(registry, "node_seen_timestamp_seconds", "When a node was last heard", Family::default()),
+            state_number: add(
+                registry,
+                "state_number",
+                "The number of the latest desired state",
+                Gauge::default(),
+            ),
+            pool_addresses: add(
+                registry,
+                "pool_addresses",
+                "IPv4 addresses or /64s by pool and state",
+                Family::default(),
+            ),
+            node_behind: add(
+                registry,
+                "node_behind",
+                "Changed entries that a node has not acknowledged",
+                Family::default(),
+            ),
+            node_seen: add(
+                registry,
+                "node_seen_timestamp_seconds",
+                "When a node was last heard",
+                Family::default(),
+            ),
         }
     }
 }
@@ -54,7 +79,8 @@ impl Metrics {
 /// Counts each request, and keeps its answer out of caches.
 pub(crate) async fn observe(State(app): State<App>, request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
-    let usual = ["GET", "POST", "PUT", "PATCH", "DELETE"].into_iter().find(|method| request.method() == method);
+    let usual =
+        ["GET", "POST", "PUT", "PATCH", "DELETE"].into_iter().find(|method| request.method() == method);
     let started = Instant::now();
     let mut response = next.run(request).await;
 

@@ -35,7 +35,8 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
     let mut parameters = operation["parameters"].as_array().cloned().unwrap_or_default();
     for name in path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}')) {
         if !parameters.iter().any(|declared| declared["name"] == name) {
-            let about = if name == "ip" { "An address in any spelling; for IPv6, any in the /64" } else { "" };
+            let about =
+                if name == "ip" { "An address in any spelling; for IPv6, any in the /64" } else { "" };
             parameters.push(parameter(name, "path", about));
         }
     }
@@ -47,7 +48,11 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
     }
     // A token's secret is not kept, so its reply cannot be given again.
     if operation["responses"].get("201").is_some() && !path.ends_with("/tokens") {
-        parameters.push(parameter("Idempotency-Key", "header", "For a day, the same key gets the same reply"));
+        parameters.push(parameter(
+            "Idempotency-Key",
+            "header",
+            "For a day, the same key gets the same reply",
+        ));
     }
     operation["parameters"] = parameters.into();
     let problem = json!({"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}});

@@ -8,7 +8,7 @@ use axum::{
 };
 use futures_util::StreamExt;
 use glacis_model::{
-    api::Paging,
+    api::{Empty, Paging},
     net::parse_address,
     problem::{Code, Problem},
 };
@@ -87,6 +87,17 @@ impl<F: DeserializeOwned> FromRequestParts<App> for Listing<F> {
     }
 }
 
+/// The query string of a list that has no filter.
+pub(crate) struct Paged(pub(crate) Paging);
+
+impl FromRequestParts<App> for Paged {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Reply<Self> {
+        Listing::<Empty>::from_request_parts(parts, app).await.map(|Listing(_, paging)| Self(paging))
+    }
+}
+
 fn split_paging(query: &str) -> Reply<(String, Paging)> {
     let paging: Paging = parse_query(query)?;
     if !(1..=Paging::MAX_LIMIT).contains(&paging.size()) {
@@ -119,7 +130,8 @@ pub(crate) async fn read_json(request: Request, limit: usize) -> Result<Value, P
 }
 
 async fn read_body(request: Request, limit: usize) -> Result<Vec<u8>, Problem> {
-    let too_large = || Code::BodyTooLarge.because(format!("the body is over the limit of {} KiB", limit >> 10));
+    let too_large =
+        || Code::BodyTooLarge.because(format!("the body is over the limit of {} KiB", limit >> 10));
     let announced = axum::body::HttpBody::size_hint(request.body()).lower();
     let waits = request.headers().contains_key("expect");
     if announced > (limit + if waits { 0 } else { MAX_DISCARD }) as u64 {

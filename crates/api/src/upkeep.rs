@@ -52,7 +52,8 @@ async fn measure(app: &App) -> Result<()> {
     let mut counts = Vec::new();
     for pool in db.pools(&PoolFilter::default(), &all).await?.items {
         for (state, count) in pool.usage.by_state() {
-            let labels = vec![("site", pool.site.clone()), ("pool", pool.prefix.to_string()), ("state", state.into())];
+            let labels =
+                vec![("site", pool.site.clone()), ("pool", pool.prefix.to_string()), ("state", state.into())];
             counts.push((labels, count as i64));
         }
     }
@@ -61,7 +62,10 @@ async fn measure(app: &App) -> Result<()> {
     let nodes = db.nodes(&all).await?.items;
     let label = |id: &String| vec![("node", id.clone())];
     replace(&metrics.node_behind, nodes.iter().map(|node| (label(&node.id), node.behind as i64)).collect());
-    replace(&metrics.node_seen, nodes.iter().map(|node| (label(&node.id), node.seen_at.as_second())).collect());
+    replace(
+        &metrics.node_seen,
+        nodes.iter().map(|node| (label(&node.id), node.seen_at.as_second())).collect(),
+    );
     Ok(())
 }
 

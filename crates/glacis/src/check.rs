@@ -10,6 +10,9 @@ use crate::{
 
 pub(crate) async fn run(config: &Config) -> Result<()> {
     preflight(config)?;
+    if let Some(api) = &config.api {
+        println!("{}", glacis_api::check(api, &config.state_dir).await?);
+    }
     // The usual time to check a config is before a restart, while the old process still has the ports.
     if state_dir::is_in_use(&config.state_dir) {
         println!("Glacis is running on {}, so its ports were not tried.", config.state_dir.display());

@@ -1,7 +1,7 @@
 //! Types, rules and wire formats; no I/O.
 
-pub mod catalogue;
 pub mod api;
+pub mod catalogue;
 pub mod counters;
 pub mod dns_state;
 pub mod feed;
@@ -10,5 +10,5 @@ pub mod mac;
 pub mod names;
 pub mod net;
 pub mod problem;
-pub mod text;
 pub mod samples;
+pub mod text;

@@ -130,7 +130,8 @@ fn text(text: &str) -> Option<String> {
 }
 
 fn country(text: &str) -> Option<String> {
-    (text.len() == 2 && text.bytes().all(|byte| byte.is_ascii_alphabetic())).then(|| text.to_ascii_uppercase())
+    (text.len() == 2 && text.bytes().all(|byte| byte.is_ascii_alphabetic()))
+        .then(|| text.to_ascii_uppercase())
 }
 
 impl HostName {
@@ -171,7 +172,8 @@ mod tests {
     #[test]
     fn what_is_no_host_name_is_refused() {
         let (long_label, long_name) = (format!("{}.org", "a".repeat(64)), "abcdefg.".repeat(32) + "org");
-        let odd = ["", ".", "a..org", "a.org..", "-a.org", "a-.org", "a b.org", "a_b.org", "*.org", "a\n.org"];
+        let odd =
+            ["", ".", "a..org", "a.org..", "-a.org", "a-.org", "a b.org", "a_b.org", "*.org", "a\n.org"];
         for text in odd.into_iter().chain(["203.0.113.1", "a;b.org", &long_label, &long_name]) {
             assert!(text.parse::<HostName>().is_err(), "{text:?}");
         }

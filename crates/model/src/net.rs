@@ -48,7 +48,9 @@ pub fn parse_address(text: &str) -> Result<IpAddr, BadAddress> {
         (net.prefix_len() >= Family::of(net.addr()).unit_len()).then(|| net.addr())
     };
     let address = bare.parse::<IpAddr>().ok().or_else(unit);
-    address.map(|address| address.to_canonical()).ok_or_else(|| BadAddress(format!("{text:?} is not an IP address")))
+    address
+        .map(|address| address.to_canonical())
+        .ok_or_else(|| BadAddress(format!("{text:?} is not an IP address")))
 }
 
 /// What a pool hands out: an IPv4 address or an IPv6 /64.
@@ -137,7 +139,11 @@ impl FromStr for PoolPrefix {
         };
         if !lengths.contains(&net.prefix_len()) {
             let family = Family::of(net.addr());
-            refuse(format!("an {family} pool is from /{} to /{}, unlike {net}", lengths.start(), lengths.end()))
+            refuse(format!(
+                "an {family} pool is from /{} to /{}, unlike {net}",
+                lengths.start(),
+                lengths.end()
+            ))
         } else if net != net.trunc() {
             refuse(format!("{net} has host bits set; its prefix is {}", net.trunc()))
         } else if !unicast {
@@ -224,7 +230,9 @@ mod tests {
 
     #[test]
     fn a_pool_is_a_unicast_prefix() {
-        for text in ["203.0.113.1/24", "0.0.0.0/0", "224.0.0.0/24", "2001:db8::/65", "::/48", "fe80::/64", "x"] {
+        for text in
+            ["203.0.113.1/24", "0.0.0.0/0", "224.0.0.0/24", "2001:db8::/65", "::/48", "fe80::/64", "x"]
+        {
             assert!(text.parse::<PoolPrefix>().is_err(), "{text}");
         }
         let pool: PoolPrefix = "2001:db8::/32".parse().unwrap();

@@ -25,7 +25,14 @@ impl Counts {
     pub fn totals(self) -> Totals {
         let [in_bytes, out_bytes, in_packets, out_packets] =
             array::from_fn(|index| self.0[index].saturating_add(self.0[index + 4]));
-        Totals { in_bytes, out_bytes, in_packets, out_packets, filtered_bytes: self.0[8], filtered_packets: self.0[9] }
+        Totals {
+            in_bytes,
+            out_bytes,
+            in_packets,
+            out_packets,
+            filtered_bytes: self.0[8],
+            filtered_packets: self.0[9],
+        }
     }
 }
 

@@ -28,7 +28,8 @@ impl Db {
             WHEN reserved IS NOT NULL OR edge = 1 THEN 'reserved'
             WHEN hold IS NOT NULL OR listed = 1 THEN 'held'
             WHEN released_at >";
-        sql.bind(states, self.now - self.policy().rest).push("THEN 'resting' ELSE 'free' END AS state FROM addresses) a")
+        sql.bind(states, self.now - self.policy().rest)
+            .push("THEN 'resting' ELSE 'free' END AS state FROM addresses) a")
     }
 
     fn select_addresses(&self) -> Sql {
@@ -57,12 +58,14 @@ impl Db {
             .and("a.lease =", filter.lease.as_ref())
             .and("l.customer =", filter.customer.as_ref());
         let rows = self.rows(sql.paged::<IpAddr>("a.unit", paging)?).await?;
-        let addresses = rows.iter().map(|row| self.read_address(row.get("unit")?, row)).collect::<Result<_>>()?;
+        let addresses =
+            rows.iter().map(|row| self.read_address(row.get("unit")?, row)).collect::<Result<_>>()?;
         Ok(page(addresses, paging, |address: &Address| address.address.to_string()))
     }
 
     pub(crate) async fn is_reserved(&mut self, ip: IpAddr) -> Result<bool> {
-        self.exists(sql!("SELECT 1 FROM addresses WHERE unit = $1 AND reserved IS NOT NULL", Unit::of(ip))).await
+        self.exists(sql!("SELECT 1 FROM addresses WHERE unit = $1 AND reserved IS NOT NULL", Unit::of(ip)))
+            .await
     }
 
     async fn pool_of(&mut self, ip: IpAddr) -> Result<PoolRow> {
@@ -76,8 +79,12 @@ impl Db {
 
     fn read_address(&self, address: IpAddr, row: &Row) -> Result<Address> {
         let (prefix, state) = (Unit::of(address).prefix(), row.get("state")?);
-        let smtp =
-            Smtp { state: row.get("smtp")?, reason: row.get("smtp_reason")?, scope: prefix, changed_at: row.get("smtp_at")? };
+        let smtp = Smtp {
+            state: row.get("smtp")?,
+            reason: row.get("smtp_reason")?,
+            scope: prefix,
+            changed_at: row.get("smtp_at")?,
+        };
         let released_at: Timestamp = row.get("released_at")?;
         Ok(read!(row => Address {
             site, pool, lease, customer;
@@ -115,7 +122,9 @@ impl Change {
         self.add_units(&pool, vec![Unit::of(ip)]).await?;
         let address = self.address(ip).await?;
         match &address.lease {
-            Some(lease) => Err(Code::InUse.because(format!("{} belongs to lease {lease}", Unit::of(ip))).into()),
+            Some(lease) => {
+                Err(Code::InUse.because(format!("{} belongs to lease {lease}", Unit::of(ip))).into())
+            }
             None => Ok(address),
         }
     }
@@ -149,6 +158,8 @@ impl Change {
         self.withdraw_ptrs(unit).await?;
         // Routers let the operator's addresses send mail, so they must hear of this before a customer gets it.
         self.retract(Feed::Site(site), FilterKey::Reserved(unit.prefix())).await?;
-        self.run(sql!("UPDATE addresses SET reserved = NULL, fence = $2 WHERE unit = $1", unit, self.number)).await.map(drop)
+        self.run(sql!("UPDATE addresses SET reserved = NULL, fence = $2 WHERE unit = $1", unit, self.number))
+            .await
+            .map(drop)
     }
 }

@@ -24,19 +24,24 @@ impl Db {
     /// How many addresses the lease gave back in the last day.
     pub async fn returned_lately(&mut self, lease: &str) -> Result<u64> {
         let since = self.now - SignedDuration::from_hours(24);
-        self.count(sql!("SELECT COUNT(*) AS n FROM holdings WHERE lease = $1 AND until > $2", lease, since)).await
+        self.count(sql!("SELECT COUNT(*) AS n FROM holdings WHERE lease = $1 AND until > $2", lease, since))
+            .await
     }
 
     /// Says why the site has nothing to hand out.
     async fn exhausted(&mut self, site: &str, family: Family) -> Result<Problem> {
         let what = if family == Family::V4 { "IPv4 address" } else { "IPv6 /64" };
-        let pools = sql!("SELECT 1 FROM pools WHERE site = $1 AND family = $2 AND draining = 0", site, family);
+        let pools =
+            sql!("SELECT 1 FROM pools WHERE site = $1 AND family = $2 AND draining = 0", site, family);
         if !self.exists(pools).await? {
-            let detail = format!("site {site} has no {what} to hand out: it has no {family} pool, or only draining ones");
+            let detail = format!(
+                "site {site} has no {what} to hand out: it has no {family} pool, or only draining ones"
+            );
             return Ok(Code::PoolExhausted.because(detail));
         }
         let states = self.with_states(sql!("SELECT state, COUNT(*) AS n FROM")).bind("WHERE site =", site);
-        let states = states.bind("AND draining = 0 AND family =", family).push("GROUP BY state ORDER BY state");
+        let states =
+            states.bind("AND draining = 0 AND family =", family).push("GROUP BY state ORDER BY state");
         let counts = self.all(states, |row| {
             let state = match row.get::<String>("state")? {
                 free if free == "free" => "waiting for a router to confirm that port 25 is closed".to_owned(),
@@ -82,8 +87,16 @@ impl Change {
     /// Gives a unit to a lease. The caller publishes the lease.
     pub(crate) async fn assign(&mut self, unit: Unit, lease: &str, place: u64) -> Result<()> {
         // The index `one_holder_an_address` refuses a second holder, whatever led here.
-        self.run(sql!("INSERT INTO holdings (unit, lease, since) VALUES ($1, $2, $3)", unit, lease, self.now)).await?;
-        self.run(sql!("UPDATE addresses SET lease = $2, place = $3 WHERE unit = $1", unit, lease, place)).await.map(drop)
+        self.run(sql!(
+            "INSERT INTO holdings (unit, lease, since) VALUES ($1, $2, $3)",
+            unit,
+            lease,
+            self.now
+        ))
+        .await?;
+        self.run(sql!("UPDATE addresses SET lease = $2, place = $3 WHERE unit = $1", unit, lease, place))
+            .await
+            .map(drop)
     }
 
     /// Takes a unit from its lease, with its records and its port 25. The caller publishes the lease.
@@ -91,7 +104,8 @@ impl Change {
         self.withdraw_ptrs(unit).await?;
         self.withdraw_from_records(unit).await?;
         self.fence_if_open(unit).await?;
-        self.run(sql!("UPDATE holdings SET until = $2 WHERE unit = $1 AND until IS NULL", unit, self.now)).await?;
+        self.run(sql!("UPDATE holdings SET until = $2 WHERE unit = $1 AND until IS NULL", unit, self.now))
+            .await?;
         let rest = sql!(
             "UPDATE addresses SET lease = NULL, place = NULL, released_at = $2, smtp = 'closed', smtp_reason = NULL,
              smtp_at = NULL WHERE unit = $1",
@@ -105,14 +119,16 @@ impl Change {
     pub async fn add_address(&mut self, id: &str) -> Result<Address> {
         let lease = self.running_lease(id).await?;
         if lease.ipv4.len() > MAX_EXTRA_ADDRESSES {
-            let detail = format!("lease {id} has {MAX_EXTRA_ADDRESSES} extra IPv4 addresses, which is the limit");
+            let detail =
+                format!("lease {id} has {MAX_EXTRA_ADDRESSES} extra IPv4 addresses, which is the limit");
             return Err(Code::AddressLimit.because(detail).into());
         }
         let unit = self.choose(&lease.site, Family::V4).await?;
         let last = self.count(sql!("SELECT MAX(place) AS n FROM addresses WHERE lease = $1", id)).await?;
         self.assign(unit, id, last + 1).await?;
         self.publish_lease(id).await?;
-        self.audit("address.add", &unit.to_string(), &json!({"lease": id, "customer": lease.customer})).await?;
+        self.audit("address.add", &unit.to_string(), &json!({"lease": id, "customer": lease.customer}))
+            .await?;
         self.address(unit.address()).await
     }
 
@@ -126,6 +142,11 @@ impl Change {
         }
         self.release(unit).await?;
         self.publish_lease(lease).await?;
-        self.audit("address.return", &unit.to_string(), &json!({"lease": lease, "customer": address.customer})).await
+        self.audit(
+            "address.return",
+            &unit.to_string(),
+            &json!({"lease": lease, "customer": address.customer}),
+        )
+        .await
     }
 }

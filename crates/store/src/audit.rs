@@ -14,15 +14,27 @@ use crate::{
 
 impl Change {
     /// Logs that `action` (`noun.verb`) happened to `subject`. `detail` is a JSON object.
-    pub(crate) async fn audit(&mut self, action: &str, subject: &str, detail: &(impl Serialize + Sync)) -> Result<()> {
+    pub(crate) async fn audit(
+        &mut self,
+        action: &str,
+        subject: &str,
+        detail: &(impl Serialize + Sync),
+    ) -> Result<()> {
         let entry = self.audit_entry(action, subject, json(detail));
         self.run(entry).await.map(drop)
     }
 
     fn audit_entry(&mut self, action: &str, subject: &str, detail: String) -> Sql {
         self.audit_id += 1;
-        sql!("INSERT INTO audit (id, at, actor, action, subject, reason, detail) VALUES")
-            .tuple(values![self.audit_id, self.now, self.actor.id, action, subject, self.actor.reason, detail])
+        sql!("INSERT INTO audit (id, at, actor, action, subject, reason, detail) VALUES").tuple(values![
+            self.audit_id,
+            self.now,
+            self.actor.id,
+            action,
+            subject,
+            self.actor.reason,
+            detail
+        ])
     }
 
     /// Makes `reason` the reason of the audit entries that follow.
@@ -43,8 +55,8 @@ impl Db {
         } else {
             sql.paged::<u64>("id", paging)?
         };
-        let entries =
-            self.all(sql, |row| Ok(read!(row => AuditEntry { id, at, actor, action, subject, reason, detail })));
+        let entries = self
+            .all(sql, |row| Ok(read!(row => AuditEntry { id, at, actor, action, subject, reason, detail })));
         Ok(page(entries.await?, paging, |entry| entry.id.to_string()))
     }
 }

@@ -45,7 +45,14 @@ impl Store {
         let head = head.ok_or_else(|| Error::Unreadable("head".to_owned()))?;
         let (number, audit_id) = (head.get("number")?, head.get("audit")?);
         db.now = now();
-        Ok(Change { db, actor, number, audit_id, began_at: (number, audit_id), touched_zones: BTreeSet::new() })
+        Ok(Change {
+            db,
+            actor,
+            number,
+            audit_id,
+            began_at: (number, audit_id),
+            touched_zones: BTreeSet::new(),
+        })
     }
 }
 

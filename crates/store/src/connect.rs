@@ -1,13 +1,6 @@
 //! Opening the database.
 
-use std::{
-    fmt,
-    fs::File,
-    os::unix::fs::OpenOptionsExt,
-    path::PathBuf,
-    sync::Arc,
-    time::Duration,
-};
+use std::{fmt, fs::File, os::unix::fs::OpenOptionsExt, path::PathBuf, sync::Arc, time::Duration};
 
 use sqlx::{
     AnyConnection, ConnectOptions, Connection, Executor,
@@ -22,7 +15,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 const WRITE_QUEUE_TIMEOUT: Duration = Duration::from_secs(15);
 
-const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 15000; PRAGMA synchronous = FULL; PRAGMA cache_size = -8000";
+const SQLITE_SETUP: &str =
+    "PRAGMA busy_timeout = 15000; PRAGMA synchronous = FULL; PRAGMA cache_size = -8000";
 const SQLITE_WRITER_SETUP: &str = "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864";
 /// The second setting frees the lock on `head` when a replica is cut off in the middle of a change.
 const POSTGRES_SETUP: &str = "SET lock_timeout = '15s'; SET idle_in_transaction_session_timeout = '20s'; \
@@ -53,8 +47,8 @@ impl Location {
     fn options(&self) -> Result<AnyConnectOptions> {
         Ok(match self {
             Self::Sqlite(path) => {
-                let path =
-                    std::path::absolute(path).map_err(|source| Error::Create { path: path.clone(), source })?;
+                let path = std::path::absolute(path)
+                    .map_err(|source| Error::Create { path: path.clone(), source })?;
                 AnyConnectOptions::from_url(&SqliteConnectOptions::new().filename(path).to_url_lossy())?
             }
             Self::Postgres(url) => url.parse()?,

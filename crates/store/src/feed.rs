@@ -54,7 +54,11 @@ impl Change {
     }
 
     /// Removes the entry under `key`, and tells whether there was one.
-    pub(crate) async fn retract(&mut self, feed: Feed<'_>, key: impl serde::Serialize + Send) -> Result<bool> {
+    pub(crate) async fn retract(
+        &mut self,
+        feed: Feed<'_>,
+        key: impl serde::Serialize + Send,
+    ) -> Result<bool> {
         let delete = sql!(
             "UPDATE feed SET number = $3, entry = NULL, at = $4 WHERE feed = $1 AND key = $2 AND entry IS NOT NULL",
             feed.name(),

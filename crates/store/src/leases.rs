@@ -156,7 +156,8 @@ impl Change {
         }
         let site = self.idle_machine(machine).await?.site;
         if site != lease.site {
-            let detail = format!("machine {machine} is at {site}, and the lease's addresses are at {}", lease.site);
+            let detail =
+                format!("machine {machine} is at {site}, and the lease's addresses are at {}", lease.site);
             return Err(Code::OtherSite.because(detail).into());
         }
         self.run(sql!("UPDATE leases SET machine = $2 WHERE id = $1", id, machine)).await?;
@@ -174,23 +175,34 @@ impl Change {
         for address in &held {
             self.release(Unit::of(address.prefix.addr())).await?;
         }
-        self.run(sql!("UPDATE leases SET ended_at = $2, modes = $3 WHERE id = $1", id, self.now, Modes::default()))
-            .await?;
+        self.run(sql!(
+            "UPDATE leases SET ended_at = $2, modes = $3 WHERE id = $1",
+            id,
+            self.now,
+            Modes::default()
+        ))
+        .await?;
         self.retract(Feed::Site(&lease.site), FilterKey::Lease(lease.id)).await?;
         let detail = json!({"customer": lease.customer, "machine": lease.machine, "ipv4": lease.ipv4, "ipv6": lease.ipv6});
         self.audit("lease.end", id, &detail).await
     }
 
     async fn set_port(&mut self, id: &str, machine: &str, gbps: u32) -> Result<()> {
-        let speeds = self.row(sql!("SELECT sku_gbps, upgrade_gbps FROM machines WHERE id = $1", machine)).await?;
+        let speeds =
+            self.row(sql!("SELECT sku_gbps, upgrade_gbps FROM machines WHERE id = $1", machine)).await?;
         let speeds = speeds.ok_or_else(|| Problem::not_found("machine", machine))?;
         let (own, upgrade): (u32, Option<u32>) = (speeds.get("sku_gbps")?, speeds.get("upgrade_gbps")?);
         let upgraded = gbps != own;
         if upgraded && upgrade != Some(gbps) {
-            let upgrade = upgrade.map_or("has no upgrade".to_owned(), |to| format!("can be upgraded to {to}"));
-            return Err(Code::NotUpgradable.because(format!("the port of {machine} is {own} Gbit/s and {upgrade}")).into());
+            let upgrade =
+                upgrade.map_or("has no upgrade".to_owned(), |to| format!("can be upgraded to {to}"));
+            return Err(Code::NotUpgradable
+                .because(format!("the port of {machine} is {own} Gbit/s and {upgrade}"))
+                .into());
         }
-        self.run(sql!("UPDATE leases SET port_gbps = $2, upgraded = $3 WHERE id = $1", id, gbps, upgraded)).await.map(drop)
+        self.run(sql!("UPDATE leases SET port_gbps = $2, upgraded = $3 WHERE id = $1", id, gbps, upgraded))
+            .await
+            .map(drop)
     }
 
     /// Takes the SKU and port speed of the machine that the lease is on now, keeping an upgrade.

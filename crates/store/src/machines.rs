@@ -21,7 +21,9 @@ const MACHINES: &str = "SELECT m.*, l.id AS lease, COALESCE(l.port_gbps, m.sku_g
     FROM machines m LEFT JOIN leases l ON l.machine = m.id AND l.ended_at IS NULL WHERE TRUE";
 
 fn read_machine(row: &Row) -> Result<Machine> {
-    Ok(read!(row => Machine { id, site, sku, port_gbps, vlan, macs, next_hop4, next_hop6, lease, created_at }))
+    Ok(
+        read!(row => Machine { id, site, sku, port_gbps, vlan, macs, next_hop4, next_hop6, lease, created_at }),
+    )
 }
 
 fn check_link(vlan: Option<u16>, macs: &[Mac]) -> Result<(), Problem> {
@@ -53,7 +55,9 @@ impl Db {
     pub async fn idle_machine(&mut self, id: &str) -> Result<Machine> {
         let machine = self.machine(id).await?;
         match &machine.lease {
-            Some(lease) => Err(Code::MachineLeased.because(format!("machine {id} has the lease {lease}")).into()),
+            Some(lease) => {
+                Err(Code::MachineLeased.because(format!("machine {id} has the lease {lease}")).into())
+            }
             None => Ok(machine),
         }
     }
@@ -65,9 +69,21 @@ impl Change {
         let NewMachine { id, site, vlan, macs, next_hop4, next_hop6, sku: _ } = new;
         check_link(*vlan, macs)?;
         self.site(site).await?;
-        let row = values![id, site, sku.name, sku.chassis.port_gbps, sku.chassis.upgrade_gbps, vlan, macs, next_hop4, next_hop6, self.now];
-        let insert =
-            sql!("INSERT INTO machines (id, site, sku, sku_gbps, upgrade_gbps, vlan, macs, next_hop4, next_hop6, created_at) VALUES");
+        let row = values![
+            id,
+            site,
+            sku.name,
+            sku.chassis.port_gbps,
+            sku.chassis.upgrade_gbps,
+            vlan,
+            macs,
+            next_hop4,
+            next_hop6,
+            self.now
+        ];
+        let insert = sql!(
+            "INSERT INTO machines (id, site, sku, sku_gbps, upgrade_gbps, vlan, macs, next_hop4, next_hop6, created_at) VALUES"
+        );
         if self.run(insert.tuple(row).push("ON CONFLICT DO NOTHING")).await? == 0 {
             return Err(Code::AlreadyExists.because(format!("machine {id} exists already")).into());
         }
@@ -77,7 +93,12 @@ impl Change {
     }
 
     /// `sku` is the catalogue's answer for `patch.sku`.
-    pub async fn update_machine(&mut self, id: &str, patch: &MachinePatch, sku: Option<&Sku>) -> Result<Machine> {
+    pub async fn update_machine(
+        &mut self,
+        id: &str,
+        patch: &MachinePatch,
+        sku: Option<&Sku>,
+    ) -> Result<Machine> {
         let old = self.machine(id).await?;
         let vlan = patch.vlan.unwrap_or(old.vlan);
         let macs = patch.macs.clone().map_or(old.macs, Option::unwrap_or_default);

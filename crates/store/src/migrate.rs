@@ -3,10 +3,8 @@
 use crate::{Db, Error, Result, Store};
 
 /// In order. One that is missing from a database is applied, and one that is unknown here is refused.
-const MIGRATIONS: &[(u32, &str)] = &[
-    (1, include_str!("../migrations/01_core.sql")),
-    (2, include_str!("../migrations/02_traffic.sql")),
-];
+const MIGRATIONS: &[(u32, &str)] =
+    &[(1, include_str!("../migrations/01_core.sql")), (2, include_str!("../migrations/02_traffic.sql"))];
 
 /// Keeps replicas that start together from migrating together.
 const POSTGRES_LOCK: &str = "DO $$ BEGIN PERFORM pg_advisory_xact_lock(113702370634099); END $$";

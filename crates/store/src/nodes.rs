@@ -69,7 +69,8 @@ impl Db {
 
     /// The state number that every router of `site` has reached.
     pub(crate) async fn acknowledged(&mut self, site: &str) -> Result<u64> {
-        let slowest = sql!("SELECT COALESCE(MIN(number), $2) AS n FROM nodes WHERE site = $1", site, i64::MAX);
+        let slowest =
+            sql!("SELECT COALESCE(MIN(number), $2) AS n FROM nodes WHERE site = $1", site, i64::MAX);
         self.count(slowest).await
     }
 }

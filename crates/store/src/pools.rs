@@ -71,7 +71,9 @@ impl Db {
 
     async fn usage(&mut self, prefix: PoolPrefix) -> Result<Usage> {
         let states = self.with_states(sql!("SELECT state, COUNT(*) AS n FROM"));
-        let range = states.bind("WHERE unit >=", prefix.net().network()).bind("AND unit <=", prefix.net().broadcast());
+        let range = states
+            .bind("WHERE unit >=", prefix.net().network())
+            .bind("AND unit <=", prefix.net().broadcast());
         let mut counts: Vec<(AddressState, u64)> =
             self.all(range.push("GROUP BY state"), |row| Ok((row.get("state")?, row.get("n")?))).await?;
         counts.push((AddressState::Free, prefix.size() - counts.iter().map(|(_, count)| count).sum::<u64>()));
@@ -101,9 +103,13 @@ impl Change {
             return Err(Code::PoolOverlap.because(detail).into());
         }
         let row = values![id, site.id, prefix, prefix.family(), low, high, prefix.size(), self.now];
-        self.run(sql!("INSERT INTO pools (id, site, prefix, family, low, high, size, created_at) VALUES").tuple(row))
+        self.run(
+            sql!("INSERT INTO pools (id, site, prefix, family, low, high, size, created_at) VALUES")
+                .tuple(row),
+        )
+        .await?;
+        self.stock(&PoolRow { id: id.clone(), site: site.id.clone(), prefix, draining: false, stocked: 0 })
             .await?;
-        self.stock(&PoolRow { id: id.clone(), site: site.id.clone(), prefix, draining: false, stocked: 0 }).await?;
         self.publish(Feed::Site(&site.id), FilterEntry::Pool { prefix: net }).await?;
         self.publish(Feed::Dns, DnsEntry::Pool { prefix: net }).await?;
         self.pool_zones_changed(net).await?;
@@ -127,7 +133,10 @@ impl Change {
     pub async fn delete_pool(&mut self, id: &str) -> Result<()> {
         let Pool { id, site, prefix, usage, .. } = self.pool(id).await?;
         if usage.leased > 0 {
-            let detail = format!("pool {prefix} has {} leased; drain it, and delete it when it is empty", usage.leased);
+            let detail = format!(
+                "pool {prefix} has {} leased; drain it, and delete it when it is empty",
+                usage.leased
+            );
             return Err(Code::InUse.because(detail).into());
         }
         let reserved = sql!("SELECT unit FROM addresses WHERE pool = $1 AND reserved IS NOT NULL", id);
@@ -151,7 +160,8 @@ impl Change {
     }
 
     pub(crate) async fn add_units(&mut self, pool: &PoolRow, units: Vec<Unit>) -> Result<()> {
-        let row = |unit: Unit| values![unit, pool.id, pool.site, unit.family(), pool.draining, unit.is_edge()];
+        let row =
+            |unit: Unit| values![unit, pool.id, pool.site, unit.family(), pool.draining, unit.is_edge()];
         let head = "INSERT INTO addresses (unit, pool, site, family, draining, edge) VALUES";
         self.insert(head, units.into_iter().map(row).collect(), "ON CONFLICT DO NOTHING").await
     }

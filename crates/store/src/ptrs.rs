@@ -20,7 +20,8 @@ use crate::{Change, Db, Feed, Result, sql::page};
 impl Db {
     /// The PTRs that were set in the unit of `ip`.
     pub async fn ptrs(&mut self, ip: IpAddr, paging: &Paging) -> Result<Page<Ptr>> {
-        let sql = sql!("SELECT * FROM ptrs WHERE unit = $1", Unit::of(ip)).paged::<IpAddr>("address", paging)?;
+        let sql =
+            sql!("SELECT * FROM ptrs WHERE unit = $1", Unit::of(ip)).paged::<IpAddr>("address", paging)?;
         let ptrs = self.all(sql, |row| Ok(read!(row => Ptr { address, name }))).await?;
         Ok(page(ptrs, paging, |ptr| ptr.address.to_string()))
     }
@@ -36,7 +37,9 @@ impl Db {
         let detail = match &address.customer {
             _ if self.default_name(address.address).as_deref() == Some(name) => return Ok(()),
             Some(customer) if customer == part => return Ok(()),
-            Some(customer) => format!("inside {domain}, a PTR of this address must point under {customer}.{domain}"),
+            Some(customer) => {
+                format!("inside {domain}, a PTR of this address must point under {customer}.{domain}")
+            }
             None if self.exists(sql!("SELECT 1 FROM customers WHERE id = $1", part)).await? => {
                 format!("{name} is in a customer's part of {domain}")
             }
@@ -60,7 +63,8 @@ impl Change {
             return Err(Code::RecordLimit.because(detail).into());
         }
         if self.put_ptr(ip, name).await? {
-            self.audit("ptr.set", &ip.to_string(), &json!({"name": name, "customer": address.customer})).await?;
+            self.audit("ptr.set", &ip.to_string(), &json!({"name": name, "customer": address.customer}))
+                .await?;
         }
         Ok(Ptr { address: ip, name: name.to_string() })
     }

@@ -31,14 +31,20 @@ impl Db {
     pub async fn records(&mut self, customer: &str, paging: &Paging) -> Result<Page<ForwardRecord>> {
         let labels = sql!("SELECT DISTINCT label FROM records WHERE customer = $1", customer);
         let mut records = Vec::new();
-        for label in self.all::<String>(labels.paged::<String>("label", paging)?, |row| row.get("label")).await? {
+        for label in
+            self.all::<String>(labels.paged::<String>("label", paging)?, |row| row.get("label")).await?
+        {
             records.push(self.record_or_empty(customer, &label).await?);
         }
         Ok(page(records, paging, |record| record.label.clone()))
     }
 
     async fn record_or_empty(&mut self, customer: &str, label: &str) -> Result<ForwardRecord> {
-        let sql = sql!("SELECT address FROM records WHERE customer = $1 AND label = $2 ORDER BY address", customer, label);
+        let sql = sql!(
+            "SELECT address FROM records WHERE customer = $1 AND label = $2 ORDER BY address",
+            customer,
+            label
+        );
         let addresses = self.all(sql, |row| row.get("address")).await?;
         Ok(ForwardRecord { label: label.to_owned(), name: self.record_name(customer, label), addresses })
     }
@@ -50,7 +56,12 @@ impl Db {
 
 impl Change {
     /// Points a name at addresses that the customer holds.
-    pub async fn set_record(&mut self, customer: &str, label: &Label, addresses: &[IpAddr]) -> Result<ForwardRecord> {
+    pub async fn set_record(
+        &mut self,
+        customer: &str,
+        label: &Label,
+        addresses: &[IpAddr],
+    ) -> Result<ForwardRecord> {
         self.customer(customer).await?;
         let addresses: BTreeSet<IpAddr> = addresses.iter().map(IpAddr::to_canonical).collect();
         if !(1..=MAX_ADDRESSES_PER_RECORD).contains(&addresses.len()) {
@@ -64,7 +75,9 @@ impl Change {
         for address in &addresses {
             let held = "SELECT 1 FROM addresses a JOIN leases l ON l.id = a.lease WHERE a.unit = $1 AND l.customer = $2";
             if !self.exists(sql!(held, Unit::of(*address), customer)).await? {
-                return Err(Code::ForeignAddress.because(format!("{customer} does not hold {address}")).into());
+                return Err(Code::ForeignAddress
+                    .because(format!("{customer} does not hold {address}"))
+                    .into());
             }
         }
         self.run(sql!("DELETE FROM records WHERE customer = $1 AND label = $2", customer, label)).await?;
@@ -73,7 +86,8 @@ impl Change {
             let detail = format!("{customer} has {MAX_RECORDS_PER_CUSTOMER} names, which is the limit");
             return Err(Code::RecordLimit.because(detail).into());
         }
-        let rows = addresses.iter().map(|address| values![customer, label, address, Unit::of(*address)]).collect();
+        let rows =
+            addresses.iter().map(|address| values![customer, label, address, Unit::of(*address)]).collect();
         self.insert("INSERT INTO records (customer, label, address, unit) VALUES", rows, "").await?;
         if self.publish_record(customer, label).await? {
             self.audit("record.set", &name, &json!({"customer": customer, "addresses": addresses})).await?;
@@ -93,12 +107,14 @@ impl Change {
 
     /// Takes a unit's addresses out of all records; one that is left with none goes.
     pub(crate) async fn withdraw_from_records(&mut self, unit: Unit) -> Result<()> {
-        self.publish_records(sql!("DELETE FROM records WHERE unit = $1 RETURNING customer, label", unit)).await
+        self.publish_records(sql!("DELETE FROM records WHERE unit = $1 RETURNING customer, label", unit))
+            .await
     }
 
     /// Publishes the records whose `customer` and `label` a statement gives.
     pub(crate) async fn publish_records(&mut self, which: Sql) -> Result<()> {
-        let names = self.all::<(String, String)>(which, |row| Ok((row.get("customer")?, row.get("label")?))).await?;
+        let names =
+            self.all::<(String, String)>(which, |row| Ok((row.get("customer")?, row.get("label")?))).await?;
         for (customer, label) in BTreeSet::from_iter(names) {
             self.publish_record(&customer, &label).await?;
         }
@@ -111,7 +127,7 @@ impl Change {
         let changed = if addresses.is_empty() {
             self.retract(Feed::Dns, DnsKey::Record(name)).await?
         } else {
-            self.publish(Feed::Dns, DnsEntry::Record(Record { name, addresses })).await?
+            self.publish(Feed::Dns, DnsEntry::Record(Record { name, addresses, txt: Vec::new() })).await?
         };
         if changed {
             self.touch_forward_zone();

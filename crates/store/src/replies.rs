@@ -8,7 +8,8 @@ use crate::{Change, Result};
 impl Change {
     /// What this actor was told when it last used `key`.
     pub async fn earlier_reply(&mut self, key: &str, request: &str) -> Result<Option<String>> {
-        let find = sql!("SELECT request, reply FROM replies WHERE actor = $1 AND key = $2", self.actor.id, key);
+        let find =
+            sql!("SELECT request, reply FROM replies WHERE actor = $1 AND key = $2", self.actor.id, key);
         let Some(row) = self.row(find).await? else { return Ok(None) };
         if row.get::<String>("request")? != digest(request) {
             let detail = format!("the Idempotency-Key {key:?} was used with another route or body");

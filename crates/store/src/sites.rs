@@ -28,7 +28,8 @@ impl Db {
     }
 
     pub async fn sites(&mut self, paging: &Paging) -> Result<Page<Site>> {
-        let sites = self.all(sql!("SELECT * FROM sites WHERE TRUE").paged::<String>("id", paging)?, read_site);
+        let sites =
+            self.all(sql!("SELECT * FROM sites WHERE TRUE").paged::<String>("id", paging)?, read_site);
         Ok(page(sites.await?, paging, |site| site.id.clone()))
     }
 }
@@ -38,7 +39,8 @@ impl Change {
         let NewSite { id, country, city, gateway4, gateway6 } = new;
         let salt = rand::random::<[u32; 4]>();
         let row = values![id, country, city, gateway4, gateway6, Modes::default(), salt, self.now];
-        let insert = sql!("INSERT INTO sites (id, country, city, gateway4, gateway6, modes, flow_salt, created_at)");
+        let insert =
+            sql!("INSERT INTO sites (id, country, city, gateway4, gateway6, modes, flow_salt, created_at)");
         if self.run(insert.push("VALUES").tuple(row).push("ON CONFLICT DO NOTHING")).await? == 0 {
             return Err(Code::AlreadyExists.because(format!("site {id} exists already")).into());
         }
@@ -67,7 +69,10 @@ impl Change {
 
     pub async fn delete_site(&mut self, id: &str) -> Result<()> {
         self.site(id).await?;
-        let used = sql!("SELECT id FROM pools WHERE site = $1 UNION ALL SELECT id FROM machines WHERE site = $1", id);
+        let used = sql!(
+            "SELECT id FROM pools WHERE site = $1 UNION ALL SELECT id FROM machines WHERE site = $1",
+            id
+        );
         if self.exists(used).await? {
             return Err(Code::InUse.because(format!("site {id} still has pools or machines")).into());
         }

@@ -16,7 +16,10 @@ impl Db {
     pub(crate) async fn leased(&mut self, ip: IpAddr) -> Result<(Address, String)> {
         let address = self.address(ip).await?;
         let lease = address.lease.clone();
-        Ok((address, lease.ok_or_else(|| Code::NotLeased.because(format!("{} is not leased", Unit::of(ip))))?))
+        Ok((
+            address,
+            lease.ok_or_else(|| Code::NotLeased.because(format!("{} is not leased", Unit::of(ip))))?,
+        ))
     }
 }
 
@@ -56,8 +59,13 @@ impl Change {
         reason: Option<&str>,
     ) -> Result<Address> {
         let unit = Unit::of(ip);
-        let update =
-            sql!("UPDATE addresses SET smtp = $2, smtp_reason = $3, smtp_at = $4 WHERE unit = $1", unit, state, reason, self.now);
+        let update = sql!(
+            "UPDATE addresses SET smtp = $2, smtp_reason = $3, smtp_at = $4 WHERE unit = $1",
+            unit,
+            state,
+            reason,
+            self.now
+        );
         self.run(update).await?;
         let customer = self.publish_lease(lease).await?.customer;
         if let Some(reason) = reason {
@@ -70,7 +78,8 @@ impl Change {
     /// Call before closing port 25: the unit is not leased again until the site's routers have this change.
     pub(crate) async fn fence_if_open(&mut self, unit: Unit) -> Result<()> {
         // Nodes acknowledge whole changes, so any number that this one goes on to use stands for all of it.
-        let fence = sql!("UPDATE addresses SET fence = $2 WHERE unit = $1 AND smtp = 'open'", unit, self.number + 1);
+        let fence =
+            sql!("UPDATE addresses SET fence = $2 WHERE unit = $1 AND smtp = 'open'", unit, self.number + 1);
         self.run(fence).await.map(drop)
     }
 }

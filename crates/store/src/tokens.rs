@@ -54,7 +54,10 @@ impl Db {
     }
 
     fn count_working(&self) -> Sql {
-        sql!("SELECT COUNT(*) AS n FROM tokens WHERE revoked_at IS NULL AND (expires_at IS NULL OR expires_at > $1)", self.now)
+        sql!(
+            "SELECT COUNT(*) AS n FROM tokens WHERE revoked_at IS NULL AND (expires_at IS NULL OR expires_at > $1)",
+            self.now
+        )
     }
 }
 
@@ -86,7 +89,18 @@ impl Change {
             self.machine(machine).await?;
         }
         let (id, secret) = (new_id("tok", self.now), new_secret());
-        let row = values![id, digest(&secret), name, role, customer, site, machine, read_only, self.now, expires_at];
+        let row = values![
+            id,
+            digest(&secret),
+            name,
+            role,
+            customer,
+            site,
+            machine,
+            read_only,
+            self.now,
+            expires_at
+        ];
         let insert = sql!(
             "INSERT INTO tokens (id, hash, name, role, customer, site, machine, read_only, created_at, expires_at) VALUES"
         );
@@ -100,7 +114,9 @@ impl Change {
         let token = self.token(id).await?;
         self.revoke_tokens("id =", id).await?;
         if token.role == Role::Operator && !self.has_operator().await? {
-            return Err(Code::LastOperatorToken.because("make another operator token before revoking this one").into());
+            return Err(Code::LastOperatorToken
+                .because("make another operator token before revoking this one")
+                .into());
         }
         Ok(())
     }
@@ -108,7 +124,10 @@ impl Change {
     /// Revokes the tokens that meet a condition such as `customer =`.
     pub(crate) async fn revoke_tokens(&mut self, condition: &'static str, value: &str) -> Result<()> {
         let revoke = sql!("UPDATE tokens SET revoked_at = $1 WHERE revoked_at IS NULL AND", self.now);
-        for id in self.all::<String>(revoke.bind(condition, value).push("RETURNING id"), |row| row.get("id")).await? {
+        for id in self
+            .all::<String>(revoke.bind(condition, value).push("RETURNING id"), |row| row.get("id"))
+            .await?
+        {
             self.audit("token.revoke", &id, &json!({})).await?;
         }
         Ok(())

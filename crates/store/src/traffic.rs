@@ -28,7 +28,8 @@ fn read_sample(row: &Row) -> Result<(i64, Counts)> {
 impl Db {
     /// A lease's samples that start from `from` up to `to`, in Unix seconds.
     pub async fn samples(&mut self, lease: &str, from: i64, to: i64) -> Result<Vec<(i64, Counts)>> {
-        let sql = sql!("SELECT * FROM samples WHERE subject = $1 AND start >= $2 AND start <= $3", lease, from, to);
+        let sql =
+            sql!("SELECT * FROM samples WHERE subject = $1 AND start >= $2 AND start <= $3", lease, from, to);
         self.all(sql, read_sample).await
     }
 }

@@ -35,7 +35,9 @@ impl Store {
     pub async fn prune(&self, now: Timestamp) -> Result<()> {
         let mut change = self.change(Actor::system()).await?;
         let old = now - NODE_MEMORY;
-        let last = change.count(sql!("SELECT MAX(number) AS n FROM feed WHERE entry IS NULL AND at < $1", old)).await?;
+        let last = change
+            .count(sql!("SELECT MAX(number) AS n FROM feed WHERE entry IS NULL AND at < $1", old))
+            .await?;
         change.run(sql!("UPDATE head SET pruned = $1 WHERE pruned < $1", last)).await?;
         change.run(sql!("DELETE FROM feed WHERE entry IS NULL AND at < $1", old)).await?;
         change.run(sql!("DELETE FROM nodes WHERE seen_at < $1", old)).await?;

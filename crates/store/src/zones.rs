@@ -17,9 +17,13 @@ impl Change {
         if !self.publish(Feed::Dns, DnsEntry::Settings(settings.clone())).await? {
             return Ok(());
         }
-        let former = sql!("SELECT name FROM zones WHERE prefix IS NULL AND served = 1 AND name <> $1", settings.domain);
+        let former = sql!(
+            "SELECT name FROM zones WHERE prefix IS NULL AND served = 1 AND name <> $1",
+            settings.domain
+        );
         for domain in self.all::<String>(former, |row| row.get("name")).await? {
-            let names = sql!("SELECT DISTINCT label || '.' || customer || '.' || $1 AS name FROM records", domain);
+            let names =
+                sql!("SELECT DISTINCT label || '.' || customer || '.' || $1 AS name FROM records", domain);
             for name in self.all(names, |row| row.get("name")).await? {
                 self.retract(Feed::Dns, DnsKey::Record(name)).await?;
             }
@@ -27,7 +31,9 @@ impl Change {
             self.publish_records(sql!("SELECT customer, label FROM records")).await?;
         }
         self.serve(settings.domain.clone(), None).await?;
-        let all = self.all::<String>(sql!("SELECT name FROM zones WHERE served = 1"), |row| row.get("name")).await?;
+        let all = self
+            .all::<String>(sql!("SELECT name FROM zones WHERE served = 1"), |row| row.get("name"))
+            .await?;
         self.touched_zones.extend(all);
         self.audit("dns.configure", &settings.domain, &settings).await
     }
@@ -35,7 +41,11 @@ impl Change {
     /// Starts or stops serving the zones of a pool that was created or deleted.
     pub(crate) async fn pool_zones_changed(&mut self, pool: IpNet) -> Result<()> {
         for (name, prefix) in reverse_zones(pool) {
-            let pools = sql!("SELECT 1 FROM pools WHERE low <= $2 AND high >= $1", prefix.network(), prefix.broadcast());
+            let pools = sql!(
+                "SELECT 1 FROM pools WHERE low <= $2 AND high >= $1",
+                prefix.network(),
+                prefix.broadcast()
+            );
             if self.exists(pools).await? {
                 self.serve(name, Some(prefix)).await?;
             } else {
@@ -50,7 +60,14 @@ impl Change {
     }
 
     async fn serve(&mut self, name: String, prefix: Option<IpNet>) -> Result<()> {
-        let row = values![name, prefix, prefix.map(|net| net.network()), prefix.map(|net| net.broadcast()), 0_u32, true];
+        let row = values![
+            name,
+            prefix,
+            prefix.map(|net| net.network()),
+            prefix.map(|net| net.broadcast()),
+            0_u32,
+            true
+        ];
         let insert = sql!("INSERT INTO zones (name, prefix, low, high, serial, served) VALUES").tuple(row);
         self.run(insert.push("ON CONFLICT (name) DO UPDATE SET served = 1")).await?;
         self.touched_zones.insert(name);

@@ -26,7 +26,10 @@ pub(super) fn routes() -> Routes {
 /// List IPv4 addresses and /64s
 #[utoipa::path(get, path = "/v1/addresses", tag = "addresses", params(AddressFilter, Paging),
     responses((status = 200, body = Page<Address>)))]
-async fn list_addresses(caller: StaffOrOwner, Listing(mut filter, paging): Listing<AddressFilter>) -> Reply<Json<Page<Address>>> {
+async fn list_addresses(
+    caller: StaffOrOwner,
+    Listing(mut filter, paging): Listing<AddressFilter>,
+) -> Reply<Json<Page<Address>>> {
     caller.narrow(&mut filter.customer)?;
     Ok(Json(caller.read().await?.addresses(&filter, &paging).await?))
 }
@@ -76,7 +79,11 @@ async fn request_smtp(caller: Owner, Ip(ip): Ip, Body(why): Body<Reason>) -> Rep
 /// Open, refuse or close outbound port 25
 #[utoipa::path(put, path = "/v1/addresses/{ip}/smtp", tag = "smtp", request_body = SmtpDecision,
     responses((status = 200, body = Address)))]
-async fn decide_smtp(caller: Operator, Ip(ip): Ip, Body(decision): Body<SmtpDecision>) -> Reply<Json<Address>> {
+async fn decide_smtp(
+    caller: Operator,
+    Ip(ip): Ip,
+    Body(decision): Body<SmtpDecision>,
+) -> Reply<Json<Address>> {
     let mut change = caller.change().await?;
     let address = change.decide_smtp(ip, &decision).await?;
     saved(change, address).await

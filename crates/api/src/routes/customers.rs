@@ -16,15 +16,20 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_customers, create_customer))
-        .routes(routes!(get_customer, update_customer, delete_customer))
+    Routes::new().routes(routes!(list_customers, create_customer)).routes(routes!(
+        get_customer,
+        update_customer,
+        delete_customer
+    ))
 }
 
 /// List the customers
 #[utoipa::path(get, path = "/v1/customers", tag = "customers", params(CustomerFilter, Paging),
     responses((status = 200, body = Page<Customer>)))]
-async fn list_customers(caller: Staff, Listing(filter, paging): Listing<CustomerFilter>) -> Reply<Json<Page<Customer>>> {
+async fn list_customers(
+    caller: Staff,
+    Listing(filter, paging): Listing<CustomerFilter>,
+) -> Reply<Json<Page<Customer>>> {
     Ok(Json(caller.read().await?.customers(&filter, &paging).await?))
 }
 
@@ -47,7 +52,11 @@ async fn get_customer(caller: StaffOrOwner, At(id): At) -> Reply<Json<Customer>>
 /// Change a customer
 #[utoipa::path(patch, path = "/v1/customers/{id}", tag = "customers", request_body = CustomerPatch,
     responses((status = 200, body = Customer)))]
-async fn update_customer(caller: Staff, At(id): At, Body(patch): Body<CustomerPatch>) -> Reply<Json<Customer>> {
+async fn update_customer(
+    caller: Staff,
+    At(id): At,
+    Body(patch): Body<CustomerPatch>,
+) -> Reply<Json<Customer>> {
     let mut change = caller.change().await?;
     let customer = change.update_customer(&id, &patch).await?;
     saved(change, customer).await

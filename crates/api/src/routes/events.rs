@@ -19,6 +19,9 @@ pub(super) fn routes() -> Routes {
 /// To follow it, give the last id seen as `cursor`.
 #[utoipa::path(get, path = "/v1/events", tag = "events", params(AuditFilter, Paging),
     responses((status = 200, body = Page<AuditEntry>)))]
-async fn list_events(caller: Operator, Listing(filter, paging): Listing<AuditFilter>) -> Reply<Json<Page<AuditEntry>>> {
+async fn list_events(
+    caller: Operator,
+    Listing(filter, paging): Listing<AuditFilter>,
+) -> Reply<Json<Page<AuditEntry>>> {
     Ok(Json(caller.read().await?.audit_log(&filter, &paging).await?))
 }

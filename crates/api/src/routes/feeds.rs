@@ -13,7 +13,7 @@ use axum::{
 };
 use futures_util::stream;
 use glacis_model::{
-    api::{Empty, Page, Paging, node, token::Role},
+    api::{Page, Paging, node, token::Role},
     feed::FeedQuery,
     names::Id,
     problem::Code,
@@ -26,7 +26,7 @@ use super::{Routes, done};
 use crate::{
     caller::{Caller, Node, Operator},
     failure::Reply,
-    request::{At, Listing, Params},
+    request::{At, Paged, Params},
 };
 
 const MAX_WAIT_SECONDS: u32 = 60;
@@ -49,7 +49,12 @@ async fn dns_feed(caller: Node, Params(query): Params<FeedQuery>, headers: Heade
 /// One batch of the state of a site's routers
 #[utoipa::path(get, path = "/v1/feeds/sites/{id}", tag = "nodes", params(FeedQuery),
     responses((status = 200, body = String, content_type = "application/x-ndjson")))]
-async fn site_feed(caller: Node, At(id): At<Id>, Params(query): Params<FeedQuery>, headers: HeaderMap) -> Reply<Response> {
+async fn site_feed(
+    caller: Node,
+    At(id): At<Id>,
+    Params(query): Params<FeedQuery>,
+    headers: HeaderMap,
+) -> Reply<Response> {
     caller.check_site(&id)?;
     follow(&caller, Feed::Site(&id), query, headers).await
 }
@@ -72,7 +77,8 @@ async fn follow(caller: &Caller, feed: Feed<'_>, query: FeedQuery, headers: Head
 
     let batch = app.store.batch(feed, query.after).await?;
     let pieces = stream::try_unfold(batch, async |mut batch| {
-        let lines = batch.next_lines().await.inspect_err(|error| warn!("a feed's batch was cut off: {error}"));
+        let lines =
+            batch.next_lines().await.inspect_err(|error| warn!("a feed's batch was cut off: {error}"));
         lines.map(|lines| lines.map(|lines| (lines, batch)))
     });
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(pieces)).into_response())
@@ -80,7 +86,7 @@ async fn follow(caller: &Caller, feed: Feed<'_>, query: FeedQuery, headers: Head
 
 /// List the name servers and routers, and how far behind each is
 #[utoipa::path(get, path = "/v1/nodes", tag = "nodes", params(Paging), responses((status = 200, body = Page<node::Node>)))]
-async fn list_nodes(caller: Operator, Listing(_, paging): Listing<Empty>) -> Reply<Json<Page<node::Node>>> {
+async fn list_nodes(caller: Operator, Paged(paging): Paged) -> Reply<Json<Page<node::Node>>> {
     Ok(Json(caller.read().await?.nodes(&paging).await?))
 }
 

@@ -36,7 +36,10 @@ pub(super) fn routes() -> Routes {
 /// List leases
 #[utoipa::path(get, path = "/v1/leases", tag = "leases", params(LeaseFilter, Paging),
     responses((status = 200, body = Page<Lease>)))]
-async fn list_leases(caller: StaffOrOwner, Listing(mut filter, paging): Listing<LeaseFilter>) -> Reply<Json<Page<Lease>>> {
+async fn list_leases(
+    caller: StaffOrOwner,
+    Listing(mut filter, paging): Listing<LeaseFilter>,
+) -> Reply<Json<Page<Lease>>> {
     caller.narrow(&mut filter.customer)?;
     Ok(Json(caller.read().await?.leases(&filter, &paging).await?))
 }
@@ -93,7 +96,11 @@ async fn set_lease_modes(caller: Operator, At(id): At, Body(modes): Body<Modes>)
 /// Add an IPv4 address to a lease
 #[utoipa::path(post, path = "/v1/leases/{id}/addresses", tag = "leases", request_body = Empty,
     responses((status = 201, body = Address)))]
-async fn add_address(caller: StaffOrOwner, At(id): At, Posted(_, once): Posted<Empty>) -> Reply<Response> {
+async fn add_address(
+    caller: StaffOrOwner,
+    At(id): At,
+    Posted(_empty, once): Posted<Empty>,
+) -> Reply<Response> {
     let mut change = once.begin(&caller).await?;
     caller.lease(&mut change, &id).await?;
     if caller.token.role == Role::Customer {
@@ -101,7 +108,8 @@ async fn add_address(caller: StaffOrOwner, At(id): At, Posted(_, once): Posted<E
             return Err(Code::Forbidden.because("extra addresses are ordered from the operator").into());
         }
         if change.returned_lately(&id).await? >= MAX_RETURNS_A_DAY {
-            let detail = format!("lease {id} gave back {MAX_RETURNS_A_DAY} addresses within a day; try tomorrow");
+            let detail =
+                format!("lease {id} gave back {MAX_RETURNS_A_DAY} addresses within a day; try tomorrow");
             return Err(Code::AddressLimit.because(detail).into());
         }
     }

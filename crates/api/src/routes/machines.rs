@@ -21,9 +21,11 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_machines, create_machine))
-        .routes(routes!(get_machine, update_machine, delete_machine))
+    Routes::new().routes(routes!(list_machines, create_machine)).routes(routes!(
+        get_machine,
+        update_machine,
+        delete_machine
+    ))
 }
 
 fn sku<'a>(app: &'a App, name: &str) -> Reply<&'a Sku> {
@@ -33,7 +35,10 @@ fn sku<'a>(app: &'a App, name: &str) -> Reply<&'a Sku> {
 /// List the machines
 #[utoipa::path(get, path = "/v1/machines", tag = "machines", params(MachineFilter, Paging),
     responses((status = 200, body = Page<Machine>)))]
-async fn list_machines(caller: Staff, Listing(filter, paging): Listing<MachineFilter>) -> Reply<Json<Page<Machine>>> {
+async fn list_machines(
+    caller: Staff,
+    Listing(filter, paging): Listing<MachineFilter>,
+) -> Reply<Json<Page<Machine>>> {
     Ok(Json(caller.read().await?.machines(&filter, &paging).await?))
 }
 
@@ -57,7 +62,11 @@ async fn get_machine(caller: StaffOrAttester, At(id): At) -> Reply<Json<Machine>
 /// Change a machine; null clears a field
 #[utoipa::path(patch, path = "/v1/machines/{id}", tag = "machines", request_body = MachinePatch,
     responses((status = 200, body = Machine)))]
-async fn update_machine(caller: Operator, At(id): At, Body(patch): Body<MachinePatch>) -> Reply<Json<Machine>> {
+async fn update_machine(
+    caller: Operator,
+    At(id): At,
+    Body(patch): Body<MachinePatch>,
+) -> Reply<Json<Machine>> {
     let sku = patch.sku.as_ref().map(|name| sku(&caller.app, name)).transpose()?;
     let mut change = caller.change().await?;
     let machine = change.update_machine(&id, &patch, sku).await?;

@@ -46,7 +46,8 @@ pub(crate) fn router() -> Router<App> {
         tokens::routes(),
         traffic::routes(),
     ];
-    let (router, document) = subjects.into_iter().fold(Routes::with_openapi(openapi::base()), Routes::merge).split_for_parts();
+    let (router, document) =
+        subjects.into_iter().fold(Routes::with_openapi(openapi::base()), Routes::merge).split_for_parts();
     let document = Bytes::from(openapi::finish(&document).to_string());
     router
         .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], document)))

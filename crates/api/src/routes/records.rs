@@ -3,7 +3,7 @@
 use axum::{Json, http::StatusCode};
 use glacis_model::{
     api::{
-        Empty, Page, Paging,
+        Page, Paging,
         record::{ForwardRecord, Ptr, SetPtr, SetRecord},
     },
     names::Label,
@@ -15,7 +15,7 @@ use super::{Routes, done, saved};
 use crate::{
     caller::{Caller, Owner},
     failure::Reply,
-    request::{At, Body, Ip, Listing},
+    request::{At, Body, Ip, Paged},
 };
 
 pub(super) fn routes() -> Routes {
@@ -53,7 +53,7 @@ async fn delete_ptr(caller: Owner, Ip(ip): Ip) -> Reply<StatusCode> {
 
 /// List the PTRs that are set in an address's /64
 #[utoipa::path(get, path = "/v1/addresses/{ip}/ptrs", tag = "dns", params(Paging), responses((status = 200, body = Page<Ptr>)))]
-async fn list_ptrs(caller: Owner, Ip(ip): Ip, Listing(_, paging): Listing<Empty>) -> Reply<Json<Page<Ptr>>> {
+async fn list_ptrs(caller: Owner, Ip(ip): Ip, Paged(paging): Paged) -> Reply<Json<Page<Ptr>>> {
     let mut db = caller.read().await?;
     caller.address(&mut db, ip).await?;
     Ok(Json(db.ptrs(ip, &paging).await?))
@@ -62,7 +62,7 @@ async fn list_ptrs(caller: Owner, Ip(ip): Ip, Listing(_, paging): Listing<Empty>
 /// List a customer's forward records
 #[utoipa::path(get, path = "/v1/customers/{id}/records", tag = "dns", params(Paging),
     responses((status = 200, body = Page<ForwardRecord>)))]
-async fn list_records(caller: Owner, At(id): At, Listing(_, paging): Listing<Empty>) -> Reply<Json<Page<ForwardRecord>>> {
+async fn list_records(caller: Owner, At(id): At, Paged(paging): Paged) -> Reply<Json<Page<ForwardRecord>>> {
     caller.check_customer(&id)?;
     let mut db = caller.read().await?;
     db.customer(&id).await?;
@@ -84,7 +84,11 @@ async fn get_record(caller: Owner, At((id, label)): At<(String, String)>) -> Rep
 /// Point a name at addresses that the customer holds
 #[utoipa::path(put, path = "/v1/customers/{id}/records/{label}", tag = "dns", request_body = SetRecord,
     responses((status = 200, body = ForwardRecord)))]
-async fn set_record(caller: Owner, At((id, label)): At<(String, String)>, Body(set): Body<SetRecord>) -> Reply<Json<ForwardRecord>> {
+async fn set_record(
+    caller: Owner,
+    At((id, label)): At<(String, String)>,
+    Body(set): Body<SetRecord>,
+) -> Reply<Json<ForwardRecord>> {
     let label = own_label(&caller, &id, &label)?;
     let mut change = caller.change().await?;
     let record = change.set_record(&id, &label, &set.addresses).await?;

@@ -3,7 +3,7 @@
 use axum::{Json, http::StatusCode, response::Response};
 use glacis_model::{
     api::{
-        Empty, Page, Paging,
+        Page, Paging,
         site::{NewSite, Site, SitePatch},
     },
     filter_state::Modes,
@@ -15,7 +15,7 @@ use crate::{
     caller::{Operator, Staff},
     failure::Reply,
     posted::Posted,
-    request::{At, Body, Listing},
+    request::{At, Body, Paged},
 };
 
 pub(super) fn routes() -> Routes {
@@ -27,7 +27,7 @@ pub(super) fn routes() -> Routes {
 
 /// List the sites
 #[utoipa::path(get, path = "/v1/sites", tag = "sites", params(Paging), responses((status = 200, body = Page<Site>)))]
-async fn list_sites(caller: Staff, Listing(_, paging): Listing<Empty>) -> Reply<Json<Page<Site>>> {
+async fn list_sites(caller: Staff, Paged(paging): Paged) -> Reply<Json<Page<Site>>> {
     Ok(Json(caller.read().await?.sites(&paging).await?))
 }
 

@@ -39,7 +39,10 @@ async fn whoami(caller: Anyone) -> Json<Token> {
 /// A provisioner sees those of customers, and a customer its own.
 #[utoipa::path(get, path = "/v1/tokens", tag = "tokens", params(TokenFilter, Paging),
     responses((status = 200, body = Page<Token>)))]
-async fn list_tokens(caller: StaffOrOwner, Listing(mut filter, paging): Listing<TokenFilter>) -> Reply<Json<Page<Token>>> {
+async fn list_tokens(
+    caller: StaffOrOwner,
+    Listing(mut filter, paging): Listing<TokenFilter>,
+) -> Reply<Json<Page<Token>>> {
     caller.narrow(&mut filter.customer)?;
     if caller.token.role != Role::Operator && *filter.role.get_or_insert(Role::Customer) != Role::Customer {
         return Ok(Json(Page { items: Vec::new(), next_cursor: None }));
@@ -57,7 +60,11 @@ async fn create_token(caller: Operator, Body(new): Body<NewToken>) -> Issued {
 /// Make a token for a customer
 #[utoipa::path(post, path = "/v1/customers/{id}/tokens", tag = "tokens", request_body = NewCustomerToken,
     responses((status = 201, body = IssuedToken)))]
-async fn create_customer_token(caller: StaffOrOwner, At(id): At, Body(new): Body<NewCustomerToken>) -> Issued {
+async fn create_customer_token(
+    caller: StaffOrOwner,
+    At(id): At,
+    Body(new): Body<NewCustomerToken>,
+) -> Issued {
     caller.check_customer(&id)?;
     let customer = Some(id.parse().map_err(|_| Problem::not_found("customer", &id))?);
     let latest = caller.token.expires_at.filter(|_| caller.token.role == Role::Customer);

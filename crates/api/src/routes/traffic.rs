@@ -31,12 +31,17 @@ async fn report_counters(caller: Node, At(id): At, Body(report): Body<CounterRep
 /// Report a lease's traffic
 #[utoipa::path(get, path = "/v1/leases/{id}/traffic", tag = "traffic", params(TrafficQuery),
     responses((status = 200, body = TrafficReport)))]
-async fn lease_traffic(caller: StaffOrOwner, At(id): At, Params(query): Params<TrafficQuery>) -> Reply<Json<TrafficReport>> {
+async fn lease_traffic(
+    caller: StaffOrOwner,
+    At(id): At,
+    Params(query): Params<TrafficQuery>,
+) -> Reply<Json<TrafficReport>> {
     let mut db = caller.read().await?;
     caller.lease(&mut db, &id).await?;
     let now = Timestamp::now();
     let month = TimeZone::UTC.to_timestamp(TimeZone::UTC.to_datetime(now).date().first_of_month().into());
-    let (from, to) = (query.from.unwrap_or(month.map_err(|error| internal(&error))?), query.to.unwrap_or(now));
+    let (from, to) =
+        (query.from.unwrap_or(month.map_err(|error| internal(&error))?), query.to.unwrap_or(now));
     let mut counts = Counts::default();
     for (_, sample) in db.samples(&id, sample_start(from), sample_start(to)).await? {
         counts += sample;

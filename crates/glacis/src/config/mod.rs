@@ -24,6 +24,7 @@ pub(crate) struct Config {
     /// How the API knows this process's nodes.
     #[serde(default = "host_name")]
     pub node_name: String,
+    pub api: Option<glacis_api::Config>,
     pub dns: Option<glacis_dns::Config>,
     pub control: Option<Control>,
     pub metrics: Option<Metrics>,
@@ -63,9 +64,16 @@ impl Config {
     }
 
     fn validate(&self) -> Result<()> {
-        ensure!(self.has_node(), "there is nothing to run: add [api], [dns] or [filter]");
         ensure!(
-            self.control.is_some(),
+            self.api.is_some() || self.has_node(),
+            "there is nothing to run: add [api], [dns] or [filter]"
+        );
+        ensure!(
+            self.api.is_none() || self.control.is_none(),
+            "[control] is for a node without [api]; remove one"
+        );
+        ensure!(
+            self.api.is_some() || self.control.is_some(),
             "a node needs the API: add [api] to run it here, or [control] with its urls and a token_file"
         );
         ensure!(!self.state_dir.as_os_str().is_empty(), "state_dir is empty");
@@ -82,6 +90,7 @@ impl Config {
     fn anchor_paths(&mut self, folder: &Path) {
         let mut paths = vec![&mut self.state_dir];
         paths.extend(self.control.as_mut().map(|control| &mut control.token_file));
+        paths.extend(self.api.iter_mut().flat_map(glacis_api::Config::paths_mut));
         for path in paths {
             *path = folder.join(&path);
         }

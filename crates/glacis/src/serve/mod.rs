@@ -3,6 +3,7 @@
 //! A start has three steps: look ([`preflight`]), bind ([`Sockets`]), and only then create files and start
 //! the roles. So a start that fails on the config or the host leaves both as they were.
 
+mod api;
 mod dns;
 mod metrics;
 mod sockets;
@@ -12,6 +13,7 @@ mod tasks;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use glacis_api::Api;
 use glacis_client::Client;
 use glacis_node::{Follower, Replica, Status};
 use prometheus_client::registry::Registry;
@@ -48,6 +50,9 @@ impl Node<'_> {
 /// Finds what would stop a start, short of binding. Changes nothing.
 pub(crate) fn preflight(config: &Config) -> Result<()> {
     state_dir::check(&config.state_dir)?;
+    if let Some(api) = &config.api {
+        api.validate()?;
+    }
     if let Some(control) = &config.control {
         control.client()?;
     }
@@ -64,7 +69,14 @@ pub(crate) async fn run(config: Config) -> Result<()> {
 
     let _claim = state_dir::claim(&config.state_dir)?;
     let mut registry = Registry::with_prefix("glacis");
-    let client = config.control.as_ref().context("a node needs [api] or [control]")?.client()?;
+    let api = match config.api.clone().zip(sockets.api) {
+        Some((api, listener)) => Some((Api::open(api, &config.state_dir, &mut registry).await?, listener)),
+        None => None,
+    };
+    let client = match &api {
+        Some((api, listener)) => api::local_client(api, listener)?,
+        None => config.control.as_ref().context("a node needs [api] or [control]")?.client()?,
+    };
 
     let mut node =
         Node { config: &config, client, tasks: &mut tasks, registry: &mut registry, feeds: Vec::new() };
@@ -74,6 +86,11 @@ pub(crate) async fn run(config: Config) -> Result<()> {
     let feeds = node.feeds;
 
     let registry = Arc::new(registry);
+    if let Some((api, listener)) = api {
+        info!("the API is on http://{}", listener.local_addr()?);
+        let serving = api.serve(listener, registry.clone(), tasks.shutdown());
+        tasks.spawn("the API", async { Ok(serving.await?) });
+    }
     if let Some(listener) = sockets.metrics {
         info!("metrics are on http://{}/metrics", listener.local_addr()?);
         tasks.spawn("the metrics listener", metrics::serve(listener, registry, feeds, tasks.shutdown()));

@@ -11,6 +11,7 @@ use tokio::net::TcpListener;
 use crate::config::Config;
 
 pub(crate) struct Sockets {
+    pub(super) api: Option<TcpListener>,
     pub(super) dns: Option<glacis_dns::Server>,
     pub(super) metrics: Option<TcpListener>,
 }
@@ -19,6 +20,7 @@ impl Sockets {
     pub(crate) async fn bind(config: &Config) -> Result<Self> {
         let dns = config.dns.as_ref().map(glacis_dns::Server::bind).transpose();
         Ok(Self {
+            api: listen("[api]", config.api.as_ref().map(|api| api.listen)).await?,
             dns: dns.map_err(|error| refusal("[dns]", error.address, &error.source))?,
             metrics: listen("[metrics]", config.metrics.as_ref().map(|metrics| metrics.listen)).await?,
         })

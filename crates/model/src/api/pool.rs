@@ -54,6 +54,13 @@ impl Usage {
     /// The counts, each with its state's name.
     pub fn by_state(self) -> [(&'static str, u64); 6] {
         let Self { size: _, free, leased, resting, held, unchecked, reserved } = self;
-        [("free", free), ("leased", leased), ("resting", resting), ("held", held), ("unchecked", unchecked), ("reserved", reserved)]
+        [
+            ("free", free),
+            ("leased", leased),
+            ("resting", resting),
+            ("held", held),
+            ("unchecked", unchecked),
+            ("reserved", reserved),
+        ]
     }
 }

@@ -68,7 +68,15 @@ pub struct NewToken {
 impl NewToken {
     /// A token of `role` with nothing else set.
     pub fn of(role: Role) -> Self {
-        Self { role, customer: None, site: None, machine: None, name: None, read_only: false, expires_at: None }
+        Self {
+            role,
+            customer: None,
+            site: None,
+            machine: None,
+            name: None,
+            read_only: false,
+            expires_at: None,
+        }
     }
 }
 
