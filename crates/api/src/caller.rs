@@ -45,6 +45,8 @@ pub(crate) type StaffOrOwner = Allowed<{ OPERATOR | PROVISIONER | CUSTOMER }>;
 pub(crate) type StaffOrAttester = Allowed<{ OPERATOR | PROVISIONER | ATTESTER }>;
 /// The operator, or a node for its own site.
 pub(crate) type Node = Allowed<{ OPERATOR | NODE }>;
+/// A machine, for itself.
+pub(crate) type Attester = Allowed<ATTESTER>;
 pub(crate) type Anyone = Allowed<{ u8::MAX }>;
 
 /// A caller whose role is in the set `ROLES`.

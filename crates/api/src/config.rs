@@ -11,7 +11,7 @@ use glacis_model::{
     dns_state::Settings,
     names::{HostName, Label},
 };
-use glacis_store::{Location, Policy};
+use glacis_store::{AttestationPolicy, Location, Policy};
 use jiff::SignedDuration;
 use serde::Deserialize;
 
@@ -46,6 +46,13 @@ pub struct Config {
     pub(crate) self_service_addresses: bool,
     /// A file of more cards and SKUs.
     catalogue: Option<PathBuf>,
+    /// Whether a machine is leased only with a fresh attestation that passed.
+    #[serde(default)]
+    require_attestation: bool,
+    /// How long a pass is fresh.
+    attestation_max_age: Option<SignedDuration>,
+    /// How long a machine may take from getting a nonce to submitting its evidence.
+    attestation_nonce_lifetime: Option<SignedDuration>,
 }
 
 /// Text that stays out of logs.
@@ -135,6 +142,22 @@ impl Config {
                 .map(str::to_owned)
                 .collect(),
             rest: self.rest,
+            attestation: self.attestation()?,
+        })
+    }
+
+    fn attestation(&self) -> Result<AttestationPolicy, Error> {
+        let usual = AttestationPolicy::default();
+        let within_a_year = |key, span: SignedDuration| {
+            (span.is_positive() && span <= MAX_REST)
+                .then_some(span)
+                .ok_or_else(|| bad(key, "expected above zero and up to a year"))
+        };
+        let nonce_lifetime = self.attestation_nonce_lifetime.unwrap_or(usual.nonce_lifetime);
+        Ok(AttestationPolicy {
+            required: self.require_attestation,
+            max_age: within_a_year("attestation_max_age", self.attestation_max_age.unwrap_or(usual.max_age))?,
+            nonce_lifetime: within_a_year("attestation_nonce_lifetime", nonce_lifetime)?,
         })
     }
 

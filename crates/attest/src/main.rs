@@ -3,6 +3,7 @@
 mod input;
 mod inspect;
 mod nvml;
+mod remote;
 mod sysfs;
 mod verify;
 
@@ -36,6 +37,11 @@ enum Command {
         #[arg(long, value_name = "FILE", env = "GLACIS_CATALOGUE")]
         catalogue: Option<PathBuf>,
     },
+    /// Make a key for this machine and register it, with a one-time token
+    #[command(alias = "enroll")]
+    Enrol(remote::Enrol),
+    /// Sign this machine's evidence and have the API judge it
+    Submit(remote::Submit),
     /// Check a certificate offline and, with --live or files, that it is for these GPUs
     #[command(mut_arg("files", |files| files.help("Saved output, whose GPUs are compared with the certificate's")))]
     #[command(mut_arg("live", |live| live.help("Compare this machine's GPUs with the certificate's")))]
@@ -74,6 +80,8 @@ fn run(command: Command) -> Result<Verdict> {
         Command::Show(args) => inspect::show(&args),
         Command::Collect(input) => inspect::collect(&input),
         Command::Skus { catalogue } => inspect::skus(catalogue),
+        Command::Enrol(args) => remote::enrol(args),
+        Command::Submit(args) => remote::submit(&args),
         Command::Verify(args) => verify::verify(&args),
     }?;
     let mut stdout = io::stdout().lock();

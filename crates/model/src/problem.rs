@@ -64,10 +64,15 @@ codes! {
     LastOperatorToken = "last_operator_token", 409, "The last operator token cannot be revoked";
     RecordLimit = "record_limit", 409, "The limit of DNS records is reached";
     TokenLimit = "token_limit", 409, "The limit of tokens is reached";
+    NotEnrolled = "not_enrolled", 409, "The machine has no enrolled key";
+    NotAttested = "not_attested", 409, "The machine has no fresh attestation that passed";
+    BadNonce = "bad_nonce", 409, "The nonce was used, replaced or never issued, or has expired";
+    AttestationLimit = "attestation_limit", 409, "The machine has attested too often";
     BodyTooLarge = "body_too_large", 413, "The body is too large";
     Invalid = "invalid", 422, "A field is missing, unknown or not valid";
     ForeignName = "foreign_name", 422, "The name belongs to someone else";
     ForeignAddress = "foreign_address", 422, "The customer does not hold the address";
+    BadSignature = "bad_signature", 422, "The machine's key did not sign this statement";
     IdempotencyMismatch = "idempotency_mismatch", 422, "The Idempotency-Key was used for another request";
     Internal = "internal", 500, "The server failed";
     Unavailable = "unavailable", 503, "The database is away";

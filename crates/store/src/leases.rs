@@ -99,6 +99,7 @@ impl Db {
 impl Change {
     pub async fn start_lease(&mut self, new: &NewLease) -> Result<Lease> {
         let (id, site) = self.open_lease(new).await?;
+        self.deliver_attested(&new.machine, &id).await?;
         for family in [Family::V4, Family::V6] {
             let unit = self.choose(&site, family).await?;
             self.assign(unit, &id, 0).await?;
@@ -160,6 +161,8 @@ impl Change {
                 format!("machine {machine} is at {site}, and the lease's addresses are at {}", lease.site);
             return Err(Code::OtherSite.because(detail).into());
         }
+        self.deliver_attested(machine, id).await?;
+        self.end_enrolment(&lease.machine).await?;
         self.run(sql!("UPDATE leases SET machine = $2 WHERE id = $1", id, machine)).await?;
         self.fit_lease_to_machine(id).await?;
         self.lease_changed("lease.move", id).await
@@ -182,6 +185,7 @@ impl Change {
             Modes::default()
         ))
         .await?;
+        self.end_enrolment(&lease.machine).await?;
         self.retract(Feed::Site(&lease.site), FilterKey::Lease(lease.id)).await?;
         let detail = json!({"customer": lease.customer, "machine": lease.machine, "ipv4": lease.ipv4, "ipv6": lease.ipv6});
         self.audit("lease.end", id, &detail).await

@@ -8,11 +8,13 @@ mod sql;
 
 mod addresses;
 mod allocate;
+mod attestations;
 mod audit;
 mod change;
 mod connect;
 mod counters;
 mod customers;
+mod enrolments;
 mod error;
 mod feed;
 mod leases;
@@ -39,6 +41,7 @@ use sqlx::AnyPool;
 use tokio::sync::watch;
 
 pub use crate::{
+    attestations::AttestationPolicy,
     change::{Actor, Change},
     connect::Location,
     error::{Error, Result},
@@ -56,6 +59,7 @@ pub struct Policy {
     pub reserved_names: Vec<String>,
     /// How long a released address stays out of use.
     pub rest: SignedDuration,
+    pub attestation: AttestationPolicy,
 }
 
 /// An open database. Cheap to clone.

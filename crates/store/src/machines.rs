@@ -127,8 +127,8 @@ impl Change {
 
     pub async fn delete_machine(&mut self, id: &str) -> Result<()> {
         self.idle_machine(id).await?;
+        self.end_enrolment(id).await?;
         self.run(sql!("DELETE FROM machines WHERE id = $1", id)).await?;
-        self.revoke_tokens("machine =", id).await?;
         self.audit("machine.delete", id, &json!({})).await
     }
 }

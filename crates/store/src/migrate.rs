@@ -3,8 +3,11 @@
 use crate::{Db, Error, Result, Store};
 
 /// In order. One that is missing from a database is applied, and one that is unknown here is refused.
-const MIGRATIONS: &[(u32, &str)] =
-    &[(1, include_str!("../migrations/01_core.sql")), (2, include_str!("../migrations/02_traffic.sql"))];
+const MIGRATIONS: &[(u32, &str)] = &[
+    (1, include_str!("../migrations/01_core.sql")),
+    (2, include_str!("../migrations/02_traffic.sql")),
+    (5, include_str!("../migrations/05_attestation.sql")),
+];
 
 /// Keeps replicas that start together from migrating together.
 const POSTGRES_LOCK: &str = "DO $$ BEGIN PERFORM pg_advisory_xact_lock(113702370634099); END $$";
@@ -24,6 +27,7 @@ impl Store {
         }
         let epoch = rand::random::<u64>() >> 1;
         db.run(sql!("INSERT INTO head VALUES (1, $1, 0, 0, 0) ON CONFLICT DO NOTHING", epoch)).await?;
+        db.ensure_certificate_key().await?;
         db.commit().await
     }
 }

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use glacis_evidence::{Check, PublicKey, Signed, Verdict};
 use glacis_model::{
     api::{
         address::{AddressState, SmtpState},
@@ -94,6 +95,8 @@ stored!(Text: str, Id, CustomerId, HostName, Label, Text, Country => |text| text
 stored!(Text: Ipv4Addr, Ipv6Addr, IpNet, PoolPrefix => |value| value.to_string(), |cell| cell.parse().ok());
 stored!(Text: Role, SmtpState, AddressState => |word| word_of(word), |cell| from_word(cell));
 stored!(Text: Modes, Vec<Mac>, [u32; 4], [u64; 10], serde_json::Value => |value| json(value), |cell| serde_json::from_str(&cell).ok());
+stored!(Text: PublicKey, Verdict => |word| word_of(word), |cell| from_word(cell));
+stored!(Text: Signed, Vec<Check>, Vec<String> => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Bytes: Vec<u8> => |bytes| bytes.clone(), |cell| Some(cell));
 stored!(Bytes: IpAddr => |address| key(*address), |cell| from_key(cell));
 stored!(Bytes: Unit => |unit| key(unit.address()), |cell| from_key(cell).map(Unit::of));

@@ -1,6 +1,7 @@
 //! The routes, one file to a subject.
 
 mod addresses;
+mod attestations;
 mod customers;
 mod events;
 mod feeds;
@@ -10,6 +11,7 @@ mod machines;
 mod pools;
 mod records;
 mod sites;
+mod skus;
 mod tokens;
 mod traffic;
 
@@ -34,6 +36,7 @@ type Routes = OpenApiRouter<App>;
 pub(crate) fn router() -> Router<App> {
     let subjects = [
         addresses::routes(),
+        attestations::routes(),
         customers::routes(),
         events::routes(),
         feeds::routes(),
@@ -43,6 +46,7 @@ pub(crate) fn router() -> Router<App> {
         pools::routes(),
         records::routes(),
         sites::routes(),
+        skus::routes(),
         tokens::routes(),
         traffic::routes(),
     ];

@@ -1,0 +1,116 @@
+//! Enrolment, attestation and certificates.
+
+use axum::{Json, http::StatusCode};
+use glacis_evidence::{
+    Signed,
+    api::{Attestation, AttestationFilter, CertificateKey, MachineKey, Nonce},
+};
+use glacis_model::api::{Page, Paging, token::IssuedToken};
+use utoipa_axum::routes;
+
+use super::{Routes, saved};
+use crate::{
+    caller::{Anyone, Attester, Operator, StaffOrOwner},
+    failure::Reply,
+    request::{At, Body, Listing},
+};
+
+/// The evidence of ten GPUs is about 45 KiB.
+const MAX_STATEMENT: usize = 256 << 10;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(create_enrolment_token))
+        .routes(routes!(enrol))
+        .routes(routes!(issue_nonce))
+        .routes(routes!(attest))
+        .routes(routes!(list_attestations))
+        .routes(routes!(get_attestation))
+        .routes(routes!(get_certificate))
+        .routes(routes!(get_lease_certificate))
+        .routes(routes!(get_certificate_key))
+}
+
+/// Make a token with which a machine can enrol a key, once, within a day
+#[utoipa::path(post, path = "/v1/machines/{id}/tokens", tag = "hardware", responses((status = 201, body = IssuedToken)))]
+async fn create_enrolment_token(caller: Operator, At(id): At) -> Reply<(StatusCode, Json<IssuedToken>)> {
+    let mut change = caller.change().await?;
+    let issued = change.create_enrolment_token(&id).await?;
+    Ok((StatusCode::CREATED, saved(change, issued).await?))
+}
+
+/// Enrol a machine's key
+///
+/// This spends the one-time token, and gives the token for nonces and statements.
+#[utoipa::path(post, path = "/v1/machines/{id}/enrol", tag = "hardware", request_body = MachineKey,
+    responses((status = 200, body = IssuedToken)))]
+async fn enrol(caller: Attester, At(id): At, Body(key): Body<MachineKey>) -> Reply<Json<IssuedToken>> {
+    caller.check_machine(&id)?;
+    let mut change = caller.change().await?;
+    let issued = change.enrol(&id, key.public_key).await?;
+    saved(change, issued).await
+}
+
+/// Get the nonce for a machine's next statement
+#[utoipa::path(post, path = "/v1/machines/{id}/nonce", tag = "hardware", responses((status = 200, body = Nonce)))]
+async fn issue_nonce(caller: Attester, At(id): At) -> Reply<Json<Nonce>> {
+    caller.check_machine(&id)?;
+    Ok(Json(caller.app.store.issue_nonce(&id, &caller.token.id).await?))
+}
+
+/// Submit a machine's signed evidence, to be judged against its SKU
+///
+/// A machine that does not match gets an answer too, with the verdict `fail`.
+#[utoipa::path(post, path = "/v1/machines/{id}/attest", tag = "hardware", request_body = Signed,
+    responses((status = 200, body = Attestation)))]
+async fn attest(
+    caller: Attester,
+    At(id): At,
+    Body(signed): Body<Signed, MAX_STATEMENT>,
+) -> Reply<Json<Attestation>> {
+    caller.check_machine(&id)?;
+    let mut change = caller.change().await?;
+    let attestation = change.attest(&id, signed, &caller.app.catalogue).await?;
+    saved(change, attestation).await
+}
+
+/// List attestations, the newest first
+///
+/// A customer sees those of its own leases.
+#[utoipa::path(get, path = "/v1/attestations", tag = "hardware", params(AttestationFilter, Paging),
+    responses((status = 200, body = Page<Attestation>)))]
+async fn list_attestations(
+    caller: StaffOrOwner,
+    Listing(mut filter, paging): Listing<AttestationFilter>,
+) -> Reply<Json<Page<Attestation>>> {
+    caller.narrow(&mut filter.customer)?;
+    Ok(Json(caller.read().await?.attestations(&filter, &paging).await?))
+}
+
+/// Show an attestation
+#[utoipa::path(get, path = "/v1/attestations/{id}", tag = "hardware", responses((status = 200, body = Attestation)))]
+async fn get_attestation(caller: StaffOrOwner, At(id): At) -> Reply<Json<Attestation>> {
+    Ok(Json(caller.read().await?.attestation(&id, caller.token.customer.as_deref()).await?))
+}
+
+/// Download an attestation's certificate
+#[utoipa::path(get, path = "/v1/attestations/{id}/certificate", tag = "hardware", responses((status = 200, body = Signed)))]
+async fn get_certificate(caller: StaffOrOwner, At(id): At) -> Reply<Json<Signed>> {
+    let mut db = caller.read().await?;
+    let attestation = db.attestation(&id, caller.token.customer.as_deref()).await?;
+    Ok(Json(db.certificate(&attestation).await?))
+}
+
+/// Download the newest certificate for a lease's machine
+#[utoipa::path(get, path = "/v1/leases/{id}/certificate", tag = "hardware", responses((status = 200, body = Signed)))]
+async fn get_lease_certificate(caller: StaffOrOwner, At(id): At) -> Reply<Json<Signed>> {
+    let mut db = caller.read().await?;
+    let lease = caller.lease(&mut db, &id).await?;
+    Ok(Json(db.lease_certificate(&lease).await?))
+}
+
+/// Show the key that signs certificates
+#[utoipa::path(get, path = "/v1/certificate-key", tag = "hardware", responses((status = 200, body = CertificateKey)))]
+async fn get_certificate_key(caller: Anyone) -> Reply<Json<CertificateKey>> {
+    Ok(Json(CertificateKey { public_key: caller.read().await?.certificate_key().await? }))
+}
