@@ -1,7 +1,10 @@
 //! Monitor mode counts what it would drop, and drops nothing.
 
 use anyhow::Result;
-use glacis_lab::{Connection::Greeted, Greeter, Internet, Lab, Tenant};
+use glacis_lab::{
+    Connection::Greeted, Ethernet, Greeter, Internet, Lab, Mac, Packet, Segment, Tenant, wait_until,
+};
+use serde_json::json;
 
 use crate::smtp::syn;
 
@@ -19,5 +22,44 @@ fn a_monitoring_router_drops_nothing() -> Result<()> {
         assert!(flood.passed > 10_000, "{flood:?}");
     }
     assert_eq!(lab.dropped()?, 0);
+    Ok(())
+}
+
+/// Waits until just these of the `ddos`, `smtp` and `source` jobs let a bad packet through.
+fn wait_for_passing(lab: &Lab, Tenant { machine, lease, .. }: &Tenant, expected: [bool; 3]) -> Result<()> {
+    let (inbound, outbound) = (lab.inbound_wire()?, lab.outbound_wire(machine)?);
+    for own in lease.addresses() {
+        let far = Internet::facing(own);
+        let impossible = Segment::new(Segment::SYN | Segment::FIN);
+        let attack = inbound.ethernet.frame(&Packet::tcp((far, 40000).into(), (own, 80).into(), impossible));
+        let mail = outbound.ethernet.frame(&syn(own, 25));
+        // The lease's address, from a network card that is not its machine's.
+        let forged =
+            Ethernet::new(Mac([2, 0, 0, 0, 0, 1]), lab.router().customer_port.mac()?).frame(&syn(own, 80));
+        wait_until(&format!("ddos, smtp and source to pass {expected:?} for {own}"), || {
+            Ok([inbound.passes(&attack)?, outbound.passes(&mail)?, outbound.passes(&forged)?] == expected)
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs root"]
+fn each_job_monitors_by_site_or_by_lease() -> Result<()> {
+    let lab = Lab::start()?;
+    let (acme, other) = (lab.tenant("acme")?, lab.tenant("other")?);
+    let lease_modes = format!("/v1/leases/{}/modes", acme.lease.id);
+    for job in ["ddos", "smtp", "source"] {
+        let only_this = ["ddos", "smtp", "source"].map(|name| name == job);
+        lab.operator.put("/v1/sites/ams/modes", json!({}))?;
+        lab.operator.put(&lease_modes, json!({job: "monitor"}))?;
+        wait_for_passing(&lab, &acme, only_this)?;
+        wait_for_passing(&lab, &other, [false; 3])?;
+
+        lab.operator.put("/v1/sites/ams/modes", json!({job: "monitor"}))?;
+        lab.operator.put(&lease_modes, json!({job: "enforce"}))?;
+        wait_for_passing(&lab, &acme, [false; 3])?;
+        wait_for_passing(&lab, &other, only_this)?;
+    }
     Ok(())
 }

@@ -45,7 +45,8 @@ impl Dig {
 
     /// Waits until the answer to `question` is authoritative and has exactly this data.
     pub fn wait_for(&self, question: &str, data: &[&str]) -> Result<()> {
-        let mut last = None;
+        let (mut data, mut last) = (data.to_vec(), None);
+        data.sort_unstable();
         wait_until(&format!("`dig {question}` to give {data:?}"), || {
             let answer = last.insert(self.ask(question)?);
             Ok(answer.authoritative && answer.data == data)

@@ -4,6 +4,7 @@
 //! [`Lab`] is one site with the daemon running; larger networks are put together from the same parts.
 
 mod api;
+mod cores;
 mod counter;
 mod daemon;
 mod dig;

@@ -1,5 +1,7 @@
 //! A network interface of a lab host.
 
+use std::fs;
+
 use anyhow::{Context, Result};
 use nix::{ifaddrs::getifaddrs, sys::socket::LinkAddr};
 use serde_json::Value;
@@ -69,6 +71,23 @@ impl Link {
         let burst = (u64::from(megabits) * 500).max(70_000);
         let tbf = format!("tbf rate {megabits}mbit burst {burst} latency 10ms");
         self.host.run(&format!("tc qdisc replace dev {} root {tbf}", self.name)).map(drop)
+    }
+
+    /// Drops the arriving frames that match an nftables expression, after XDP and before any [`Counter`](crate::Counter).
+    pub fn shed(&self, expression: &str) -> Result<()> {
+        self.host.require_isolation()?;
+        let name = &self.name;
+        let chain = format!("type filter hook ingress device {name:?} priority -500; {expression} drop;");
+        let rules = format!("table netdev shed {{ chain {name} {{ {chain} }}; }}");
+        self.host.output(["nft", &rules])?.success().map(drop)
+    }
+
+    /// Has one core do the work for all that arrives, whichever core sent it.
+    pub(crate) fn steer_to(&self, core: usize) -> Result<()> {
+        self.host.require_isolation()?;
+        let mask = format!("{:x}{}", 1_u32 << (core % 32), ",0".repeat(core / 32));
+        let path = format!("/sys/class/net/{}/queues/rx-0/rps_cpus", self.name);
+        self.host.enter(|| fs::write(&path, mask).with_context(|| format!("could not write {path}")))
     }
 
     pub fn mac(&self) -> Result<Mac> {

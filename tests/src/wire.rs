@@ -11,13 +11,12 @@ use anyhow::{Context, Result, ensure};
 use nix::{
     errno::Errno,
     libc::ETH_P_ALL,
-    sched::{CpuSet, sched_getcpu, sched_setaffinity},
+    sched::sched_getcpu,
     sys::socket::{LinkAddr, MsgFlags, MultiHeaders, bind, sendmmsg, setsockopt, sockopt::RcvBufForce},
-    unistd::Pid,
 };
 use socket2::{Domain, Protocol, Socket, Type};
 
-use crate::{DEADLINE, Ethernet, Link};
+use crate::{DEADLINE, Ethernet, Link, cores};
 
 /// A quarter of a veth's ring, so that a batch does not overflow it.
 const BATCH: usize = 64;
@@ -62,9 +61,7 @@ impl Wire {
         let tap = Tap::new(&self.neighbour)?;
         self.neighbour.host.enter(|| {
             // Frames stay in order only on one CPU's queues.
-            let mut here = CpuSet::new();
-            here.set(sched_getcpu()?)?;
-            sched_setaffinity(Pid::from_raw(0), &here)?;
+            cores::keep_to(&[sched_getcpu()?])?;
             self.send(frame).and_then(|()| self.send(&last))
         })?;
         let mut passed = false;

@@ -22,8 +22,7 @@ pub(crate) fn run() -> Result<()> {
     row(&lab, "xdp-filter", targets)?;
 
     router.run("xdp-filter unload up0")?;
-    let rules = "table netdev peer { chain early { type filter hook ingress device up0 priority -500; udp sport 123 drop; }; }";
-    router.output(["nft", rules])?.success()?;
+    lab.router().uplink.shed("udp sport 123")?;
     row(&lab, "nftables, at ingress", targets)
 }
 

@@ -58,6 +58,9 @@ impl Arena {
         let (attacker, flooded) = (Host::new("attacker")?, router.link("up2"));
         attacker.sysctl("ipv6/conf/default/disable_ipv6", "1")?;
         flooded.cable(&attacker.link("eth0"))?;
+        // The sender's core also forwards what passes, and answers it. Before a mitigation that would slow the
+        // flood to less than a flood, so the router sheds what is above any alarm's ceiling, once XDP has counted it.
+        flooded.shed("limit rate over 22000/second burst 2200 packets")?;
         let wire = Wire::new(&attacker.link("eth0"), &flooded)?;
 
         let lab =

@@ -28,7 +28,7 @@ pub use self::{
     calm::{CALM, Calm, Quiet},
     outcome::Outcome,
 };
-use crate::{Flood, Lease, flood::Spread, wait_until};
+use crate::{Flood, Lease, cores, flood::Spread, wait_until};
 
 /// The time in which customers are promised a mitigation. A drill waits no longer for one.
 pub const PROMISE: Duration = Duration::from_secs(10);
@@ -61,12 +61,23 @@ impl Flood {
     /// Builds a lab, and floods a machine in it. This takes both cores of a small computer.
     pub fn drill(&'static self, family: Family) -> Result<Outcome> {
         let arena = Arena::new()?;
+        let cores = cores::available()?;
+        let (others, attackers) = cores.split_at(cores.len() - 1);
+        ensure!(!others.is_empty(), "a drill needs two cores");
+        // Or else the flood's core would be drawn into running the port's queue, download and all.
+        arena.lab.router().switch_port.steer_to(others[0])?;
+        // On a thread of its own, which can be kept off the attacker's core for good.
+        let run = || cores::keep_to(others).and_then(|()| self.run(&arena, family, attackers));
+        thread::scope(|scope| join(scope.spawn(run)))
+    }
+
+    fn run(&'static self, arena: &Arena, family: Family, attackers_cores: &[usize]) -> Result<Outcome> {
         if self.spread == Spread::Pool {
             arena.fill_pool()?;
         }
         let target = family.of(&arena.victim.lease);
-        let witnesses = &Witnesses::new(&arena, target, self.shapes[0][0].ports())?;
-        let attack = &Attack::new(&arena, self, target);
+        let witnesses = &Witnesses::new(arena, target, self.shapes[0][0].ports())?;
+        let attack = &Attack::new(arena, self, target);
         let (stop, stop_visits) = (&AtomicBool::new(false), &AtomicBool::new(false));
 
         thread::scope(|scope| {
@@ -78,7 +89,7 @@ impl Flood {
             wait_until("the download to get going", || Ok(downloaded() > 5_000_000))?;
 
             let (began, start, before) = (Timestamp::now(), Instant::now(), downloaded());
-            let sender = scope.spawn(|| attack.send(stop));
+            let sender = scope.spawn(|| cores::keep_to(attackers_cores).and_then(|()| attack.send(stop)));
             let visits = scope.spawn(|| witnesses.visit(stop_visits));
             let shapes = attack.watch(began)?;
             let megabits = (downloaded() - before) as f64 * 8e-6 / start.elapsed().as_secs_f64();
@@ -89,7 +100,7 @@ impl Flood {
 
             stop.store(true, Relaxed);
             join(sender)?;
-            let results = steady.into_iter().map(join).chain([woken, check_reports(&arena, self)]);
+            let results = steady.into_iter().map(join).chain([woken, check_reports(arena, self)]);
             Ok(Outcome {
                 flood: self,
                 family,
