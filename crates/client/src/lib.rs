@@ -45,6 +45,7 @@ pub struct Call {
     query: Vec<(&'static str, String)>,
     body: Option<serde_json::Value>,
     idempotency_key: Option<String>,
+    reason: Option<String>,
 }
 
 impl Call {
@@ -61,7 +62,7 @@ impl Call {
                 }
             }
         }
-        Self { method, path, query: Vec::new(), body: None, idempotency_key: None }
+        Self { method, path, query: Vec::new(), body: None, idempotency_key: None, reason: None }
     }
 
     /// Adds a query parameter, unless it has no value.
@@ -74,6 +75,13 @@ impl Call {
     #[must_use]
     pub fn body(mut self, body: serde_json::Value) -> Self {
         self.body = Some(body);
+        self
+    }
+
+    /// Says why, for the audit log.
+    #[must_use]
+    pub fn reason(mut self, reason: Option<String>) -> Self {
+        self.reason = reason;
         self
     }
 
@@ -128,6 +136,9 @@ impl Client {
         let fill = |mut request: RequestBuilder| {
             if let Some(key) = &call.idempotency_key {
                 request = request.header("Idempotency-Key", key);
+            }
+            if let Some(reason) = &call.reason {
+                request = request.header("Glacis-Reason", reason.replace(char::is_control, " ").into_bytes());
             }
             if let Some(body) = &call.body {
                 request = request.json(body);

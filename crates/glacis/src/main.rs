@@ -1,6 +1,7 @@
 //! The `glacis` command.
 
 mod check;
+mod client;
 mod config;
 mod init;
 mod serve;
@@ -39,6 +40,8 @@ enum Command {
     Serve(ConfigFile),
     /// Check the config and that this host can run it; change nothing
     Check(ConfigFile),
+    #[command(flatten)]
+    Client(client::Command),
 }
 
 #[derive(Args)]
@@ -72,6 +75,7 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<ExitCode> {
     match command {
+        Command::Client(command) => client::run(command).await?,
         Command::Init { dir } => init::run(&dir)?,
         Command::Serve(file) => serve::run(file.load()?).await?,
         Command::Check(file) => check::run(&file.load()?).await?,

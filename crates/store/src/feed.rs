@@ -14,7 +14,7 @@ use glacis_model::{
 
 use crate::{Change, Db, Error, Result, Store, value::json};
 
-const PAGE: u32 = 2000;
+const PAGE: u32 = 500;
 /// How often a waiting request looks for the changes of other processes.
 const POLL_POSTGRES: Duration = Duration::from_millis(200);
 const POLL_SQLITE: Duration = Duration::from_secs(1);

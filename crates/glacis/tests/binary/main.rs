@@ -1,5 +1,6 @@
 //! The `glacis` binary, run as an operator runs it.
 
+mod client;
 mod config;
 mod rig;
 mod serve;

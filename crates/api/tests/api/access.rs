@@ -1,0 +1,167 @@
+//! Every route against every role, and against another's objects.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::{
+    database::Backend,
+    rig::{Caller, Rig, text},
+};
+
+/// Each route, and who besides the operator may call it: provisioner, customer, node, attester.
+const ROUTES: &[(&str, &str)] = &[
+    ("GET /v1/whoami", "pcna"),
+    ("GET /v1/events", ""),
+    ("GET /v1/sites", "p"),
+    ("POST /v1/sites", ""),
+    ("GET /v1/sites/{id}", "p"),
+    ("PATCH /v1/sites/{id}", ""),
+    ("DELETE /v1/sites/{id}", ""),
+    ("PUT /v1/sites/{id}/modes", ""),
+    ("POST /v1/sites/{id}/counters", "n"),
+    ("GET /v1/feeds/dns", "n"),
+    ("GET /v1/feeds/sites/{id}", "n"),
+    ("GET /v1/nodes", ""),
+    ("DELETE /v1/nodes/{id}", ""),
+    ("GET /v1/pools", "p"),
+    ("POST /v1/pools", ""),
+    ("GET /v1/pools/{id}", "p"),
+    ("PATCH /v1/pools/{id}", ""),
+    ("DELETE /v1/pools/{id}", ""),
+    ("GET /v1/machines", "p"),
+    ("POST /v1/machines", ""),
+    ("GET /v1/machines/{id}", "pa"),
+    ("PATCH /v1/machines/{id}", ""),
+    ("DELETE /v1/machines/{id}", ""),
+    ("GET /v1/customers", "p"),
+    ("POST /v1/customers", "p"),
+    ("GET /v1/customers/{id}", "pc"),
+    ("PATCH /v1/customers/{id}", "p"),
+    ("DELETE /v1/customers/{id}", "p"),
+    ("POST /v1/customers/{id}/tokens", "pc"),
+    ("GET /v1/customers/{id}/records", "c"),
+    ("PUT /v1/customers/{id}/records/{label}", "c"),
+    ("GET /v1/customers/{id}/records/{label}", "c"),
+    ("DELETE /v1/customers/{id}/records/{label}", "c"),
+    ("GET /v1/tokens", "pc"),
+    ("POST /v1/tokens", ""),
+    ("GET /v1/tokens/{id}", "pc"),
+    ("DELETE /v1/tokens/{id}", "pc"),
+    ("GET /v1/addresses", "pc"),
+    ("GET /v1/addresses/{ip}", "pc"),
+    ("DELETE /v1/addresses/{ip}", "pc"),
+    ("GET /v1/addresses/{ip}/ptr", "c"),
+    ("PUT /v1/addresses/{ip}/ptr", "c"),
+    ("DELETE /v1/addresses/{ip}/ptr", "c"),
+    ("GET /v1/addresses/{ip}/ptrs", "c"),
+    ("PUT /v1/addresses/{ip}/reservation", ""),
+    ("DELETE /v1/addresses/{ip}/reservation", ""),
+    ("POST /v1/addresses/{ip}/smtp/request", "c"),
+    ("PUT /v1/addresses/{ip}/smtp", ""),
+    ("GET /v1/leases", "pc"),
+    ("POST /v1/leases", "p"),
+    ("GET /v1/leases/{id}", "pc"),
+    ("PATCH /v1/leases/{id}", "p"),
+    ("POST /v1/leases/{id}/move", "p"),
+    ("PUT /v1/leases/{id}/modes", ""),
+    ("POST /v1/leases/{id}/addresses", "pc"),
+    ("GET /v1/leases/{id}/traffic", "pc"),
+    // Last, since it takes the other routes' objects away.
+    ("DELETE /v1/leases/{id}", "p"),
+];
+
+/// A body that gets as far as the check of ownership.
+fn body(route: &str) -> Value {
+    match route {
+        "PUT /v1/customers/{id}/records/{label}" => json!({"addresses": ["203.0.113.1"]}),
+        "PUT /v1/addresses/{ip}/ptr" => json!({"name": "a.example"}),
+        "POST /v1/addresses/{ip}/smtp/request" => json!({"reason": "mail"}),
+        "POST /v1/sites/{id}/counters" => {
+            json!({"router": "r", "instance": "i", "at": "2026-01-01T00:00:00Z", "leases": []})
+        }
+        _ => Value::Null,
+    }
+}
+
+/// A caller for each letter of [`ROUTES`].
+async fn callers(rig: &Rig, customer: &str, site: &str, machine: &str) -> [(char, Caller); 3] {
+    [
+        ('c', rig.customer(customer).await),
+        ('n', rig.caller(json!({"role": "node", "site": site})).await),
+        ('a', rig.caller(json!({"role": "attester", "machine": machine})).await),
+    ]
+}
+
+#[tokio::test]
+async fn every_route_is_in_the_table() {
+    let document = Rig::empty(Backend::Sqlite, "").await.operator.get("/openapi.json").await;
+    let mut routes = BTreeSet::new();
+    for (path, item) in
+        document["paths"].as_object().unwrap().iter().filter(|(path, _)| path.starts_with("/v1/"))
+    {
+        routes.extend(
+            item.as_object().unwrap().keys().map(|method| format!("{} {path}", method.to_uppercase())),
+        );
+    }
+    let listed: BTreeSet<String> = ROUTES.iter().map(|(route, _)| route.to_string()).collect();
+    assert_eq!(Vec::from_iter(routes.symmetric_difference(&listed)), [""; 0]);
+}
+
+both!(each_role_reaches_its_routes_and_only_its_own_objects, a_list_shows_a_customer_only_its_own);
+
+async fn each_role_reaches_its_routes_and_only_its_own_objects(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let lease = rig.lease("n1", "acme").await;
+    rig.lease("n2", "rival").await;
+    let token = rig.customer("acme").await.get("/v1/whoami").await;
+    let mut owners = Vec::from(callers(&rig, "acme", "ams", "n1").await);
+    owners.extend([('p', rig.caller(json!({"role": "provisioner"})).await), ('o', rig.operator.clone())]);
+    let others = callers(&rig, "rival", "fra", "n2").await;
+    let reader = rig.caller(json!({"role": "customer", "customer": "acme", "read_only": true})).await;
+
+    for &(route, roles) in ROUTES {
+        let mut line = route.replace("{ip}", &lease.ipv4).replace("{label}", "www");
+        let ids = [
+            ("sites", "ams"),
+            ("machines", "n1"),
+            ("customers", "acme"),
+            ("leases", &lease.id),
+            ("pools", "203.0.113.0_24"),
+            ("tokens", text(&token["id"])),
+        ];
+        for (noun, id) in ids {
+            line = line.replace(&format!("{noun}/{{id}}"), &format!("{noun}/{id}"));
+        }
+        let status = async |caller: &Caller| caller.ask(&line, body(route)).await.status;
+
+        assert_eq!(status(&reader.with_token("glacis_0")).await, 401, "{route}");
+        assert_eq!(status(&reader).await != 403, roles.contains('c') && route.starts_with("GET"), "{route}");
+        for (role, other) in others.iter().filter(|(role, _)| roles.contains(*role) && route.contains("/{i"))
+        {
+            assert_eq!(status(other).await, 404, "{route} as another {role}");
+        }
+        for (role, owner) in &owners {
+            let status = status(owner).await;
+            assert_eq!(status != 403, *role == 'o' || roles.contains(*role), "{route} as {role}");
+            assert!(status != 401 && status < 500, "{route} as {role}: {status}");
+        }
+    }
+}
+
+async fn a_list_shows_a_customer_only_its_own(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    rig.lease("n1", "acme").await;
+    rig.lease("n2", "rival").await;
+    let (acme, _rival) = (rig.customer("acme").await, rig.customer("rival").await);
+    for (list, count) in [("leases", 1), ("addresses", 2), ("tokens", 1)] {
+        let owners: Vec<Value> =
+            acme.items(format!("/v1/{list}")).await.iter().map(|item| item["customer"].clone()).collect();
+        assert_eq!(owners, vec!["acme"; count]);
+        acme.ask(format!("GET /v1/{list}?customer=rival"), Value::Null).await.refused(404, "not_found");
+    }
+    let billing = rig.caller(json!({"role": "provisioner"})).await;
+    assert_eq!(billing.items("/v1/tokens").await.len(), 2);
+    let operator = rig.operator.get("/v1/whoami").await;
+    billing.delete(format!("/v1/tokens/{}", text(&operator["id"]))).await.refused(404, "not_found");
+}

@@ -1,0 +1,15 @@
+//! The API as its clients meet it, on SQLite and on PostgreSQL.
+
+#[macro_use]
+#[path = "../../../store/tests/store/database.rs"]
+mod database;
+
+mod access;
+mod feeds;
+mod inventory;
+mod leases;
+mod protocol;
+mod records;
+mod rig;
+mod smtp;
+mod tokens;

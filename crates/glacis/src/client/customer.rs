@@ -1,0 +1,67 @@
+//! `glacis customer`.
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::Plan;
+
+#[derive(Subcommand)]
+#[command(after_help = "Examples:
+  glacis customer create acme --name 'Acme Inc.' --external-ref cus_1042
+  glacis token create --customer acme")]
+pub(crate) enum Verb {
+    /// List the customers
+    List {
+        #[arg(long)]
+        external_ref: Option<String>,
+    },
+    /// Show a customer
+    Show { id: String },
+    /// Create a customer
+    Create {
+        /// A DNS label; the customer's names end in it
+        id: String,
+        #[command(flatten)]
+        details: Details,
+    },
+    /// Change a customer
+    Update {
+        id: String,
+        #[command(flatten)]
+        details: Details,
+        /// Unset a field
+        #[arg(long, value_parser = ["name", "external-ref"])]
+        clear: Vec<String>,
+    },
+    /// Delete a customer that has no running lease
+    Delete { id: String },
+}
+
+#[derive(Args)]
+pub(crate) struct Details {
+    #[arg(long)]
+    name: Option<String>,
+    /// The billing system's own id
+    #[arg(long)]
+    external_ref: Option<String>,
+}
+
+impl From<Verb> for Plan {
+    fn from(verb: Verb) -> Self {
+        match verb {
+            Verb::List { external_ref } => {
+                Self::list(&["customers"], &["id", "name", "external_ref", "created_at"])
+                    .query("external_ref", external_ref)
+            }
+            Verb::Show { id } => Self::get(&["customers", &id]),
+            Verb::Create { id, details: Details { name, external_ref } } => {
+                Self::post(&["customers"], json!({"id": id, "name": name, "external_ref": external_ref}))
+            }
+            Verb::Update { id, details: Details { name, external_ref }, clear } => {
+                Self::patch(&["customers", &id], json!({"name": name, "external_ref": external_ref}), &clear)
+            }
+            Verb::Delete { id } => Self::delete(&["customers", &id], format!("Deleted customer {id}."))
+                .ask(format!("Delete customer {id} and revoke its tokens? Its id can never be used again.")),
+        }
+    }
+}

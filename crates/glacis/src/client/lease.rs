@@ -1,0 +1,102 @@
+//! `glacis lease`.
+
+use clap::Subcommand;
+use serde_json::json;
+
+use super::{Plan, input::Modes};
+
+#[derive(Subcommand)]
+#[command(after_help = "Examples:
+  glacis lease create --machine n1 --customer acme
+  glacis lease update LEASE --port-gbps 10
+  glacis lease move LEASE --machine n2
+  glacis lease end LEASE --why 'contract over'")]
+pub(crate) enum Verb {
+    /// List the running leases
+    List {
+        #[arg(long)]
+        customer: Option<String>,
+        #[arg(long)]
+        site: Option<String>,
+        #[arg(long)]
+        machine: Option<String>,
+        #[arg(long)]
+        external_ref: Option<String>,
+        /// List the ended ones instead
+        #[arg(long)]
+        ended: bool,
+    },
+    /// Show a lease, and what its machine must configure
+    Show { id: String },
+    /// Lease a machine, with an IPv4 address and a /64
+    Create {
+        #[arg(long)]
+        machine: String,
+        #[arg(long)]
+        customer: String,
+        /// The billing system's own id
+        #[arg(long)]
+        external_ref: Option<String>,
+        /// 10, to start with the upgraded port
+        #[arg(long)]
+        port_gbps: Option<u32>,
+    },
+    /// Upgrade the port, or change the reference
+    Update {
+        id: String,
+        #[arg(long)]
+        external_ref: Option<String>,
+        /// 10 upgrades the port; the SKU's own speed takes that back
+        #[arg(long)]
+        port_gbps: Option<u32>,
+        /// Unset a field
+        #[arg(long, value_parser = ["external-ref"])]
+        clear: Vec<String>,
+    },
+    /// Move a lease, with all that it has, to a replacement machine
+    Move {
+        id: String,
+        #[arg(long)]
+        machine: String,
+    },
+    /// Set the modes of the filter's jobs; one that is left out follows the site
+    Modes {
+        id: String,
+        #[command(flatten)]
+        modes: Modes,
+    },
+    /// End a lease, and withdraw its addresses, records and grants
+    End { id: String },
+}
+
+impl From<Verb> for Plan {
+    fn from(verb: Verb) -> Self {
+        match verb {
+            Verb::List { customer, site, machine, external_ref, ended } => Self::list(
+                &["leases"],
+                &["id", "customer", "site", "machine", "sku", "port_gbps", "ipv4", "ipv6"],
+            )
+            .query("customer", customer)
+            .query("site", site)
+            .query("machine", machine)
+            .query("external_ref", external_ref)
+            .query("state", ended.then_some("ended")),
+            Verb::Show { id } => Self::get(&["leases", &id]),
+            Verb::Create { machine, customer, external_ref, port_gbps } => Self::post(
+                &["leases"],
+                json!({"machine": machine, "customer": customer, "external_ref": external_ref, "port_gbps": port_gbps}),
+            ),
+            Verb::Update { id, external_ref, port_gbps, clear } => Self::patch(
+                &["leases", &id],
+                json!({"external_ref": external_ref, "port_gbps": port_gbps}),
+                &clear,
+            ),
+            Verb::Move { id, machine } => Self::post(&["leases", &id, "move"], json!({"machine": machine}))
+                .ask(format!("Move {id} to {machine}? The machine that it is on loses its addresses.")),
+            Verb::Modes { id, modes } => Self::put(&["leases", &id, "modes"], modes.body()),
+            Verb::End { id } => Self::delete(&["leases", &id], format!("Ended {id}.")).ask(format!(
+                "End {id}? Its addresses, DNS records and port-25 grants are withdrawn for good."
+            )),
+        }
+    }
+}

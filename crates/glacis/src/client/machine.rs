@@ -1,0 +1,97 @@
+//! `glacis machine`.
+
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::Plan;
+
+#[derive(Subcommand)]
+#[command(after_help = "Examples:
+  glacis machine create n1 --site ams --sku 1x-l40s --vlan 101
+  glacis machine update n1 --mac 02:00:5e:10:00:01 --clear vlan
+  glacis machine list --site ams --leased false")]
+pub(crate) enum Verb {
+    /// List the machines
+    List {
+        #[arg(long)]
+        site: Option<String>,
+        #[arg(long)]
+        sku: Option<String>,
+        #[arg(long)]
+        leased: Option<bool>,
+    },
+    /// Show a machine
+    Show { id: String },
+    /// Register a machine
+    Create {
+        id: String,
+        #[arg(long)]
+        site: String,
+        /// As in 1x-l40s or 8x-h100-sxm5
+        #[arg(long)]
+        sku: String,
+        #[command(flatten)]
+        link: Link,
+    },
+    /// Change a machine
+    Update {
+        id: String,
+        #[arg(long)]
+        sku: Option<String>,
+        #[command(flatten)]
+        link: Link,
+        /// Unset a field
+        #[arg(long, value_parser = ["vlan", "macs", "next-hop4", "next-hop6"])]
+        clear: Vec<String>,
+    },
+    /// Delete a machine that is not leased
+    Delete { id: String },
+}
+
+#[derive(Args)]
+pub(crate) struct Link {
+    /// The VLAN that its packets must come from
+    #[arg(long)]
+    vlan: Option<u16>,
+    /// A MAC address that its packets may come from; up to four
+    #[arg(long = "mac", value_name = "MAC", value_delimiter = ',')]
+    macs: Option<Vec<String>>,
+    /// Its own IPv4 address on the link
+    #[arg(long, value_name = "IP")]
+    next_hop4: Option<String>,
+    /// Its own IPv6 address on the link
+    #[arg(long, value_name = "IP")]
+    next_hop6: Option<String>,
+}
+
+impl Link {
+    fn body(self, id: Option<String>, site: Option<String>, sku: Option<String>) -> Value {
+        let Self { vlan, macs, next_hop4, next_hop6 } = self;
+        json!({
+            "id": id, "site": site, "sku": sku,
+            "vlan": vlan, "macs": macs, "next_hop4": next_hop4, "next_hop6": next_hop6,
+        })
+    }
+}
+
+impl From<Verb> for Plan {
+    fn from(verb: Verb) -> Self {
+        match verb {
+            Verb::List { site, sku, leased } => {
+                Self::list(&["machines"], &["id", "site", "sku", "port_gbps", "vlan", "lease"])
+                    .query("site", site)
+                    .query("sku", sku)
+                    .query("leased", leased)
+            }
+            Verb::Show { id } => Self::get(&["machines", &id]),
+            Verb::Create { id, site, sku, link } => {
+                Self::post(&["machines"], link.body(Some(id), Some(site), Some(sku)))
+            }
+            Verb::Update { id, sku, link, clear } => {
+                Self::patch(&["machines", &id], link.body(None, None, sku), &clear)
+            }
+            Verb::Delete { id } => Self::delete(&["machines", &id], format!("Deleted machine {id}."))
+                .ask(format!("Delete machine {id}?")),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! `glacis <noun> <verb>`: the API from the command line.
+//!
+//! A verb only says which call to make and how to show the answer, as a [`Plan`].
+
+mod address;
+mod customer;
+mod event;
+mod input;
+mod lease;
+mod machine;
+mod node;
+mod options;
+mod plan;
+mod pool;
+mod ptr;
+mod record;
+mod site;
+mod smtp;
+mod table;
+mod token;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+
+use self::{options::Options, plan::Plan};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Sites and their filter modes
+    Site(Noun<site::Verb>),
+    /// The prefixes that a site hands out
+    Pool(Noun<pool::Verb>),
+    /// Machines
+    Machine(Noun<machine::Verb>),
+    /// Customers
+    Customer(Noun<customer::Verb>),
+    /// Leases: a machine with its addresses, given to a customer
+    Lease(Noun<lease::Verb>),
+    /// IPv4 addresses and IPv6 /64s
+    Address(Noun<address::Verb>),
+    /// Reverse DNS
+    Ptr(Noun<ptr::Verb>),
+    /// Forward DNS
+    Record(Noun<record::Verb>),
+    /// Outbound port 25
+    Smtp(Noun<smtp::Verb>),
+    /// API tokens
+    Token(Noun<token::Verb>),
+    /// The name servers and routers that follow the API
+    Node(Noun<node::Verb>),
+    /// The audit log
+    Event(Noun<event::Verb>),
+    /// Show the token in use
+    Whoami(Options),
+}
+
+#[derive(Args)]
+pub(crate) struct Noun<V: Subcommand> {
+    #[command(subcommand)]
+    verb: V,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl<V: Subcommand + Into<Plan>> Noun<V> {
+    fn planned(self) -> (Plan, Options) {
+        (self.verb.into(), self.options)
+    }
+}
+
+pub(crate) async fn run(command: Command) -> Result<()> {
+    let (plan, options) = match command {
+        Command::Site(noun) => noun.planned(),
+        Command::Pool(noun) => noun.planned(),
+        Command::Machine(noun) => noun.planned(),
+        Command::Customer(noun) => noun.planned(),
+        Command::Lease(noun) => noun.planned(),
+        Command::Address(noun) => noun.planned(),
+        Command::Ptr(noun) => noun.planned(),
+        Command::Record(noun) => noun.planned(),
+        Command::Smtp(noun) => noun.planned(),
+        Command::Token(noun) => noun.planned(),
+        Command::Node(noun) => noun.planned(),
+        Command::Event(noun) => noun.planned(),
+        Command::Whoami(options) => (Plan::get(&["whoami"]), options),
+    };
+    plan.carry_out(&options).await
+}

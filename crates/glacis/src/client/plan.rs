@@ -1,0 +1,179 @@
+//! One call to the API, and how its answer is shown.
+
+use std::{
+    io::{self, ErrorKind, Write},
+    time::Duration,
+};
+
+use anyhow::{Result, anyhow};
+use glacis_client::{Call, Client, Method};
+use glacis_model::api::{Page, Paging};
+use serde_json::{Value, json};
+
+use super::{
+    Options,
+    table::{self, Columns, printable},
+};
+
+const FOLLOW_EVERY: Duration = Duration::from_secs(1);
+
+pub(super) struct Plan {
+    call: Call,
+    view: View,
+    question: Option<String>,
+}
+
+enum View {
+    /// Each field on a line.
+    Fields,
+    /// A table of all the pages of a list, or of its first items.
+    Table(Columns, Option<u32>),
+    /// The items of a list whose cursor is an item's `id`, as they appear.
+    Follow(Columns, Option<String>),
+    /// For an answer with no body.
+    Done(String),
+}
+
+impl Plan {
+    fn new(method: Method, path: &[&str]) -> Self {
+        Self { call: Call::new(method, path), view: View::Fields, question: None }
+    }
+
+    fn with_body(mut self, body: Value) -> Self {
+        self.call = self.call.body(body);
+        self
+    }
+
+    pub(super) fn get(path: &[&str]) -> Self {
+        Self::new(Method::GET, path)
+    }
+
+    pub(super) fn list(path: &[&str], columns: Columns) -> Self {
+        Self { view: View::Table(columns, None), ..Self::get(path) }
+    }
+
+    pub(super) fn first(count: u32, path: &[&str], columns: Columns) -> Self {
+        Self { view: View::Table(columns, Some(count)), ..Self::get(path) }
+    }
+
+    pub(super) fn follow(after: Option<String>, path: &[&str], columns: Columns) -> Self {
+        Self { view: View::Follow(columns, after), ..Self::get(path) }
+    }
+
+    pub(super) fn post(path: &[&str], body: Value) -> Self {
+        Self::new(Method::POST, path).with_body(without_nulls(body))
+    }
+
+    pub(super) fn put(path: &[&str], body: Value) -> Self {
+        Self::new(Method::PUT, path).with_body(without_nulls(body))
+    }
+
+    /// Changes the fields of `body` that are not null, and clears those named in `clear`.
+    pub(super) fn patch(path: &[&str], body: Value, clear: &[String]) -> Self {
+        let mut body = without_nulls(body);
+        for field in clear {
+            body[field.replace('-', "_")] = Value::Null;
+        }
+        Self::new(Method::PATCH, path).with_body(body)
+    }
+
+    pub(super) fn delete(path: &[&str], done: String) -> Self {
+        Self { view: View::Done(done), ..Self::new(Method::DELETE, path) }
+    }
+
+    pub(super) fn query(mut self, name: &'static str, value: Option<impl ToString>) -> Self {
+        self.call = self.call.query(name, value);
+        self
+    }
+
+    /// Marks the plan as destructive.
+    pub(super) fn ask(self, question: String) -> Self {
+        Self { question: Some(question), ..self }
+    }
+
+    pub(super) async fn carry_out(self, options: &Options) -> Result<()> {
+        let client = options.client()?;
+        if let Some(question) = &self.question {
+            options.confirm(question)?;
+        }
+        let call = self.call.reason(options.why.clone()).idempotency_key(options.idempotency_key.clone());
+        let answer = match &self.view {
+            View::Follow(columns, after) => {
+                return follow(&client, &call, columns, after.clone(), options).await;
+            }
+            View::Table(_, limit) => json!(pages(&client, &call, *limit).await?),
+            View::Fields | View::Done(_) => send(&client, &call).await?,
+        };
+        let text = match self.view {
+            _ if options.json && answer.is_null() => "{}\n".to_owned(),
+            _ if options.json => format!("{answer:#}\n"),
+            View::Fields => table::fields(&answer),
+            View::Table(columns, _) | View::Follow(columns, _) => table::table(columns, &answer["items"]),
+            View::Done(message) => printable(&message) + "\n",
+        };
+        print(&text).map(drop)
+    }
+}
+
+fn without_nulls(mut body: Value) -> Value {
+    if let Some(fields) = body.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    body
+}
+
+async fn send<T: serde::de::DeserializeOwned>(client: &Client, call: &Call) -> Result<T> {
+    client.call(call).await.map_err(|error| match error.problem() {
+        Some(problem) => anyhow!("{} ({})", printable(&problem.detail), printable(&problem.code)),
+        None => error.into(),
+    })
+}
+
+async fn page(client: &Client, call: &Call, cursor: Option<&String>, size: u32) -> Result<Page<Value>> {
+    send(client, &call.clone().query("cursor", cursor).query("limit", Some(size))).await
+}
+
+/// All of a list as one page, or its first `limit` items.
+async fn pages(client: &Client, call: &Call, limit: Option<u32>) -> Result<Page<Value>> {
+    let mut all = Page { items: Vec::new(), next_cursor: None };
+    loop {
+        let wanted = limit.unwrap_or(u32::MAX).saturating_sub(all.items.len() as u32);
+        let next = page(client, call, all.next_cursor.as_ref(), wanted.min(Paging::MAX_LIMIT)).await?;
+        let enough = next.items.len() as u32 >= wanted;
+        all.items.extend(next.items);
+        all.next_cursor = next.next_cursor;
+        if enough || all.next_cursor.is_none() {
+            return Ok(all);
+        }
+    }
+}
+
+async fn follow(
+    client: &Client,
+    call: &Call,
+    columns: Columns,
+    mut after: Option<String>,
+    options: &Options,
+) -> Result<()> {
+    loop {
+        let next = page(client, call, after.as_ref(), Paging::MAX_LIMIT).await?;
+        for item in next.items {
+            let line = if options.json { item.to_string() } else { table::cells(columns, &item).join("  ") };
+            if !print(&(line + "\n"))? {
+                return Ok(());
+            }
+            after = Some(item["id"].to_string());
+        }
+        if next.next_cursor.is_none() {
+            tokio::time::sleep(FOLLOW_EVERY).await;
+        }
+    }
+}
+
+/// Prints, and tells whether anyone is still reading.
+fn print(text: &str) -> Result<bool> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => Ok(written.map(|()| true)?),
+    }
+}

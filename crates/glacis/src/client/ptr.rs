@@ -1,0 +1,35 @@
+//! `glacis ptr`.
+
+use clap::Subcommand;
+use serde_json::json;
+
+use super::Plan;
+
+#[derive(Subcommand)]
+#[command(after_help = "Examples:
+  glacis ptr set 203.0.113.10 mail.example.org
+  glacis ptr list 2001:db8:0:1::/64")]
+pub(crate) enum Verb {
+    /// List the PTRs that are set in a /64
+    List { ip: String },
+    /// Show what reverse DNS answers for an address
+    Show { ip: String },
+    /// Set the PTR of an address
+    Set { ip: String, name: String },
+    /// Delete a PTR; an IPv4 address gets its default name back
+    Delete { ip: String },
+}
+
+impl From<Verb> for Plan {
+    fn from(verb: Verb) -> Self {
+        match verb {
+            Verb::List { ip } => Self::list(&["addresses", &ip, "ptrs"], &["address", "name"]),
+            Verb::Show { ip } => Self::get(&["addresses", &ip, "ptr"]),
+            Verb::Set { ip, name } => Self::put(&["addresses", &ip, "ptr"], json!({"name": name})),
+            Verb::Delete { ip } => {
+                Self::delete(&["addresses", &ip, "ptr"], format!("Deleted the PTR of {ip}."))
+                    .ask(format!("Delete the PTR of {ip}?"))
+            }
+        }
+    }
+}

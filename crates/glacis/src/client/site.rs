@@ -1,0 +1,80 @@
+//! `glacis site`.
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::{Plan, input::Modes};
+
+#[derive(Subcommand)]
+#[command(after_help = "Examples:
+  glacis site create ams --country NL --city Amsterdam --gateway4 203.0.113.1
+  glacis site modes ams --ddos monitor")]
+pub(crate) enum Verb {
+    /// List the sites
+    List,
+    /// Show a site
+    Show { id: String },
+    /// Create a site
+    Create {
+        id: String,
+        /// Two letters, as in NL
+        #[arg(long)]
+        country: String,
+        #[arg(long)]
+        city: String,
+        #[command(flatten)]
+        gateways: Gateways,
+    },
+    /// Change a site
+    Update {
+        id: String,
+        #[arg(long)]
+        country: Option<String>,
+        #[arg(long)]
+        city: Option<String>,
+        #[command(flatten)]
+        gateways: Gateways,
+        /// Unset a field
+        #[arg(long, value_parser = ["gateway4", "gateway6"])]
+        clear: Vec<String>,
+    },
+    /// Set the modes of the filter's jobs; one that is left out enforces
+    Modes {
+        id: String,
+        #[command(flatten)]
+        modes: Modes,
+    },
+    /// Delete a site that has no pools and no machines
+    Delete { id: String },
+}
+
+#[derive(Args)]
+pub(crate) struct Gateways {
+    /// The machines' IPv4 default route; it is reserved if it lies in a pool
+    #[arg(long, value_name = "IP")]
+    gateway4: Option<String>,
+    /// The same for IPv6
+    #[arg(long, value_name = "IP")]
+    gateway6: Option<String>,
+}
+
+impl From<Verb> for Plan {
+    fn from(verb: Verb) -> Self {
+        match verb {
+            Verb::List => Self::list(&["sites"], &["id", "country", "city", "gateway4", "gateway6", "modes"]),
+            Verb::Show { id } => Self::get(&["sites", &id]),
+            Verb::Create { id, country, city, gateways: Gateways { gateway4, gateway6 } } => Self::post(
+                &["sites"],
+                json!({"id": id, "country": country, "city": city, "gateway4": gateway4, "gateway6": gateway6}),
+            ),
+            Verb::Update { id, country, city, gateways: Gateways { gateway4, gateway6 }, clear } => {
+                let body =
+                    json!({"country": country, "city": city, "gateway4": gateway4, "gateway6": gateway6});
+                Self::patch(&["sites", &id], body, &clear)
+            }
+            Verb::Modes { id, modes } => Self::put(&["sites", &id, "modes"], modes.body()),
+            Verb::Delete { id } => Self::delete(&["sites", &id], format!("Deleted site {id}."))
+                .ask(format!("Delete site {id}, and revoke its nodes' tokens?")),
+        }
+    }
+}

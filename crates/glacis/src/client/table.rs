@@ -1,0 +1,98 @@
+//! JSON as text for people.
+
+use serde_json::Value;
+
+/// The fields that a table shows, such as `id` or `smtp.state`. The last part of each is its heading.
+pub(super) type Columns = &'static [&'static str];
+
+/// Text that cannot steer a terminal or break a line.
+pub(super) fn printable(text: &str) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => "-".to_owned(),
+        Value::Bool(flag) => if *flag { "yes" } else { "no" }.to_owned(),
+        Value::String(text) => match text.parse::<jiff::Timestamp>() {
+            Ok(time) => format!("{time:.0}"),
+            Err(_) => printable(text),
+        },
+        Value::Array(items) if items.is_empty() => "-".to_owned(),
+        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
+        Value::Object(fields) => {
+            let set = fields.iter().filter(|(_, value)| !value.is_null());
+            let pairs: Vec<_> =
+                set.map(|(name, value)| format!("{}={}", printable(name), cell(value))).collect();
+            if pairs.is_empty() { "-".to_owned() } else { pairs.join(" ") }
+        }
+        Value::Number(number) => number.to_string(),
+    }
+}
+
+pub(super) fn cells(columns: Columns, item: &Value) -> Vec<String> {
+    columns.iter().map(|path| cell(path.split('.').fold(item, |value, name| &value[name]))).collect()
+}
+
+/// Rows with their columns lined up.
+pub(super) fn aligned(rows: &[Vec<String>]) -> String {
+    let width =
+        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let line = |row: &Vec<String>| {
+        let padded: String =
+            row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        padded.trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+pub(super) fn table(columns: Columns, items: &Value) -> String {
+    let heading = |path: &&str| match path.rsplit_once('.') {
+        Some((parent, "state" | "status")) => parent.to_uppercase(),
+        Some((_, name)) => name.to_uppercase(),
+        None => path.to_uppercase(),
+    };
+    let rows = items.as_array().into_iter().flatten().map(|item| cells(columns, item));
+    aligned(&std::iter::once(columns.iter().map(heading).collect()).chain(rows).collect::<Vec<_>>())
+}
+
+/// An object's fields, one to a line, its name first.
+pub(super) fn fields(object: &Value) -> String {
+    let mut rows = Vec::new();
+    for (name, value) in object.as_object().into_iter().flatten() {
+        match value.as_object() {
+            Some(inner) => {
+                let set = inner.iter().filter(|(_, value)| !value.is_null());
+                rows.extend(
+                    set.map(|(field, value)| vec![printable(&format!("{name}.{field}")), cell(value)]),
+                );
+            }
+            None => rows.push(vec![printable(name), cell(value)]),
+        }
+    }
+    rows.sort_by_key(|row| !matches!(row[0].as_str(), "id" | "address" | "name"));
+    aligned(&rows)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_table_lines_up_and_keeps_text_harmless() {
+        let items = json!([
+            {"id": "a", "smtp": {"state": "open", "reason": "x\n\u{1b}[2J\u{202e}"}, "at": "2026-01-02T03:04:05.678Z"},
+            {"id": "long", "smtp": {"state": "closed"}},
+        ]);
+        assert_eq!(
+            table(&["id", "smtp.state", "at", "smtp.reason"], &items),
+            "ID    SMTP    AT                    REASON\n\
+             a     open    2026-01-02T03:04:05Z  x\\n\\u{1b}[2J\\u{202e}\n\
+             long  closed  -                     -\n"
+        );
+    }
+}

@@ -1,0 +1,59 @@
+//! Opening a database, again and with others.
+
+use glacis_store::{Error, Location, Store};
+use jiff::SignedDuration;
+use sqlx::{AnyConnection, ConnectOptions, Connection, Executor, sqlite::SqliteConnectOptions};
+
+use crate::{
+    database::Backend,
+    rig::{Rig, policy},
+};
+
+both!(newer_data_is_refused_and_left_alone, only_what_was_committed_is_there_after_a_restart);
+
+async fn newer_data_is_refused_and_left_alone(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let url = match &rig.location {
+        Location::Sqlite(path) => SqliteConnectOptions::new().filename(path).to_url_lossy().to_string(),
+        Location::Postgres(url) => url.clone(),
+    };
+    let mut connection = AnyConnection::connect(&url).await.unwrap();
+    connection.execute("INSERT INTO migrations VALUES (999, 0)").await.unwrap();
+    let before = rig.store.read().await.unwrap().cursor().await.unwrap();
+
+    let mut other = policy();
+    other.dns.ttl += 1;
+    let opened = Store::open(&rig.location, other).await.map(drop);
+    for result in [opened, Store::inspect(&rig.location, policy()).await.map(drop)] {
+        assert!(matches!(result, Err(Error::NewerFormat { found: 999, .. })), "{result:?}");
+    }
+    assert_eq!(rig.store.read().await.unwrap().cursor().await.unwrap(), before);
+}
+
+async fn only_what_was_committed_is_there_after_a_restart(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let lease = rig.lease("n1").await;
+    let before = rig.store.read().await.unwrap().cursor().await.unwrap();
+    rig.change().await.end_lease(&lease.id).await.unwrap();
+    rig.store.close().await;
+
+    let mut db = Store::open(&rig.location, policy()).await.unwrap().read().await.unwrap();
+    assert_eq!(db.lease(&lease.id).await.unwrap(), lease);
+    assert_eq!(db.cursor().await.unwrap(), before);
+}
+
+#[tokio::test]
+#[ignore = "needs GLACIS_TEST_POSTGRES"]
+async fn postgres_replicas_start_together_and_take_turns() {
+    let location = Location::Postgres(Backend::Postgres.new_url().await.unwrap());
+    assert_eq!(Store::inspect(&location, policy()).await.unwrap(), None);
+    let (a, b) =
+        tokio::try_join!(Store::open(&location, policy()), Store::open(&location, policy())).unwrap();
+
+    let hour = SignedDuration::from_hours(1);
+    assert!(a.take_duty("sweep", hour).await.unwrap());
+    assert!(!b.take_duty("sweep", hour).await.unwrap());
+    assert!(a.take_duty("sweep", SignedDuration::ZERO).await.unwrap());
+    assert!(b.take_duty("sweep", hour).await.unwrap());
+    assert!(!a.take_duty("sweep", hour).await.unwrap());
+}

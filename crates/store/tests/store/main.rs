@@ -1,0 +1,8 @@
+//! The store, on SQLite and on PostgreSQL. The API's tests cover its rules, on both as well.
+
+#[macro_use]
+mod database;
+
+mod feed;
+mod format;
+mod rig;
