@@ -41,7 +41,7 @@ enum Command {
     /// Check the config and that this host can run it; change nothing
     Check(ConfigFile),
     #[command(flatten)]
-    Client(client::Command),
+    Client(Box<client::Command>),
 }
 
 #[derive(Args)]
@@ -75,7 +75,7 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Client(command) => client::run(command).await?,
+        Command::Client(command) => client::run(*command).await?,
         Command::Init { dir } => init::run(&dir)?,
         Command::Serve(file) => serve::run(file.load()?).await?,
         Command::Check(file) => check::run(&file.load()?).await?,
@@ -92,4 +92,14 @@ fn start_logging() {
         .with_ansi(io::stderr().is_terminal())
         .with_target(false)
         .init();
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_command_is_well_formed() {
+        super::Cli::command().debug_assert();
+    }
 }

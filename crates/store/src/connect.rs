@@ -5,7 +5,6 @@ use std::{fmt, fs::File, os::unix::fs::OpenOptionsExt, path::PathBuf, sync::Arc,
 use sqlx::{
     AnyConnection, ConnectOptions, Connection, Executor,
     any::{AnyConnectOptions, AnyPoolOptions},
-    sqlite::SqliteConnectOptions,
 };
 use tokio::sync::watch;
 
@@ -49,7 +48,10 @@ impl Location {
             Self::Sqlite(path) => {
                 let path = std::path::absolute(path)
                     .map_err(|source| Error::Create { path: path.clone(), source })?;
-                AnyConnectOptions::from_url(&SqliteConnectOptions::new().filename(path).to_url_lossy())?
+                // sqlx's own URL for a file leaves a `%` in its name unescaped.
+                let escape = |&byte: &u8| if byte == b'/' { "/".to_owned() } else { format!("%{byte:02X}") };
+                let escaped: String = path.as_os_str().as_encoded_bytes().iter().map(escape).collect();
+                format!("sqlite://{escaped}").parse()?
             }
             Self::Postgres(url) => url.parse()?,
         })

@@ -10,6 +10,7 @@ use crate::{
 };
 
 /// Each route, and who besides the operator may call it: provisioner, customer, node, attester.
+/// With a `-`, not the operator.
 const ROUTES: &[(&str, &str)] = &[
     ("GET /v1/whoami", "pcna"),
     ("GET /v1/events", ""),
@@ -67,6 +68,17 @@ const ROUTES: &[(&str, &str)] = &[
     ("PUT /v1/leases/{id}/modes", ""),
     ("POST /v1/leases/{id}/addresses", "pc"),
     ("GET /v1/leases/{id}/traffic", "pc"),
+    ("GET /v1/skus", "pcna"),
+    ("GET /v1/skus/{name}", "pcna"),
+    ("GET /v1/certificate-key", "pcna"),
+    ("POST /v1/machines/{id}/tokens", ""),
+    ("POST /v1/machines/{id}/nonce", "a-"),
+    ("POST /v1/machines/{id}/attest", "a-"),
+    ("POST /v1/machines/{id}/enrol", "a-"),
+    ("GET /v1/attestations", "pc"),
+    ("GET /v1/attestations/{id}", "pc"),
+    ("GET /v1/attestations/{id}/certificate", "pc"),
+    ("GET /v1/leases/{id}/certificate", "pc"),
     // Last, since it takes the other routes' objects away.
     ("DELETE /v1/leases/{id}", "p"),
 ];
@@ -80,6 +92,8 @@ fn body(route: &str) -> Value {
         "POST /v1/sites/{id}/counters" => {
             json!({"router": "r", "instance": "i", "at": "2026-01-01T00:00:00Z", "leases": []})
         }
+        "POST /v1/machines/{id}/attest" => json!({"payload": "", "signature": ""}),
+        "POST /v1/machines/{id}/enrol" => json!({"public_key": format!("58{}", "66".repeat(31))}),
         _ => Value::Null,
     }
 }
@@ -115,8 +129,6 @@ async fn each_role_reaches_its_routes_and_only_its_own_objects(backend: Backend)
     let lease = rig.lease("n1", "acme").await;
     rig.lease("n2", "rival").await;
     let token = rig.customer("acme").await.get("/v1/whoami").await;
-    let mut owners = Vec::from(callers(&rig, "acme", "ams", "n1").await);
-    owners.extend([('p', rig.caller(json!({"role": "provisioner"})).await), ('o', rig.operator.clone())]);
     let others = callers(&rig, "rival", "fra", "n2").await;
     let reader = rig.caller(json!({"role": "customer", "customer": "acme", "read_only": true})).await;
 
@@ -141,9 +153,16 @@ async fn each_role_reaches_its_routes_and_only_its_own_objects(backend: Backend)
         {
             assert_eq!(status(other).await, 404, "{route} as another {role}");
         }
+        // New ones each time, since some routes use a token up.
+    let mut owners = Vec::from(callers(&rig, "acme", "ams", "n1").await);
+    owners.extend([('p', rig.caller(json!({"role": "provisioner"})).await), ('o', rig.operator.clone())]);
         for (role, owner) in &owners {
             let status = status(owner).await;
-            assert_eq!(status != 403, *role == 'o' || roles.contains(*role), "{route} as {role}");
+            assert_eq!(
+                status != 403,
+                *role == 'o' && !roles.contains('-') || roles.contains(*role),
+                "{route} as {role}"
+            );
             assert!(status != 401 && status < 500, "{route} as {role}: {status}");
         }
     }

@@ -35,7 +35,7 @@ async fn sixty_four_leases_at_once_get_different_addresses(backend: Backend) {
     rig.machine("wanted").await;
     let racing = join_all(replicas.iter().cycle().take(8).map(|api| api.try_lease("wanted", "acme"))).await;
     let losers = racing.into_iter().filter(|answer| answer.status != 201);
-    assert_eq!(losers.map(|answer| answer.refused(409, "machine_leased")).count(), 7);
+    assert_eq!(losers.map(|answer| answer.body["code"].clone()).collect::<Vec<_>>(), ["machine_leased"; 7]);
 }
 
 async fn an_empty_pool_is_a_clear_conflict_that_changes_nothing(backend: Backend) {

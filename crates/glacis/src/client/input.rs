@@ -8,6 +8,7 @@ const MODES: [&str; 2] = ["enforce", "monitor"];
 
 /// The modes of the filter's jobs. One that is left out is unset.
 #[derive(Args)]
+#[group(skip)]
 pub(crate) struct Modes {
     /// Flood filtering
     #[arg(long, value_parser = MODES)]
@@ -39,7 +40,8 @@ pub(super) fn future(text: &str) -> Result<Timestamp, String> {
 fn time(text: &str, direction: fn(Span) -> Span) -> Result<Timestamp, String> {
     let in_utc = |_| TimeZone::UTC.to_timestamp(text.parse::<DateTime>()?);
     let relative = |_| {
-        let then = Timestamp::now().to_zoned(TimeZone::UTC).checked_add(direction(text.parse()?));
+        let then =
+            Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_add(direction(text.parse::<Span>()?));
         then.map(|then| then.timestamp())
     };
     let expected = "expected a time such as 2026-03-01T12:00:00Z, a date (UTC), or a span such as 90m or 7d";

@@ -17,7 +17,7 @@ use super::{
 
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
 
-pub(super) struct Plan {
+pub(crate) struct Plan {
     call: Call,
     view: View,
     question: Option<String>,

@@ -2,7 +2,7 @@
 
 use glacis_store::{Error, Location, Store};
 use jiff::SignedDuration;
-use sqlx::{AnyConnection, ConnectOptions, Connection, Executor, sqlite::SqliteConnectOptions};
+use sqlx::{ConnectOptions, Connection, Executor, PgConnection, sqlite::SqliteConnectOptions};
 
 use crate::{
     database::Backend,
@@ -13,12 +13,16 @@ both!(newer_data_is_refused_and_left_alone, only_what_was_committed_is_there_aft
 
 async fn newer_data_is_refused_and_left_alone(backend: Backend) {
     let rig = Rig::new(backend).await;
-    let url = match &rig.location {
-        Location::Sqlite(path) => SqliteConnectOptions::new().filename(path).to_url_lossy().to_string(),
-        Location::Postgres(url) => url.clone(),
-    };
-    let mut connection = AnyConnection::connect(&url).await.unwrap();
-    connection.execute("INSERT INTO migrations VALUES (999, 0)").await.unwrap();
+    let newer = "INSERT INTO migrations VALUES (999, 0)";
+    match &rig.location {
+        Location::Sqlite(path) => {
+            let mut connection = SqliteConnectOptions::new().filename(path).connect().await.unwrap();
+            connection.execute(newer).await.unwrap();
+        }
+        Location::Postgres(url) => {
+            PgConnection::connect(url).await.unwrap().execute(newer).await.unwrap();
+        }
+    }
     let before = rig.store.read().await.unwrap().cursor().await.unwrap();
 
     let mut other = policy();

@@ -19,6 +19,7 @@ pub(crate) fn policy() -> Policy {
             json!({"domain": "gpu.test", "nameservers": ["ns.test"], "hostmaster": "me.test", "ttl": 30}),
         ),
         reserved_names: Vec::new(),
+        attestation: Default::default(),
         rest: SignedDuration::ZERO,
     }
 }
