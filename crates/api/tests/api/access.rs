@@ -154,8 +154,8 @@ async fn each_role_reaches_its_routes_and_only_its_own_objects(backend: Backend)
             assert_eq!(status(other).await, 404, "{route} as another {role}");
         }
         // New ones each time, since some routes use a token up.
-    let mut owners = Vec::from(callers(&rig, "acme", "ams", "n1").await);
-    owners.extend([('p', rig.caller(json!({"role": "provisioner"})).await), ('o', rig.operator.clone())]);
+        let mut owners = Vec::from(callers(&rig, "acme", "ams", "n1").await);
+        owners.extend([('p', rig.caller(json!({"role": "provisioner"})).await), ('o', rig.operator.clone())]);
         for (role, owner) in &owners {
             let status = status(owner).await;
             assert_eq!(
