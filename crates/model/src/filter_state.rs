@@ -6,7 +6,11 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{feed::Entry, mac::Mac};
+use crate::{
+    feed::Entry,
+    mac::Mac,
+    rule::{LeasePolicy, Lift, RuleState},
+};
 
 /// The longest lease id, in bytes; a router keeps it in a fixed field.
 pub const MAX_LEASE_ID: usize = 32;
@@ -25,6 +29,9 @@ pub enum FilterEntry {
         prefix: IpNet,
     },
     Lease(LeaseState),
+    Policy(LeasePolicy),
+    Rule(RuleState),
+    Lift(Lift),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -34,6 +41,9 @@ pub enum FilterKey {
     Pool(IpNet),
     Reserved(IpNet),
     Lease(String),
+    Policy(String),
+    Rule(String),
+    Lift(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,6 +121,9 @@ impl Entry for FilterEntry {
             Self::Pool { prefix } => FilterKey::Pool(*prefix),
             Self::Reserved { prefix } => FilterKey::Reserved(*prefix),
             Self::Lease(lease) => FilterKey::Lease(lease.id.clone()),
+            Self::Policy(policy) => FilterKey::Policy(policy.lease.clone()),
+            Self::Rule(rule) => FilterKey::Rule(rule.id.clone()),
+            Self::Lift(lift) => FilterKey::Lift(lift.rule.clone()),
         }
     }
 }

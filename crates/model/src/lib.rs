@@ -1,6 +1,7 @@
 //! Types, rules and wire formats; no I/O.
 
 pub mod api;
+pub mod attack;
 pub mod catalogue;
 pub mod counters;
 pub mod dns_state;
@@ -10,5 +11,6 @@ pub mod mac;
 pub mod names;
 pub mod net;
 pub mod problem;
+pub mod rule;
 pub mod samples;
 pub mod text;

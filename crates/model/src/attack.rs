@@ -1,0 +1,48 @@
+//! What a router says of a flood: the body of `POST /v1/sites/{site}/attacks`.
+//!
+//! A router reports an attack when it begins, every few seconds while it lasts, and when it ends. Each report
+//! is whole, and replaces an earlier one with the same router and id.
+
+use ipnet::IpNet;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::rule::{Action, Direction};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct AttackReport {
+    pub id: String,
+    pub router: String,
+    /// The lease under attack, or the one that floods. It can have ended since.
+    pub lease: Option<String>,
+    /// In place of a lease, for a flood that is spread over a pool.
+    #[schema(value_type = Option<String>)]
+    pub pool: Option<IpNet>,
+    /// An outbound flood is an alert for the operator; nothing of it is dropped.
+    pub direction: Direction,
+    pub started_at: Timestamp,
+    /// When the last of the flood was seen. It is set once the router has stood down.
+    pub ended_at: Option<Timestamp>,
+    pub reported_at: Timestamp,
+    /// Such as `syn`, `ntp_reflection` or `scan`.
+    pub vectors: Vec<String>,
+    pub peak_packets_per_second: u64,
+    pub peak_bits_per_second: u64,
+    pub dropped_packets: u64,
+    pub rules: Vec<AttackRule>,
+    /// A pcap file of the starts of some of the flood's frames, in hexadecimal; under 64 KiB.
+    pub sample: String,
+}
+
+/// An automatic rule.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct AttackRule {
+    /// Names the rule when it is to be lifted.
+    pub id: String,
+    pub action: Action,
+    /// The rule in plain words.
+    pub text: String,
+    pub installed_at: Timestamp,
+    pub dropped_packets: u64,
+}
