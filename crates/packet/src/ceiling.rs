@@ -1,0 +1,72 @@
+//! Rate limits in packets and bytes at once, shared by all CPUs.
+//!
+//! Each packet costs time, and the budget is spent up to some point in the future (the generic cell rate
+//! algorithm). A CPU leases a little time at once, so it seldom writes the shared word, and a drop only reads it.
+
+use crate::cell::{Wide, Word};
+
+/// The unit of time is 2^-24 ms.
+const SHIFT: u32 = 24;
+const BURST: u64 = 100 << SHIFT;
+const LEASE: u64 = 1 << SHIFT >> 2;
+
+/// What a packet costs, and what 256 bytes do. Zero is no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Rate(pub u64);
+
+impl Rate {
+    const SECOND: u64 = 1000 << SHIFT;
+
+    /// The lowest rates that can be told apart are 4 packets and 8,000 bits a second.
+    pub fn new(packets_per_second: Option<u64>, bits_per_second: Option<u64>) -> Self {
+        let cost = |units: u64, rate: Option<u64>| {
+            rate.map_or(0, |rate| (Self::SECOND * units / rate.max(1)).clamp(1, u32::MAX.into()))
+        };
+        Self(cost(1, packets_per_second) << 32 | cost(256 * 8, bits_per_second))
+    }
+
+    pub fn packets_per_second(self) -> Option<u64> {
+        Self::SECOND.checked_div(self.0 >> 32)
+    }
+
+    pub fn bits_per_second(self) -> Option<u64> {
+        (Self::SECOND * 256 * 8).checked_div(self.0 & 0xffff_ffff)
+    }
+
+    /// Whether a frame of `length` bytes fits under this rate; if so, it is paid for.
+    #[inline(always)]
+    pub(crate) fn admits(self, spent_until: &Wide, credit: &Word, length: u32, now: u64) -> bool {
+        let cost = (self.0 >> 32).max(((self.0 & 0xffff_ffff) * u64::from(length)) >> 8);
+        let held = u64::from(credit.get());
+        if held >= cost {
+            credit.set((held - cost) as u32);
+            return true;
+        }
+        let (now, spent) = (now << SHIFT, spent_until.get());
+        if spent > now + BURST {
+            return false;
+        }
+        let taken = cost - held + LEASE;
+        if spent < now {
+            spent_until.set(now + taken);
+        } else {
+            spent_until.add_shared(taken);
+        }
+        credit.set(LEASE as u32);
+        true
+    }
+}
+
+/// The limit on one class of one machine's unsolicited traffic.
+#[repr(C)]
+pub struct Ceiling {
+    /// A [`Rate`].
+    pub normal: Wide,
+    /// The [`Rate`] under an alarm.
+    pub alarmed: Wide,
+    /// An alarm ends by itself, so none outlives the daemon by long.
+    pub alarm_until: Wide,
+    /// When it began; for `glacis explain`.
+    pub alarm_since: Wide,
+    pub spent_until: Wide,
+}

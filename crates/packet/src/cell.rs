@@ -1,0 +1,99 @@
+//! The integers that maps are made of.
+//!
+//! The kernel and the daemon share map memory with no lock, so every field is one aligned word that is read
+//! or written whole. Any bits are a valid value.
+
+#[cfg(not(target_arch = "bpf"))]
+mod imp {
+    use core::sync::atomic::{
+        AtomicU32, AtomicU64,
+        Ordering::{Acquire, Relaxed, Release},
+    };
+
+    macro_rules! cell {
+        ($name:ident, $int:ty, $atomic:ty) => {
+            #[derive(Debug, Default)]
+            #[repr(transparent)]
+            pub struct $name($atomic);
+
+            impl $name {
+                #[inline(always)]
+                pub fn get(&self) -> $int {
+                    self.0.load(Acquire)
+                }
+
+                /// Whoever sees this value also sees the writes before it.
+                #[inline(always)]
+                pub fn set(&self, value: $int) {
+                    self.0.store(value, Release);
+                }
+            }
+        };
+    }
+    cell!(Word, u32, AtomicU32);
+    cell!(Wide, u64, AtomicU64);
+
+    impl Wide {
+        pub(crate) fn add_shared(&self, amount: u64) {
+            self.0.fetch_add(amount, Relaxed);
+        }
+    }
+}
+
+#[cfg(target_arch = "bpf")]
+#[allow(unsafe_code, reason = "the BPF target has no atomic types")]
+mod imp {
+    use core::{
+        cell::UnsafeCell,
+        intrinsics::{AtomicOrdering, atomic_xadd},
+    };
+
+    macro_rules! cell {
+        ($name:ident, $int:ty) => {
+            #[repr(transparent)]
+            pub struct $name(UnsafeCell<$int>);
+
+            impl $name {
+                #[inline(always)]
+                pub fn get(&self) -> $int {
+                    // SAFETY: the pointer is to a live, aligned word, which one instruction reads.
+                    unsafe { self.0.get().read_volatile() }
+                }
+
+                #[inline(always)]
+                pub fn set(&self, value: $int) {
+                    // SAFETY: the pointer is to a live, aligned word, which one instruction writes.
+                    unsafe { self.0.get().write_volatile(value) }
+                }
+            }
+        };
+    }
+    cell!(Word, u32);
+    cell!(Wide, u64);
+
+    impl Wide {
+        #[inline(always)]
+        pub(crate) fn add_shared(&self, amount: u64) {
+            // SAFETY: the pointer is to a live, aligned word.
+            unsafe { atomic_xadd::<u64, u64, { AtomicOrdering::Relaxed }>(self.0.get(), amount) };
+        }
+    }
+}
+
+pub use imp::{Wide, Word};
+
+impl Word {
+    /// For a word that only this CPU writes.
+    #[inline(always)]
+    pub(crate) fn add(&self, amount: u32) {
+        self.set(self.get().wrapping_add(amount));
+    }
+}
+
+impl Wide {
+    /// For a word that only this CPU writes.
+    #[inline(always)]
+    pub(crate) fn add(&self, amount: u64) {
+        self.set(self.get().wrapping_add(amount));
+    }
+}

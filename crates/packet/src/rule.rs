@@ -1,0 +1,247 @@
+//! Rules: an operator's, and the fingerprints of floods. One type serves both.
+
+use crate::{
+    addr::Addr,
+    ceiling::Rate,
+    cell::{Wide, Word},
+    maps::{Env, Volume},
+    owner::PrefixKey,
+    parse::Packet,
+};
+
+/// How many rules a router holds.
+pub const MAX_RULES: u32 = 16_384;
+/// How many of them one list names.
+pub const MAX_LISTED: usize = 32;
+
+pub const WORDS: usize = 6;
+
+/// A run of bits in [`Features`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Field {
+    pub word: usize,
+    shift: u32,
+    bits: u32,
+}
+
+impl Field {
+    pub const PROTOCOL: Self = Self::new(0, 0, 8);
+    pub const TTL: Self = Self::new(0, 8, 8);
+    pub const FLAGS: Self = Self::new(0, 16, 8);
+    /// The packet's [traits](crate::parse::traits), and [`Field::KNOWN`].
+    const TRAITS: Self = Self::new(0, 24, 8);
+    pub const V6: Self = Self::new(0, 24, 1);
+    pub const LATER_FRAGMENT: Self = Self::new(0, 26, 1);
+    pub const TCP_OPTIONS: Self = Self::new(0, 28, 1);
+    pub const HAS_PAYLOAD: Self = Self::new(0, 29, 1);
+    /// Set for an inbound packet of a known flow.
+    pub const KNOWN: Self = Self::new(0, 31, 1);
+    pub const WINDOW: Self = Self::new(0, 32, 16);
+    pub const LENGTH: Self = Self::new(0, 48, 16);
+    pub const SOURCE_PORT: Self = Self::new(1, 0, 16);
+    pub const DESTINATION_PORT: Self = Self::new(1, 16, 16);
+    pub const SEQUENCE: Self = Self::new(1, 32, 32);
+    /// The first eight bytes after the transport header, two at a time.
+    pub const PAYLOAD: [Self; 4] =
+        [Self::new(2, 48, 16), Self::new(2, 32, 16), Self::new(2, 16, 16), Self::new(2, 0, 16)];
+    /// The halves of an [`Addr`]: the far end's, and the machine's own /32 or /64.
+    pub const REMOTE: [Self; 2] = [Self::new(3, 0, 64), Self::new(4, 0, 64)];
+    pub const LOCAL: Self = Self::new(5, 0, 64);
+
+    const fn new(word: usize, shift: u32, bits: u32) -> Self {
+        Self { word, shift, bits }
+    }
+
+    /// The first `bits` bits of this field.
+    #[must_use]
+    pub const fn leading(self, bits: u32) -> Self {
+        Self::new(self.word, self.shift + self.bits - bits, bits)
+    }
+
+    #[inline(always)]
+    pub const fn mask(self) -> u64 {
+        u64::MAX >> (64 - self.bits) << self.shift
+    }
+
+    #[inline(always)]
+    pub const fn place(self, value: u64) -> u64 {
+        value << self.shift & self.mask()
+    }
+}
+
+/// All that a rule can test, packed so that one mask and one value describe a conjunction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Features(pub [u64; WORDS]);
+
+impl Features {
+    #[inline(always)]
+    pub fn new(packet: &Packet, local: Addr, remote: Addr, known: bool) -> Self {
+        Self([
+            Field::PROTOCOL.place(packet.protocol.into())
+                | Field::TTL.place(packet.ttl.into())
+                | Field::FLAGS.place(packet.flags.into())
+                | Field::TRAITS.place(packet.traits.into())
+                | Field::KNOWN.place(known.into())
+                | Field::WINDOW.place(packet.window.into())
+                | Field::LENGTH.place(packet.length.into()),
+            Field::SOURCE_PORT.place(packet.source_port.into())
+                | Field::DESTINATION_PORT.place(packet.destination_port.into())
+                | Field::SEQUENCE.place(packet.sequence.into()),
+            packet.payload,
+            remote.hi,
+            remote.lo,
+            local.hi,
+        ])
+    }
+
+    #[inline(always)]
+    pub fn get(&self, field: Field) -> u64 {
+        (self.0[field.word] & field.mask()) >> field.shift
+    }
+}
+
+/// What [`Rule::action`] holds.
+pub mod action {
+    pub const DROP: u32 = 1;
+    pub const LIMIT: u32 = 2;
+    pub const ALLOW: u32 = 3;
+}
+
+/// The fields that [`Rule::ranges`] bound.
+pub const RANGED: [Field; 3] = [Field::SOURCE_PORT, Field::DESTINATION_PORT, Field::LENGTH];
+
+#[repr(C, align(64))]
+pub struct Rule {
+    pub mask: [Wide; WORDS],
+    pub value: [Wide; WORDS],
+    /// For each of [`RANGED`], the least value, and in the upper half the greatest.
+    pub ranges: [Word; 3],
+    /// A bit for each [`Class`](crate::class::Class) that the rule applies to. A fingerprint has one, and an
+    /// operator's rule all.
+    pub classes: Word,
+    /// The list in the trie that must hold the far end, or 0.
+    pub prefixes: Word,
+    pub action: Word,
+    pub expires: Wide,
+    /// Until then, what the rule matches is let be.
+    pub lifted_until: Wide,
+    /// The [`Rate`] of a limit.
+    pub rate: Wide,
+    pub spent_until: Wide,
+    /// The rest is the daemon's own. This is a hash of what the rule was made from, or 0 for a free place.
+    pub identity: Wide,
+    pub installed: Wide,
+    /// The slot whose flood a fingerprint was made from.
+    pub origin: Word,
+    /// The rule's id, as text.
+    pub name: [Wide; 4],
+}
+
+impl Rule {
+    #[inline(always)]
+    fn matches(&self, env: &impl Env, features: &Features, class_bit: u32, now: u64) -> bool {
+        let mut differences = 0;
+        for word in 0..WORDS {
+            differences |= (features.0[word] ^ self.value[word].get()) & self.mask[word].get();
+        }
+        for (field, range) in RANGED.iter().zip(&self.ranges) {
+            let (value, range) = (features.get(*field), u64::from(range.get()));
+            differences |= (value.wrapping_sub(range & 0xffff) | (range >> 16).wrapping_sub(value)) >> 16;
+        }
+        if differences != 0 || self.classes.get() & class_bit == 0 || self.expires.get() <= now {
+            return false;
+        }
+        let remote = Addr { hi: features.get(Field::REMOTE[0]), lo: features.get(Field::REMOTE[1]) };
+        let list = self.prefixes.get();
+        list == 0 || env.prefix(&PrefixKey::host(list, remote, features.get(Field::V6) != 0)).is_some()
+    }
+}
+
+/// What one CPU has counted for one rule.
+#[repr(C)]
+pub struct RuleTally {
+    /// What the rule dropped; for one that allows, what it allowed.
+    pub volume: Volume,
+    pub credit: Word,
+}
+
+/// What a list of rules says of a packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ruling {
+    Nothing,
+    Allow,
+    Drop,
+}
+
+/// Indices of rules, in order. It has two banks, so that a new list takes effect all at once.
+#[repr(C)]
+pub struct RuleList {
+    /// The length, times two, plus the bank.
+    head: Word,
+    banks: [[Word; MAX_LISTED]; 2],
+}
+
+impl RuleList {
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.head.get() < 2
+    }
+
+    pub fn indices(&self) -> impl Iterator<Item = u32> {
+        let head = self.head.get() as usize;
+        self.banks[head & 1].iter().take(head >> 1).map(Word::get)
+    }
+
+    /// Replaces the list with the first [`MAX_LISTED`] of `indices`.
+    pub fn set(&self, indices: &[u32]) {
+        let indices = &indices[..indices.len().min(MAX_LISTED)];
+        if !self.indices().eq(indices.iter().copied()) {
+            let bank = !self.head.get() & 1;
+            self.banks[bank as usize].iter().zip(indices).for_each(|(place, index)| place.set(*index));
+            self.head.set((indices.len() as u32) << 1 | bank);
+        }
+    }
+
+    /// The index of the first rule that matches, or [`MAX_RULES`].
+    #[inline(never)]
+    fn first_match(&self, env: &impl Env, features: &Features, class_bit: u32, now: u64) -> u32 {
+        let head = self.head.get() as usize;
+        for (position, index) in self.banks[head & 1].iter().enumerate() {
+            if position >= head >> 1 {
+                break;
+            }
+            let index = index.get();
+            if env.rule(index).is_some_and(|rule| rule.matches(env, features, class_bit, now)) {
+                return index;
+            }
+        }
+        MAX_RULES
+    }
+
+    /// The first rule that matches decides.
+    #[inline(always)]
+    pub(crate) fn apply(
+        &self,
+        env: &impl Env,
+        features: &Features,
+        class: u32,
+        length: u32,
+        now: u64,
+    ) -> Ruling {
+        let index = self.first_match(env, features, 1 << class, now);
+        let Some(rule) = env.rule(index).filter(|rule| rule.lifted_until.get() <= now) else {
+            return Ruling::Nothing;
+        };
+        let Some(tally) = env.rule_tally(env.cpu() * MAX_RULES + index) else { return Ruling::Nothing };
+        let ruling = match rule.action.get() {
+            action::ALLOW => Ruling::Allow,
+            action::DROP => Ruling::Drop,
+            _ if Rate(rule.rate.get()).admits(&rule.spent_until, &tally.credit, length, now) => {
+                return Ruling::Nothing;
+            }
+            _ => Ruling::Drop,
+        };
+        tally.volume.count(length);
+        ruling
+    }
+}
