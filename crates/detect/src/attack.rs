@@ -1,0 +1,96 @@
+//! A flood at one slot, and what is being done about it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use glacis_packet::{ceiling::Rate, class::Class, maps::Sample, rule::MAX_LISTED};
+
+use crate::{Pace, Pattern};
+
+/// A machine's list also takes its pools' fingerprints.
+const MOST_FINGERPRINTS: usize = MAX_LISTED * 3 / 4;
+const MOST_EVIDENCE: usize = 120;
+const EVIDENCE_PER_VECTOR: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Remedy {
+    Drop,
+    Limit(Rate),
+}
+
+/// An automatic rule. It applies to one class of unsolicited traffic, and so can never be a null route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fingerprint {
+    pub class: Class,
+    pub pattern: Pattern,
+    pub remedy: Remedy,
+    pub expires: u64,
+}
+
+/// While it lasts the class has its lower ceiling, and a SYN must be retransmitted to get in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Alarm {
+    pub since: u64,
+    pub until: u64,
+}
+
+/// Times are milliseconds on the filter's clock.
+#[derive(Clone, Debug, Default)]
+pub struct Attack {
+    pub slot: u32,
+    /// The machine is the source. That is reported, and nothing is dropped.
+    pub outbound: bool,
+    pub began: u64,
+    pub last_seen: u64,
+    pub alarms: BTreeMap<Class, Alarm>,
+    pub fingerprints: Vec<Fingerprint>,
+    pub vectors: BTreeSet<&'static str>,
+    pub peak: Pace,
+    /// A few frames of each vector.
+    pub evidence: Vec<Sample>,
+}
+
+impl Attack {
+    pub(crate) fn raise(&mut self, class: Class, now: u64, until: u64) {
+        self.last_seen = now;
+        // These classes' senders get answers, which must not buy them a way round the ceiling.
+        let answered =
+            matches!(class, Class::Amplifier | Class::Udp | Class::Other).then_some(Class::Answered);
+        for class in [Some(class), answered].into_iter().flatten() {
+            self.alarms.entry(class).or_insert(Alarm { since: now, until }).until = until;
+        }
+    }
+
+    pub(crate) fn record<'a>(
+        &mut self,
+        vectors: impl Iterator<Item = &'static str>,
+        frames: impl Iterator<Item = &'a Sample>,
+    ) {
+        let known = self.vectors.len();
+        self.vectors.extend(vectors);
+        let wanted = (self.vectors.len() - known) * EVIDENCE_PER_VECTOR;
+        self.evidence.extend(frames.take(wanted.min(MOST_EVIDENCE - self.evidence.len())));
+    }
+
+    /// When the list is full, the fingerprint that has gone longest without a match makes room.
+    pub(crate) fn add(&mut self, fingerprint: Fingerprint) {
+        if self.fingerprints.len() >= MOST_FINGERPRINTS
+            && let Some(stalest) =
+                (0..self.fingerprints.len()).min_by_key(|&at| self.fingerprints[at].expires)
+        {
+            self.fingerprints.remove(stalest);
+        }
+        self.fingerprints.push(fingerprint);
+        // A wide limit must not shelter what a narrower rule would drop.
+        self.fingerprints.sort_by_key(|fingerprint| match fingerprint.remedy {
+            Remedy::Drop => Some(0),
+            Remedy::Limit(rate) => rate.packets_per_second(),
+        });
+    }
+
+    /// Forgets what has expired, and says whether the attack goes on.
+    pub(crate) fn age(&mut self, now: u64) -> bool {
+        self.alarms.retain(|_, alarm| alarm.until > now);
+        self.fingerprints.retain(|rule| rule.expires > now && self.alarms.contains_key(&rule.class));
+        !self.alarms.is_empty()
+    }
+}

@@ -1,0 +1,22 @@
+//! Finds floods in counters and samples, and says what to do about them. No I/O.
+//!
+//! Only unsolicited traffic is ever measured, so no download, however fast, can look like an attack. Samples
+//! point at the slots worth a look, and only those slots' counters are read.
+
+mod attack;
+mod detector;
+mod fingerprint;
+mod limits;
+mod meter;
+mod normal;
+mod pattern;
+mod realism;
+mod vector;
+
+pub use crate::{
+    attack::{Alarm, Attack, Fingerprint, Remedy},
+    detector::{Detector, Pool, Site},
+    limits::{Limits, Pace},
+    meter::{Load, Reading},
+    pattern::Pattern,
+};

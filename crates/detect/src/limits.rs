@@ -1,0 +1,123 @@
+//! The default ceilings, and the rates that count as a flood.
+
+use std::ops::Add;
+
+use glacis_packet::{ceiling::Rate, class::Class};
+
+/// Packets and bits a second.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Pace {
+    pub packets: f64,
+    pub bits: f64,
+}
+
+impl Pace {
+    const UNLIMITED: Self = Self { packets: f64::INFINITY, bits: f64::INFINITY };
+
+    #[must_use]
+    pub(crate) fn times(self, factor: f64) -> Self {
+        Self { packets: self.packets * factor, bits: self.bits * factor }
+    }
+
+    /// In either unit.
+    pub(crate) fn reaches(self, limit: Self) -> bool {
+        self.packets >= limit.packets || self.bits >= limit.bits
+    }
+
+    pub fn rate(self) -> Rate {
+        let finite = |value: f64| value.is_finite().then_some(value as u64);
+        Rate::new(finite(self.packets), finite(self.bits))
+    }
+}
+
+impl Add for Pace {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { packets: self.packets + other.packets, bits: self.bits + other.bits }
+    }
+}
+
+/// The limits on one class of one machine's traffic.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    pub ceiling: Pace,
+    /// What raises an alarm.
+    pub flood: Pace,
+    /// The ceiling under an alarm. Over all classes these come to less than half of the port.
+    pub alarm_ceiling: Pace,
+}
+
+impl Limits {
+    pub fn new(class: Class, port_gbps: u32) -> Self {
+        const NONE: f64 = f64::INFINITY;
+        // Thousands of packets and millions of bits, for each Gbit/s. The large ceilings let a port fill with
+        // full-size packets.
+        let [ceiling, flood, alarm_ceiling] = match class {
+            Class::Syn => [(50., 50.), (5., 25.), (20., 25.)],
+            Class::Tcp => [(90., 1000.), (30., 500.), (10., 50.)],
+            Class::Amplifier => [(5., 20.), (5., 20.), (5., 20.)],
+            Class::Udp => [(90., 1000.), (50., 500.), (20., 100.)],
+            Class::Fragment => [(20., 200.), (10., 100.), (5., 50.)],
+            Class::IcmpError => [(2., 10.), (2., 10.), (2., 10.)],
+            Class::Icmp => [(5., 50.), (5., 50.), (2., 10.)],
+            Class::Other => [(90., 1000.), (30., 500.), (10., 50.)],
+            Class::Answered => [(NONE, NONE), (NONE, NONE), (30., 150.)],
+            // The harm of these is to others, and does not depend on the port.
+            Class::OutboundSyn => return Self::watched(10_000.),
+            Class::OutboundDatagram => return Self::watched(50_000.),
+        }
+        .map(|(packets, bits)| {
+            Pace { packets: packets * 1e3, bits: bits * 1e6 }.times(port_gbps.max(1).into())
+        });
+        // A SYN flood exhausts the host, not the port.
+        let flood =
+            if class == Class::Syn { Pace { packets: flood.packets.min(20e3), ..flood } } else { flood };
+        Self { ceiling, flood, alarm_ceiling }
+    }
+
+    fn watched(packets: f64) -> Self {
+        let flood = Pace { packets, ..Pace::UNLIMITED };
+        Self { ceiling: Pace::UNLIMITED, flood, alarm_ceiling: Pace::UNLIMITED }
+    }
+
+    /// Moves the ceiling to what is given, and the other two in proportion. Where there is no ceiling outside
+    /// an alarm, the alarm's is moved.
+    #[must_use]
+    pub fn with_ceiling(self, packets: Option<u64>, bits: Option<u64>) -> Self {
+        let base = if self.ceiling == Pace::UNLIMITED { self.alarm_ceiling } else { self.ceiling };
+        let by_packets = packets.map(|packets| packets as f64 / base.packets);
+        let by_bits = bits.map(|bits| bits as f64 / base.bits);
+        // Raising one unit alone would leave the other in its way.
+        let follow = |given: Option<f64>, other: Option<f64>| given.unwrap_or(other.unwrap_or(1.0).max(1.0));
+        let (by_packets, by_bits) = (follow(by_packets, by_bits), follow(by_bits, by_packets));
+        let scale = |pace: Pace| Pace { packets: pace.packets * by_packets, bits: pace.bits * by_bits };
+        Self {
+            ceiling: scale(self.ceiling),
+            flood: scale(self.flood),
+            alarm_ceiling: scale(self.alarm_ceiling),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn under_alarm_unsolicited_traffic_gets_at_most_half_of_the_port() {
+        for gbps in [1, 2, 10, 25] {
+            let inbound = Class::ALL.into_iter().filter(|class| class.is_inbound());
+            let bits: f64 = inbound.map(|class| Limits::new(class, gbps).alarm_ceiling.bits).sum();
+            assert!(bits <= f64::from(gbps) * 0.5e9, "{bits} at {gbps}");
+        }
+    }
+
+    #[test]
+    fn an_override_moves_the_threshold_with_the_ceiling() {
+        let limits = Limits::new(Class::Udp, 1).with_ceiling(Some(900_000), None);
+        assert_eq!(limits.ceiling, Pace { packets: 900e3, bits: 10e9 });
+        assert_eq!(limits.flood.packets, 500e3);
+        assert_eq!(limits.alarm_ceiling.packets, 200e3);
+    }
+}

@@ -1,0 +1,198 @@
+//! Measures of offered load: exact ones from counters, and rough ones from samples.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    hash::Hash,
+    ops::Add,
+};
+
+use glacis_packet::{
+    Captured, Link,
+    class::{CLASSES, Class},
+    maps::{Offered, Sample},
+    parse::Packet,
+    rule::{Features, Field},
+};
+
+use crate::Pace;
+
+/// One slot's counters, summed over the CPUs. They wrap.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    pub packets: [u32; CLASSES],
+    /// In units of [`Offered::UNIT`] bytes.
+    pub size: [u32; CLASSES],
+    pub accepted: u32,
+    pub connected: u32,
+}
+
+/// The same, a second.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Load {
+    pub offered: [Pace; CLASSES],
+    pub accepted: f64,
+    pub connected: f64,
+}
+
+impl Reading {
+    pub(crate) fn since(&self, earlier: &Self, milliseconds: u64) -> Load {
+        let pace =
+            |now: u32, then: u32| f64::from(now.wrapping_sub(then)) * 1000.0 / milliseconds.max(1) as f64;
+        Load {
+            offered: std::array::from_fn(|class| Pace {
+                packets: pace(self.packets[class], earlier.packets[class]),
+                bits: pace(self.size[class], earlier.size[class]) * f64::from(Offered::UNIT * 8),
+            }),
+            accepted: pace(self.accepted, earlier.accepted),
+            connected: pace(self.connected, earlier.connected),
+        }
+    }
+}
+
+impl Load {
+    /// What was offered in a class, less the first packets of flows that went on to be real.
+    pub(crate) fn unanswered(&self, class: Class) -> Pace {
+        let offered = self.offered[class as usize];
+        let answered = match class {
+            // Real clients finish their handshakes; allow each one a retransmission.
+            Class::Syn => 2.0 * self.accepted,
+            Class::OutboundSyn | Class::OutboundDatagram => 2.0 * self.connected,
+            _ => 0.0,
+        };
+        offered.times((1.0 - answered / offered.packets.max(1.0)).max(0.0))
+    }
+}
+
+impl Add for Load {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            offered: std::array::from_fn(|class| self.offered[class] + other.offered[class]),
+            accepted: self.accepted + other.accepted,
+            connected: self.connected + other.connected,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Seen {
+    pub sample: Sample,
+    pub features: Features,
+}
+
+impl Seen {
+    pub(crate) fn parse(sample: &Sample, class: Class) -> Option<Self> {
+        let mut bytes = sample.bytes;
+        let frame =
+            Captured { bytes: bytes.get_mut(..sample.captured as usize)?, length: sample.frame_length };
+        let packet = Packet::parse(&frame, &Link::parse(&frame)?)?;
+        let (local, remote) = if class.is_inbound() {
+            (packet.destination, packet.source)
+        } else {
+            (packet.source, packet.destination)
+        };
+        Some(Self { sample: *sample, features: Features::new(&packet, local, remote, false) })
+    }
+}
+
+/// Samples from the last so many milliseconds make an estimate.
+const RECENT: u64 = 300;
+/// Where those are few, up to `ENOUGH` older ones are used too.
+const OLDEST: u64 = 2_000;
+const ENOUGH: usize = 32;
+const MOST: usize = 256;
+/// A frame this long is taken for one of a stream that fills its packets.
+const FULL_SIZE: u32 = 1000;
+
+/// The latest samples of one class of one slot.
+#[derive(Default)]
+pub(crate) struct Meter {
+    seen: VecDeque<Seen>,
+    /// How many of them came since the last tick.
+    pub fresh: usize,
+    /// What those stand for, even the ones that found no room.
+    fresh_volume: Pace,
+    /// The same for the last few ticks, and when each was.
+    volumes: VecDeque<(u64, Pace)>,
+    /// When the load began to be a flood, and for how many ticks in a row it has been one.
+    pub excess: Option<(u64, u32)>,
+}
+
+impl Meter {
+    pub(crate) fn push(&mut self, seen: Seen) {
+        if self.seen.len() == MOST {
+            self.seen.pop_front();
+        }
+        let one = Pace { packets: 1.0, bits: f64::from(seen.sample.frame_length) * 8.0 };
+        self.fresh_volume = self.fresh_volume + one.times(seen.sample.weight.into());
+        self.seen.push_back(seen);
+        self.fresh += 1;
+    }
+
+    /// Moves on to `now`, and says whether anything is left.
+    pub(crate) fn age(&mut self, now: u64) -> bool {
+        while let Some(oldest) = self.seen.front()
+            && (oldest.sample.time + OLDEST < now
+                || (oldest.sample.time + RECENT < now && self.seen.len() > ENOUGH))
+        {
+            self.seen.pop_front();
+        }
+        self.volumes.retain(|(time, _)| time + RECENT > now);
+        if self.fresh > 0 {
+            self.volumes.push_back((now, std::mem::take(&mut self.fresh_volume)));
+        }
+        !self.seen.is_empty()
+    }
+
+    pub(crate) fn estimate(&self) -> Pace {
+        self.volumes
+            .iter()
+            .fold(Pace::default(), |sum, (_, volume)| sum + *volume)
+            .times(1000.0 / RECENT as f64)
+    }
+
+    pub(crate) fn samples(&self) -> impl ExactSizeIterator<Item = &Seen> + DoubleEndedIterator {
+        self.seen.iter()
+    }
+
+    /// The samples that are not of streams, and their share of all. A stream is one source's full-size packets,
+    /// or with `any_size` all of them, if they are a tenth of the traffic.
+    pub(crate) fn without_streams(&self, any_size: bool) -> (Vec<&Seen>, f64) {
+        let source = |seen: &Seen| {
+            (any_size || seen.sample.frame_length >= FULL_SIZE)
+                .then(|| Field::REMOTE.map(|half| seen.features.get(half)))
+        };
+        let counts = self.count_by(source);
+        let least = (self.seen.len() / 10).max(3);
+        let rest: Vec<_> =
+            self.seen.iter().filter(|seen| source(seen).is_none() || counts[&source(seen)] < least).collect();
+        let share = rest.len() as f64 / self.seen.len().max(1) as f64;
+        (rest, share)
+    }
+
+    /// Whether no one machine or address has a quarter of the samples.
+    pub(crate) fn is_spread(&self, pool_slot: u32) -> bool {
+        let target = |seen: &Seen| match seen.sample.slot {
+            slot if slot == pool_slot => None,
+            slot => Some(slot),
+        };
+        self.count_by(target).iter().all(|(target, count)| target.is_none() || count * 4 <= self.seen.len())
+    }
+
+    /// Whether nearly every sample goes to an address or port of its own.
+    pub(crate) fn is_scan(&self) -> bool {
+        let target = |seen: &Seen| {
+            [Field::REMOTE[0], Field::REMOTE[1], Field::DESTINATION_PORT]
+                .map(|field| seen.features.get(field))
+        };
+        let targets: HashSet<_> = self.seen.iter().map(target).collect();
+        self.seen.len() >= ENOUGH / 2 && targets.len() * 10 >= self.seen.len() * 9
+    }
+
+    fn count_by<K: Eq + Hash>(&self, key: impl Fn(&Seen) -> K) -> HashMap<K, usize> {
+        let mut counts = HashMap::new();
+        self.seen.iter().for_each(|seen| *counts.entry(key(seen)).or_default() += 1);
+        counts
+    }
+}

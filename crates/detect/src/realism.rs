@@ -1,0 +1,97 @@
+//! What real clients send. A fingerprint that they could match must not drop.
+
+use glacis_packet::{
+    class::Class,
+    parse::{ICMP, ICMPV6, RST, SYN, UDP},
+    rule::Field,
+};
+
+use crate::{Limits, Pace, Pattern, Remedy};
+
+/// The smallest window that the SYN of Linux, Windows, the BSDs or lwIP offers.
+const SMALLEST_REAL_WINDOW: u64 = 2048;
+
+/// The first packets of common protocols: the IP protocols, and a mask and value for the start of the payload.
+const OPENINGS: &[(&[u32], u64, u64)] = &[
+    // QUIC versions 1 and 2
+    (&[UDP], 0x80ff_ffff_ff00_0000, 0x8000_0000_0100_0000),
+    (&[UDP], 0x80ff_ffff_ff00_0000, 0x806b_3343_cf00_0000),
+    // a DNS query with one question
+    (&[UDP], 0x0000_fe0f_ffff_ffff, 0x0000_0000_0001_0000),
+    // WireGuard's handshake
+    (&[UDP], 0xffff_ffff_0000_0000, 0x0100_0000_0000_0000),
+    // a DTLS handshake
+    (&[UDP], 0xffff_fdff_ff00_0000, 0x16fe_fd00_0000_0000),
+    // STUN
+    (&[UDP], 0xc000_0000_ffff_ffff, 0x0000_0000_2112_a442),
+    // an NTP client
+    (&[UDP], 0x3fff_0000_0000_0000, 0x2300_0000_0000_0000),
+    // VXLAN
+    (&[UDP], 0xffff_ffff_0000_00ff, 0x0800_0000_0000_0000),
+    // ping on Windows
+    (&[ICMP, ICMPV6], u64::MAX, u64::from_be_bytes(*b"abcdefgh")),
+    // GRE that carries IPv4 or IPv6
+    (&[47], 0x4fff_ffff_0000_0000, 0x0000_0800_0000_0000),
+    (&[47], 0x4fff_ffff_0000_0000, 0x0000_86dd_0000_0000),
+];
+
+/// Whether the pattern has a feature that a real client's first packets lack.
+///
+/// TTL and length never count: they narrow a rule, but some real client has any given pair.
+pub(crate) fn is_distinctive(pattern: &Pattern, class: Class) -> bool {
+    if class == Class::Syn {
+        return pattern.fixed(Field::TCP_OPTIONS) == Some(0)
+            || pattern.fixed(Field::WINDOW).is_some_and(|window| window < SMALLEST_REAL_WINDOW)
+            || pattern.fixed(Field::SEQUENCE).is_some();
+    }
+    let one_source = pattern.fixed(Field::REMOTE[1]).is_some() && class != Class::Tcp;
+    let (mask, value) = pattern.payload();
+    let protocol = pattern.fixed(Field::PROTOCOL).unwrap_or_default() as u32;
+    let is_opening = OPENINGS.iter().any(|&(protocols, real_mask, real_value)| {
+        // What little two masks share could agree by chance.
+        let shared = mask & real_mask;
+        protocols.contains(&protocol) && shared.count_ones() >= 8 && (value ^ real_value) & shared == 0
+    });
+    // The start of an amplifier's reply, or of an ICMP error, is the same in a real one.
+    let is_reply =
+        matches!(class, Class::Amplifier | Class::IcmpError) && pattern.fixed(Field::LENGTH).is_none();
+    one_source || (mask.count_ones() >= 32 && !is_opening && !is_reply)
+}
+
+/// What to do with a flood that fits `pattern`, beyond the alarm's ceiling.
+///
+/// `seen_in_peace` says that the site's normal traffic has matched it.
+pub(crate) fn remedy(
+    pattern: &Pattern,
+    class: Class,
+    limits: &Limits,
+    seen_in_peace: bool,
+) -> Option<Remedy> {
+    if is_distinctive(pattern, class) && !seen_in_peace {
+        return Some(Remedy::Drop);
+    }
+    let (source_port, destination_port) =
+        (pattern.fixed(Field::SOURCE_PORT), pattern.fixed(Field::DESTINATION_PORT));
+    // Whether what real traffic matches it is nearly all in known flows, which come before any fingerprint.
+    let rarely_unsolicited = match class {
+        // A limit would shut new clients out, and the retry test lets them in.
+        Class::Syn => return None,
+        Class::Tcp => {
+            let is_reply = pattern.fixed(Field::FLAGS).is_some_and(|flags| flags as u32 & (SYN | RST) != 0);
+            if !is_reply && pattern.fixed(Field::WINDOW).is_none() {
+                return None;
+            }
+            true
+        }
+        Class::Udp if source_port.is_none() && destination_port.is_none() => return None,
+        Class::Udp => source_port.is_some() && source_port != destination_port,
+        _ => true,
+    };
+    let pace = if rarely_unsolicited && !seen_in_peace {
+        Pace { packets: limits.alarm_ceiling.packets / 100.0, ..limits.alarm_ceiling.times(0.5) }
+    } else {
+        // The other half is left to the rest of the class.
+        limits.alarm_ceiling.times(0.5)
+    };
+    Some(Remedy::Limit(pace.rate()))
+}
