@@ -1,1 +1,52 @@
-//! Loads the XDP filter, fills its maps and reads its counters.
+//! The filter's user-space side: loads the XDP program, fills its maps, and acts on what it counts.
+//!
+//! The maps are the only state that matters. They are pinned, so the kernel filters on without the daemon,
+//! and a new daemon picks up leases, counters, alarms and rules from them.
+
+mod addresses;
+mod attacks;
+mod check;
+mod clock;
+mod config;
+mod counters;
+mod desired;
+mod engine;
+mod error;
+mod explain;
+mod geometry;
+mod host;
+mod interface;
+mod kernel;
+mod links;
+mod machines;
+mod metrics;
+mod mitigation;
+mod netlink;
+mod outbox;
+mod pins;
+mod region;
+mod reporter;
+mod rulebook;
+mod rules;
+mod service;
+mod slots;
+mod tables;
+mod trie;
+mod view;
+
+pub use crate::{
+    check::{check, check_privileges},
+    clock::Now,
+    config::Config,
+    counters::Counts,
+    desired::Desired,
+    engine::Engine,
+    error::Error,
+    explain::{Explanation, explain, lift},
+    geometry::Geometry,
+    host::{Host, Outcome},
+    kernel::{Program, Scratch},
+    pins::detach,
+    service::{Filter, FilterReplica},
+    tables::Tables,
+};

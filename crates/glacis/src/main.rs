@@ -4,11 +4,13 @@ mod check;
 mod client;
 mod config;
 mod init;
+mod router;
 mod serve;
 mod state_dir;
 
 use std::{
     io::{self, IsTerminal},
+    net::IpAddr,
     path::PathBuf,
     process::ExitCode,
 };
@@ -42,6 +44,27 @@ enum Command {
     Check(ConfigFile),
     #[command(flatten)]
     Client(Box<client::Command>),
+    /// Take the filter out of this router's kernel; nothing else does
+    Detach(ConfigFile),
+    /// Show the rules on an address and what they dropped, from this router's kernel
+    Explain {
+        ip: IpAddr,
+        #[command(flatten)]
+        file: ConfigFile,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Lift an automatic rule on this router for a time, with or without the API
+    Lift {
+        /// The rule's id, as `glacis explain` shows it
+        rule: String,
+        /// For how long, such as 90s or 1h; 0s ends a lift
+        #[arg(long = "for", value_name = "TIME", default_value = "10m")]
+        time: jiff::SignedDuration,
+        #[command(flatten)]
+        file: ConfigFile,
+    },
 }
 
 #[derive(Args)]
@@ -78,6 +101,9 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Client(command) => client::run(*command).await?,
         Command::Init { dir } => init::run(&dir)?,
         Command::Serve(file) => serve::run(file.load()?).await?,
+        Command::Detach(file) => router::detach(&file.load()?)?,
+        Command::Explain { ip, file, json } => router::explain(&file.load()?, ip, json)?,
+        Command::Lift { rule, time, file } => router::lift(&file.load()?, &rule, time)?,
         Command::Check(file) => check::run(&file.load()?).await?,
     }
     Ok(ExitCode::SUCCESS)

@@ -26,6 +26,7 @@ pub(crate) struct Config {
     pub node_name: String,
     pub api: Option<glacis_api::Config>,
     pub dns: Option<glacis_dns::Config>,
+    pub filter: Option<glacis_filter::Config>,
     pub control: Option<Control>,
     pub metrics: Option<Metrics>,
 }
@@ -60,7 +61,11 @@ impl Config {
 
     /// Whether a role that follows the API is configured.
     pub(crate) fn has_node(&self) -> bool {
-        self.dns.is_some()
+        self.dns.is_some() || self.filter.is_some()
+    }
+
+    pub(crate) fn filter_folder(&self) -> PathBuf {
+        self.state_dir.join("filter")
     }
 
     fn validate(&self) -> Result<()> {
@@ -76,6 +81,7 @@ impl Config {
             self.api.is_some() || self.control.is_some(),
             "a node needs the API: add [api] to run it here, or [control] with its urls and a token_file"
         );
+        self.filter.iter().try_for_each(glacis_filter::Config::validate)?;
         ensure!(!self.state_dir.as_os_str().is_empty(), "state_dir is empty");
         ensure!(
             (1..=63).contains(&self.node_name.len())

@@ -5,6 +5,7 @@
 
 mod api;
 mod dns;
+mod filter;
 mod metrics;
 mod sockets;
 mod systemd;
@@ -56,6 +57,9 @@ pub(crate) fn preflight(config: &Config) -> Result<()> {
     if let Some(control) = &config.control {
         control.client()?;
     }
+    if let Some(filter) = &config.filter {
+        filter::preflight(config, filter)?;
+    }
     if config.dns.is_some() {
         dns::preflight(config)?;
     }
@@ -80,6 +84,9 @@ pub(crate) async fn run(config: Config) -> Result<()> {
 
     let mut node =
         Node { config: &config, client, tasks: &mut tasks, registry: &mut registry, feeds: Vec::new() };
+    if let Some(filter) = &config.filter {
+        filter::start(filter, &mut node)?;
+    }
     if let Some(server) = sockets.dns {
         dns::start(server, &mut node)?;
     }

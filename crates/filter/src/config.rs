@@ -1,0 +1,119 @@
+//! The `[filter]` section.
+
+use std::{net::IpAddr, path::PathBuf};
+
+use glacis_model::filter_state::Mode;
+use ipnet::IpNet;
+use serde::{Deserialize, Deserializer, de::Error as _};
+
+use crate::{
+    Error,
+    interface::{self, PortSpec},
+};
+
+const MOST_MACHINES: u32 = 65_536;
+const FLOWS: std::ops::RangeInclusive<u32> = 64..=1 << 20;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub site: String,
+    #[serde(default)]
+    pub(crate) uplinks: Vec<PortSpec>,
+    #[serde(default)]
+    pub(crate) customer_ports: Vec<PortSpec>,
+    #[serde(default = "default_pin_dir")]
+    pub(crate) pin_dir: PathBuf,
+    /// The operator's own addresses, which may send from a customer port.
+    #[serde(default, deserialize_with = "prefixes")]
+    pub infrastructure: Vec<IpNet>,
+    /// Those that may also send to port 25.
+    #[serde(default, deserialize_with = "prefixes")]
+    pub(crate) infrastructure_smtp: Vec<IpNet>,
+    /// Sources that are dropped when they arrive from an uplink.
+    #[serde(default, deserialize_with = "prefixes")]
+    pub bogons: Vec<IpNet>,
+    #[serde(default)]
+    pub mode: Mode,
+    /// Attach in the kernel's generic mode where a driver has no XDP of its own.
+    #[serde(default)]
+    pub(crate) generic_xdp: bool,
+    #[serde(default = "default_max_machines")]
+    pub max_machines: u32,
+    pub flows_per_machine: Option<u32>,
+    /// How long an alarm and its rules outlast a flood.
+    #[serde(default = "default_stand_down")]
+    pub(crate) stand_down_seconds: u32,
+}
+
+impl Config {
+    /// The defaults, with no interfaces: enough to judge packets away from a router.
+    pub fn offline(site: &str) -> Self {
+        Self {
+            site: site.to_owned(),
+            uplinks: Vec::new(),
+            customer_ports: Vec::new(),
+            pin_dir: default_pin_dir(),
+            infrastructure: Vec::new(),
+            infrastructure_smtp: Vec::new(),
+            bogons: Vec::new(),
+            mode: Mode::Enforce,
+            generic_xdp: false,
+            max_machines: default_max_machines(),
+            flows_per_machine: None,
+            stand_down_seconds: default_stand_down(),
+        }
+    }
+
+    pub fn feed_path(&self) -> String {
+        format!("/v1/feeds/sites/{}", self.site)
+    }
+
+    pub fn validate(&self) -> Result<(), Error> {
+        let is_label = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+        let problem = if self.site.is_empty() || self.site.len() > 63 || !self.site.bytes().all(is_label) {
+            format!("site is {:?}; a site's id takes lower-case letters, digits and hyphens", self.site)
+        } else if self.uplinks.is_empty() && self.customer_ports.is_empty() {
+            "names no interface: set uplinks and customer_ports".to_owned()
+        } else if !self.pin_dir.is_absolute() {
+            format!("pin_dir is {:?}; it takes an absolute path", self.pin_dir)
+        } else if !(1..=MOST_MACHINES).contains(&self.max_machines) {
+            format!("max_machines takes 1 to {MOST_MACHINES}")
+        } else if self
+            .flows_per_machine
+            .is_some_and(|flows| !FLOWS.contains(&flows) || !flows.is_power_of_two())
+        {
+            format!("flows_per_machine takes a power of two from {} to {}", FLOWS.start(), FLOWS.end())
+        } else if !(1..=3600).contains(&self.stand_down_seconds) {
+            "stand_down_seconds takes 1 to 3600".to_owned()
+        } else if let Some(all) = self.bogons.iter().find(|bogon| bogon.prefix_len() == 0) {
+            format!("bogons has {all}, which would drop everything")
+        } else {
+            return interface::plan(self).map(drop);
+        };
+        Err(Error::Config(problem))
+    }
+}
+
+/// A bare address stands for itself, and host bits are ignored.
+fn prefixes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IpNet>, D::Error> {
+    let parse = |text: &String| {
+        let prefix = text.trim().parse::<IpNet>().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+        prefix
+            .map(|prefix| prefix.trunc())
+            .map_err(|_| D::Error::custom(format!("{text:?} is not an address or prefix")))
+    };
+    Vec::<String>::deserialize(deserializer)?.iter().map(parse).collect()
+}
+
+fn default_pin_dir() -> PathBuf {
+    "/sys/fs/bpf/glacis".into()
+}
+
+fn default_max_machines() -> u32 {
+    4096
+}
+
+fn default_stand_down() -> u32 {
+    30
+}

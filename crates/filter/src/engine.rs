@@ -1,0 +1,185 @@
+//! All that the daemon decides, over any [`Tables`] and any clock.
+
+use std::collections::HashMap;
+
+use glacis_detect::{Detector, Load};
+use glacis_model::{
+    attack::AttackReport,
+    filter_state::{Mode, Modes},
+};
+use glacis_packet::{
+    addr::Addr,
+    maps::{ROUTER_SLOT, Sample},
+};
+use tracing::error;
+
+use crate::{
+    Config, Counts, Desired, Error, Now, Tables, addresses,
+    attacks::Attacks,
+    machines::{self, monitored_jobs},
+    mitigation::Mitigation,
+    rulebook::Rulebook,
+    rules,
+    slots::{Slots, Tenant},
+    view::View,
+};
+
+pub struct Engine {
+    pub(crate) tables: Tables,
+    config: Config,
+    pub(crate) slots: Slots,
+    rulebook: Rulebook,
+    pub(crate) detector: Detector,
+    mitigation: Mitigation,
+    pub(crate) attacks: Attacks,
+    pub(crate) peer_loads: HashMap<u32, Load>,
+    /// How many leases and pools, and how many rules, found no room in the maps.
+    pub(crate) overflow: (usize, usize),
+}
+
+impl Engine {
+    /// Picks up whatever the tables hold.
+    pub fn new(tables: Tables, config: &Config, now: Now) -> Result<Self, Error> {
+        let mut engine = Self {
+            config: config.clone(),
+            slots: Slots::load(&tables, now.ms),
+            rulebook: Rulebook::load(&tables),
+            detector: Detector::new(u64::from(config.stand_down_seconds) * 1000),
+            mitigation: Mitigation::default(),
+            attacks: Attacks::default(),
+            peer_loads: HashMap::new(),
+            overflow: (0, 0),
+            tables,
+        };
+        for mut attack in engine.mitigation.adopt(&engine.tables, now.ms) {
+            engine.attacks.resume(&engine.tables, &mut attack);
+            engine.detector.adopt(attack);
+        }
+        if engine.tables.settings().has_site.get() == 0 {
+            engine.apply(&Desired::default(), now)?;
+        } else if config.mode == Mode::Monitor {
+            // This must hold even if no state can be had to apply.
+            let jobs = monitored_jobs(config.mode, Modes::default());
+            engine.tables.machines.iter().for_each(|machine| machine.monitor.set(jobs));
+        }
+        Ok(engine)
+    }
+
+    pub fn tables(&self) -> &Tables {
+        &self.tables
+    }
+
+    /// Makes the maps say what `desired` does. A slot is set up before any address points to it.
+    pub fn apply(&mut self, desired: &Desired, now: Now) -> Result<(), Error> {
+        let has_site = &self.tables.settings().has_site;
+        match &desired.site {
+            Some(site) => {
+                for (index, key) in self.tables.settings().flow_keys.iter().enumerate() {
+                    key.set(flow_key(site.flow_salt, index as u64));
+                }
+            }
+            None => has_site.set(0),
+        }
+        let keep_lease = |id: &str| desired.leases.contains_key(id);
+        for slot in self.slots.evict(&self.tables, now.ms, keep_lease, |pool| desired.pools.contains(pool)) {
+            for attack in self.detector.forget(slot) {
+                self.attacks.end(&self.tables, &attack, now);
+            }
+            self.tables.ledger(slot).port_gbps.set(0);
+        }
+        let homeless = self.write_slots(desired);
+        let unplaced = rules::write(&mut self.tables, &mut self.rulebook, desired, &self.slots, now)?;
+        addresses::write(&mut self.tables, &self.config, desired, &self.slots)?;
+        self.tables.settings().has_site.set(desired.site.is_some().into());
+
+        self.mitigation.lifted_by_api =
+            desired.lifts.iter().map(|(rule, until)| (rule.clone(), now.ms_at(*until))).collect();
+        if (homeless, unplaced) != self.overflow && homeless + unplaced > 0 {
+            error!(
+                "the maps have no room for {homeless} leases or pools (raise max_machines) and {unplaced} rules"
+            );
+        }
+        self.overflow = (homeless, unplaced);
+        Ok(())
+    }
+
+    /// Returns how many leases and pools found no slot.
+    fn write_slots(&mut self, desired: &Desired) -> usize {
+        let (tables, slots) = (&self.tables, &mut self.slots);
+        let site_modes = desired.site.as_ref().map(|site| site.modes).unwrap_or_default();
+        let monitor = |slot, modes: Modes| {
+            tables.machine(slot).monitor.set(monitored_jobs(self.config.mode, modes.or(site_modes)));
+        };
+        monitor(ROUTER_SLOT, Modes::default());
+        let mut homeless = 0;
+        for prefix in &desired.pools {
+            let Some(slot) = slots.pool(prefix).or_else(|| slots.admit(tables, Tenant::Pool(*prefix))) else {
+                homeless += 1;
+                continue;
+            };
+            monitor(slot, Modes::default());
+            machines::write_pool(tables.machine(slot));
+        }
+        self.mitigation.members.clear();
+        for (id, lease) in &desired.leases {
+            let Some(slot) = slots.lease(id).or_else(|| slots.admit(tables, Tenant::Lease(id.clone())))
+            else {
+                homeless += 1;
+                continue;
+            };
+            monitor(slot, lease.modes);
+            machines::write_lease(tables, slot, lease, desired.policies.get(id));
+            for pool in
+                lease.addresses.iter().filter_map(|held| slots.pool_of(Addr::from(held.prefix.network()).hi))
+            {
+                let members = self.mitigation.members.entry(pool.slot).or_default();
+                if members.last() != Some(&slot) {
+                    members.push(slot);
+                }
+            }
+        }
+        homeless
+    }
+
+    pub fn observe(&mut self, sample: &Sample) {
+        self.detector.observe(sample);
+    }
+
+    /// Runs the detector, and puts what it decides into the maps. To be called about every 100 ms.
+    pub fn tick(&mut self, now: Now) -> Result<(), Error> {
+        let view =
+            View { tables: &self.tables, slots: &self.slots, peer_loads: &self.peer_loads, now: now.ms };
+        for attack in self.detector.tick(now.ms, &view) {
+            self.attacks.end(&self.tables, &attack, now);
+        }
+        let places =
+            self.mitigation.write(&mut self.tables, &mut self.rulebook, self.detector.attacks(), now.ms)?;
+        for attack in self.detector.attacks() {
+            let places = places.get(&attack.slot).filter(|_| !attack.outbound);
+            self.attacks.follow(&self.tables, attack, places.map_or(&[], Vec::as_slice), now);
+        }
+        Ok(())
+    }
+
+    /// The attacks that have ended and are yet to be delivered, and then those under way.
+    pub fn attack_reports(&self, now: Now) -> Vec<AttackReport> {
+        let ongoing =
+            self.detector.attacks().filter_map(|attack| self.attacks.report(&self.tables, attack, now));
+        self.attacks.ended().cloned().chain(ongoing).collect()
+    }
+
+    /// A lease's counters, or without one, those of what is no lease's and no pool's.
+    pub fn counts(&self, lease: Option<&str>) -> Option<Counts> {
+        Some(Counts::read(&self.tables, lease.map_or(Some(ROUTER_SLOT), |id| self.slots.lease(id))?))
+    }
+}
+
+/// Stretches the salt with SplitMix64, so that every version makes the same keys.
+fn flow_key(salt: [u32; 4], index: u64) -> u64 {
+    salt.into_iter().fold(index, |state, word| {
+        let mut mixed = (state ^ u64::from(word)).wrapping_add(0x9e37_79b9_7f4a_7c15);
+        mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    })
+}

@@ -1,0 +1,79 @@
+//! What can go wrong on a router.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("[filter] {0}")]
+    Config(String),
+    #[error(
+        "the filter needs {0}, which this process lacks; run it as root, or give it CAP_BPF, CAP_NET_ADMIN and \
+         CAP_PERFMON"
+    )]
+    Privileges(String),
+    #[error("the filter needs Linux 5.18 or later, and this is {0}")]
+    OldKernel(String),
+    #[error("pin_dir {} is not on a BPF file system; mount one with: mount -t bpf bpf /sys/fs/bpf", dir.display())]
+    NotBpffs { dir: PathBuf },
+    #[error("there is no interface called {name}; this host has {known}")]
+    NoInterface { name: String, known: String },
+    #[error("{name} is a member of {bond}; name the bond")]
+    BondMember { name: String, bond: String },
+    #[error(
+        "another XDP program (id {program}) is attached to {name}; remove it, or leave {name} out of [filter]"
+    )]
+    Occupied { name: String, program: u32 },
+    #[error(
+        "the driver of {0} has no native XDP; set generic_xdp = true to filter there, at several times the cost"
+    )]
+    NoNativeXdp(String),
+    #[error(
+        "{device} strips VLAN tags before XDP can see them; turn that off with: ethtool -K {device} rxvlan off"
+    )]
+    VlanOffload { device: String },
+    #[error("another glacis serve is filtering with pin_dir {}", .0.display())]
+    InUse(PathBuf),
+    #[error("no filter is in the kernel under {}; glacis serve puts it there", .0.display())]
+    NotLoaded(PathBuf),
+    #[error("the pinned map {0} does not have the layout that its folder names; glacis detach removes it")]
+    Layout(String),
+    #[error("no automatic rule {0:?} is in effect on this router; glacis explain lists those on an address")]
+    NoSuchRule(String),
+    #[error("could not {action}")]
+    System { action: String, source: Cause },
+}
+
+pub(crate) trait Doing<T> {
+    /// `action` completes "could not".
+    fn doing(self, action: impl FnOnce() -> String) -> Result<T, Error>;
+}
+
+impl<T, E: Into<Cause>> Doing<T> for Result<T, E> {
+    fn doing(self, action: impl FnOnce() -> String) -> Result<T, Error> {
+        self.map_err(|source| Error::System { action: action(), source: source.into() })
+    }
+}
+
+/// The entries of a folder, in order. One that does not exist has none.
+pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let listed =
+        std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = match listed {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        listed => listed.doing(|| format!("read {}", folder.display()))?,
+    };
+    paths.sort();
+    Ok(paths)
+}
+
+/// An error with all its causes, on one line.
+pub(crate) fn chain(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

@@ -1,0 +1,289 @@
+//! What the kernel does with one address, read from the pinned maps. It needs neither the daemon nor the API.
+
+use std::{fmt, net::IpAddr, time::Duration};
+
+use glacis_model::{
+    counters::{Traffic, Volume},
+    filter_state::Mode,
+    rule::{Action, Direction},
+};
+use glacis_packet::{
+    ceiling::Rate,
+    class::Class,
+    owner::{Kind, Owner},
+    reason::{Reason, job},
+    rule::RuleList,
+};
+use ipnet::IpNet;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::{Config, Counts, Error, Host, Now, Tables, pins, rulebook, slots::Tenant};
+
+#[derive(Debug, Serialize)]
+pub struct Explanation {
+    pub address: IpAddr,
+    /// `lease`, `pool`, `operator`, `bogon` or `stranger`.
+    pub holder: &'static str,
+    pub lease: Option<String>,
+    pub pool: Option<IpNet>,
+    pub port_gbps: Option<u32>,
+    /// Without it, sources are not checked.
+    pub has_site: bool,
+    pub smtp_open: bool,
+    pub suspended: bool,
+    pub modes: JobModes,
+    pub vlan: Option<u32>,
+    pub macs: Vec<String>,
+    pub ceilings: Vec<CeilingView>,
+    pub alarms: Vec<AlarmView>,
+    pub rules: Vec<RuleView>,
+    /// These counters are of all the holder's addresses, since the maps were made.
+    pub drops: Vec<DropView>,
+    pub ipv4: Traffic,
+    pub ipv6: Traffic,
+    pub filtered: Volume,
+}
+
+#[derive(Debug, Serialize)]
+pub struct JobModes {
+    pub ddos: Mode,
+    pub smtp: Mode,
+    pub source: Mode,
+}
+
+/// The ceiling that is in force now.
+#[derive(Debug, Serialize)]
+pub struct CeilingView {
+    pub class: &'static str,
+    pub packets_per_second: Option<u64>,
+    pub bits_per_second: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct AlarmView {
+    pub class: &'static str,
+    pub since: Timestamp,
+    pub until: Timestamp,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RuleView {
+    pub id: String,
+    pub automatic: bool,
+    pub direction: Direction,
+    pub action: Action,
+    pub text: String,
+    pub installed_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
+    pub lifted_until: Option<Timestamp>,
+    /// What it has dropped, or allowed, for every address that it applies to.
+    pub packets: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct DropView {
+    pub reason: &'static str,
+    pub meaning: &'static str,
+    pub packets: u64,
+    /// What would have been dropped, but for monitor mode.
+    pub monitored_packets: u64,
+    /// To within the few seconds between the daemon's readings.
+    pub last_seen: Timestamp,
+}
+
+pub fn explain(config: &Config, address: IpAddr) -> Result<Explanation, Error> {
+    Ok(Explanation::of(&pins::current(&config.pin_dir)?, address.to_canonical(), Now::read()))
+}
+
+/// Lets what an automatic rule matches be, on this router, for a time. Returns when that ends.
+pub fn lift(config: &Config, rule: &str, time: Duration) -> Result<Timestamp, Error> {
+    let (tables, now) = (pins::current(&config.pin_dir)?, Now::read());
+    let mut automatic =
+        tables.rules.iter().filter(|held| held.identity.get() != 0 && rulebook::class_of(held).is_some());
+    let held = automatic
+        .find(|held| rulebook::name_of(held) == rule)
+        .ok_or_else(|| Error::NoSuchRule(rule.to_owned()))?;
+    let until = now.plus(time.as_millis() as u64);
+    held.lifted_until.set(until.ms);
+    Ok(until.wall)
+}
+
+impl Explanation {
+    pub fn of(tables: &Tables, address: IpAddr, now: Now) -> Self {
+        let owner = Owner::of(&Host::new(tables), address.into(), address.is_ipv6());
+        let (machine, ledger) = (tables.machine(owner.slot()), tables.ledger(owner.slot()));
+        let holders = [
+            (Kind::Lease, "lease"),
+            (Kind::Pool, "pool"),
+            (Kind::Operator, "operator"),
+            (Kind::Bogon, "bogon"),
+        ];
+        let (lease, pool) = match Tenant::of(tables, owner.slot()) {
+            Some(Tenant::Lease(id)) => (Some(id), None),
+            Some(Tenant::Pool(prefix)) => (None, Some(prefix)),
+            None => (None, None),
+        };
+        let mode = |job: u32| if machine.monitor.get() & job == 0 { Mode::Enforce } else { Mode::Monitor };
+        let (mut ceilings, mut alarms) = (Vec::new(), Vec::new());
+        for (class, ceiling) in Class::ALL.map(Class::name).into_iter().zip(&machine.ceilings) {
+            let alarmed = ceiling.alarm_until.get() > now.ms;
+            if alarmed {
+                let [since, until] =
+                    [&ceiling.alarm_since, &ceiling.alarm_until].map(|time| now.wall_at(time.get()));
+                alarms.push(AlarmView { class, since, until });
+            }
+            let rate = Rate(if alarmed { ceiling.alarmed.get() } else { ceiling.normal.get() });
+            if rate != Rate::default() {
+                let (packets_per_second, bits_per_second) =
+                    (rate.packets_per_second(), rate.bits_per_second());
+                ceilings.push(CeilingView { class, packets_per_second, bits_per_second });
+            }
+        }
+        let counts = Counts::read(tables, owner.slot());
+        let drop_view = |reason: Reason| {
+            let at = reason as usize;
+            let settled = Timestamp::from_second(ledger.last_counted[at].get().into()).ok();
+            let last_seen = settled.filter(|_| !counts.is_ahead_of(ledger, at)).unwrap_or(now.wall);
+            let (packets, monitored_packets) = (counts.dropped[at], counts.monitored[at]);
+            DropView {
+                reason: reason.name(),
+                meaning: reason.meaning(),
+                packets,
+                monitored_packets,
+                last_seen,
+            }
+        };
+        let lists = [
+            (&machine.inbound_rules, Direction::Inbound),
+            (&machine.fingerprints, Direction::Inbound),
+            (&machine.outbound_rules, Direction::Outbound),
+        ];
+        let mac = |bits: u64| {
+            bits.to_be_bytes()[2..].iter().map(|octet| format!("{octet:02x}")).collect::<Vec<_>>().join(":")
+        };
+        Self {
+            address,
+            holder: holders
+                .into_iter()
+                .find(|(kind, _)| owner.is(*kind))
+                .map_or("stranger", |(_, name)| name),
+            lease,
+            pool,
+            port_gbps: Some(ledger.port_gbps.get()).filter(|gbps| *gbps != 0),
+            has_site: tables.settings().has_site.get() != 0,
+            smtp_open: owner.smtp_open(),
+            suspended: machine.suspended.get() != 0,
+            modes: JobModes { ddos: mode(job::DDOS), smtp: mode(job::SMTP), source: mode(job::SOURCE) },
+            vlan: Some(machine.vlan.get()).filter(|vlan| *vlan != 0),
+            macs: machine.macs.iter().map(|word| word.get()).filter(|bits| *bits != 0).map(mac).collect(),
+            ceilings,
+            alarms,
+            rules: lists
+                .into_iter()
+                .flat_map(|(list, direction)| rule_views(tables, list, direction, now))
+                .collect(),
+            drops: Reason::ALL
+                .map(drop_view)
+                .into_iter()
+                .filter(|view| view.packets + view.monitored_packets > 0)
+                .collect(),
+            ipv4: counts.traffic[0],
+            ipv6: counts.traffic[1],
+            filtered: counts.filtered,
+        }
+    }
+}
+
+fn rule_views(
+    tables: &Tables,
+    list: &RuleList,
+    direction: Direction,
+    now: Now,
+) -> impl Iterator<Item = RuleView> {
+    list.indices().filter_map(move |index| {
+        let rule = tables.rules.get(index as usize).filter(|rule| rule.expires.get() > now.ms)?;
+        let ahead = |time: u64| (time > now.ms && time != u64::MAX).then(|| now.wall_at(time));
+        Some(RuleView {
+            id: rulebook::name_of(rule),
+            automatic: rulebook::class_of(rule).is_some(),
+            direction,
+            action: rulebook::action_of(rule),
+            text: rulebook::text_of(tables, rule),
+            installed_at: now.wall_at(rule.installed.get()),
+            expires_at: ahead(rule.expires.get()),
+            lifted_until: ahead(rule.lifted_until.get()),
+            packets: rulebook::packets_of(tables, index),
+        })
+    })
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let holder = match (&self.lease, self.pool, self.holder) {
+            (Some(lease), ..) => {
+                format!("belongs to lease {lease}, on a {} Gbit/s port", self.port_gbps.unwrap_or(0))
+            }
+            (_, Some(pool), _) => format!("is in pool {pool}, and not leased"),
+            (.., "operator") => "is the operator's own: it may send, and has no ceilings".to_owned(),
+            (.., "bogon") => "is a configured bogon: it is dropped as a source".to_owned(),
+            _ if self.has_site => "is not of this site: it may not send from a customer port".to_owned(),
+            _ => "is unknown: the filter has no state for its site yet".to_owned(),
+        };
+        writeln!(f, "{} {holder}.", self.address)?;
+        writeln!(f, "Port 25 is {}.", if self.smtp_open { "open" } else { "closed" })?;
+        if self.suspended {
+            writeln!(f, "The lease is suspended: all that it sends is dropped.")?;
+        }
+        let jobs = [("ddos", self.modes.ddos), ("smtp", self.modes.smtp), ("source", self.modes.source)];
+        let jobs = jobs.map(|(job, mode)| {
+            format!("{job} {}", if mode == Mode::Enforce { "enforces" } else { "only monitors" })
+        });
+        writeln!(f, "Jobs: {}.", jobs.join(", "))?;
+        if let Some(vlan) = self.vlan {
+            writeln!(f, "It must send on VLAN {vlan}.")?;
+        }
+        if !self.macs.is_empty() {
+            writeln!(f, "It must send from {}.", self.macs.join(" or "))?;
+        }
+        if !self.ceilings.is_empty() {
+            writeln!(f, "\nCeilings on unsolicited traffic")?;
+        }
+        for CeilingView { class, packets_per_second, bits_per_second } in &self.ceilings {
+            let (packets, megabits) =
+                (packets_per_second.unwrap_or(0), bits_per_second.unwrap_or(0) as f64 / 1e6);
+            write!(f, "  {class:<10} {packets:>9} packets/s {megabits:>7.0} Mbit/s")?;
+            match self.alarms.iter().find(|alarm| alarm.class == *class) {
+                Some(alarm) => writeln!(f, "  ALARM since {:.0}", alarm.since)?,
+                None => writeln!(f)?,
+            }
+        }
+        writeln!(f, "\nRules{}", if self.rules.is_empty() { ": none" } else { "" })?;
+        for rule in &self.rules {
+            let way = if rule.direction == Direction::Inbound { "inbound" } else { "outbound" };
+            write!(
+                f,
+                "  {}  {way}  {}\n    {} packets since {:.0}",
+                rule.id, rule.text, rule.packets, rule.installed_at
+            )?;
+            for (label, time) in [("expires", rule.expires_at), ("LIFTED until", rule.lifted_until)] {
+                time.map_or(Ok(()), |time| write!(f, "; {label} {time:.0}"))?;
+            }
+            writeln!(f)?;
+        }
+        let whose = if self.lease.is_some() || self.pool.is_some() {
+            ""
+        } else {
+            " (of all that is no lease's or pool's)"
+        };
+        writeln!(f, "\nDrops{whose}{}", if self.drops.is_empty() { ": none" } else { "" })?;
+        for DropView { reason, meaning, packets, monitored_packets, last_seen } in &self.drops {
+            write!(f, "  {reason:<18} {packets:>12}")?;
+            if *monitored_packets > 0 {
+                write!(f, " (and {monitored_packets} only counted)")?;
+            }
+            writeln!(f, "  last at {last_seen:.0}  {meaning}")?;
+        }
+        Ok(())
+    }
+}

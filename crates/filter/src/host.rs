@@ -1,0 +1,96 @@
+//! The kernel program's logic, run in this process over the same tables.
+
+use std::cell::RefCell;
+
+use bytemuck::Zeroable;
+use glacis_packet::{
+    Captured, Env, Role, Verdict,
+    cell::Wide,
+    flow::FlowBucket,
+    maps::{Lesson, Machine, Sample, Settings, Tally},
+    note::Greetings,
+    owner::{OwnerBucket, PrefixKey},
+    reason::Reason,
+    rule::{Rule, RuleTally},
+};
+
+use crate::Tables;
+
+/// All that came of one frame.
+#[derive(Debug)]
+pub struct Outcome {
+    pub verdict: Verdict,
+    /// In monitor mode there can be several, and the frame passes.
+    pub reasons: Vec<Reason>,
+    pub sample: Option<Sample>,
+    pub lesson: Option<Lesson>,
+}
+
+pub struct Host<'a> {
+    tables: &'a Tables,
+    outcome: RefCell<Outcome>,
+}
+
+impl<'a> Host<'a> {
+    pub(crate) fn new(tables: &'a Tables) -> Self {
+        let outcome = Outcome { verdict: Verdict::Pass, reasons: Vec::new(), sample: None, lesson: None };
+        Self { tables, outcome: outcome.into() }
+    }
+
+    /// Judges a frame at the time set by [`Tables::hold_clock`].
+    pub fn judge(tables: &'a Tables, role: Role, frame: &mut Captured<'_>) -> Outcome {
+        let host = Self::new(tables);
+        let verdict = glacis_packet::judge(&host, &role, frame);
+        Outcome { verdict, ..host.outcome.into_inner() }
+    }
+}
+
+macro_rules! lookups {
+    ($($method:ident: $table:ident -> $value:ty,)*) => {$(
+        fn $method(&self, index: u32) -> Option<&$value> {
+            self.tables.$table.get(index as usize)
+        }
+    )*};
+}
+
+impl Env for Host<'_> {
+    lookups! {
+        machine: machines -> Machine,
+        tally: tallies -> Tally,
+        owners: owners -> OwnerBucket,
+        hints: hints -> Wide,
+        flows: flows -> FlowBucket,
+        note: notes -> Wide,
+        greetings: greetings -> Greetings,
+        rule: rules -> Rule,
+        rule_tally: rule_tallies -> RuleTally,
+    }
+
+    fn settings(&self) -> Option<&Settings> {
+        Some(self.tables.settings())
+    }
+
+    fn prefix(&self, key: &PrefixKey) -> Option<u32> {
+        self.tables.trie.longest_match(key)
+    }
+
+    fn cpu(&self) -> u32 {
+        0
+    }
+
+    fn jiffies(&self) -> u64 {
+        0
+    }
+
+    fn sample(&self, fill: impl FnOnce(&mut Sample)) {
+        fill(self.outcome.borrow_mut().sample.insert(Sample::zeroed()));
+    }
+
+    fn share(&self, lesson: Lesson) {
+        self.outcome.borrow_mut().lesson = Some(lesson);
+    }
+
+    fn witness(&self, reason: Reason) {
+        self.outcome.borrow_mut().reasons.push(reason);
+    }
+}

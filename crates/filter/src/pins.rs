@@ -1,0 +1,113 @@
+//! What lies under `pin_dir`: the links, and a folder of maps for each format and size that has been in use.
+
+use std::{
+    fs::{self, File, TryLockError},
+    path::{Path, PathBuf},
+};
+
+use glacis_packet::flow::{Flow, FlowBucket, tick};
+use tracing::warn;
+
+use crate::{
+    Config, Engine, Error, Geometry, Now, Tables,
+    error::{Doing, entries},
+    host::Host,
+    links,
+    outbox::Outbox,
+    reporter::final_report,
+    slots::Slots,
+};
+
+/// Keeps other daemons off `pin_dir` for as long as the file is open.
+pub(crate) fn claim(pin_dir: &Path) -> Result<File, Error> {
+    let action = || format!("use {}", pin_dir.display());
+    fs::create_dir_all(pin_dir).doing(action)?;
+    let folder = File::open(pin_dir).doing(action)?;
+    match folder.try_lock() {
+        Err(TryLockError::WouldBlock) => Err(Error::InUse(pin_dir.to_owned())),
+        locked => locked.map(|()| folder).doing(action),
+    }
+}
+
+/// Each folder of maps, with their size if they are of this version's format.
+pub(crate) fn map_folders(pin_dir: &Path) -> Result<Vec<(PathBuf, Option<Geometry>)>, Error> {
+    let folders = entries(pin_dir)?.into_iter().filter_map(|path| {
+        let name = path.file_name()?.to_str()?;
+        let (version, _) = name.strip_prefix('v')?.split_once('-')?;
+        version.parse::<u32>().ok()?;
+        let geometry = Geometry::of_folder(name);
+        Some((path, geometry))
+    });
+    Ok(folders.collect())
+}
+
+/// The maps in use, for a process that is not the daemon.
+pub(crate) fn current(pin_dir: &Path) -> Result<Tables, Error> {
+    let readable = map_folders(pin_dir)?.into_iter().filter_map(|(path, geometry)| Some((path, geometry?)));
+    let newest = readable.max_by_key(|(path, _)| path.metadata().and_then(|folder| folder.modified()).ok());
+    let (path, geometry) = newest.ok_or_else(|| Error::NotLoaded(pin_dir.to_owned()))?;
+    Tables::pinned(&path, geometry)
+}
+
+/// Copies the known flows of maps of another size, so that no connection is a stranger to the new ones.
+pub(crate) fn inherit_flows(engine: &Engine, old: &Tables, now: Now) {
+    let (host, tick) = (Host::new(&engine.tables), tick(now.ms));
+    for (id, old_slot) in Slots::load(old, now.ms).leases() {
+        let Some(slot) = engine.slots.lease(id) else { continue };
+        let flows = old.flows_of(old_slot).iter().flat_map(|bucket| &bucket.0).map(|way| Flow(way.get()));
+        for flow in flows.filter(|flow| flow.expiry() > tick) {
+            if let Some(bucket) = FlowBucket::of(&host, engine.tables.settings(), slot, flow.0) {
+                bucket.store(flow, tick);
+            }
+        }
+    }
+}
+
+/// Removes the maps that no program uses any more. Their last counts go to the outbox.
+pub(crate) fn retire(
+    pin_dir: &Path,
+    keep: Option<Geometry>,
+    outbox: &Outbox,
+    router: &str,
+) -> Result<(), Error> {
+    for (path, geometry) in
+        map_folders(pin_dir)?.into_iter().filter(|(_, geometry)| keep.is_none() || *geometry != keep)
+    {
+        match geometry.and_then(|geometry| Tables::pinned(&path, geometry).ok()) {
+            Some(tables) => {
+                if let Some(Err(error)) = final_report(&tables, router).map(|letter| outbox.keep(&letter)) {
+                    warn!("the last counts of {} are lost: {}", path.display(), crate::error::chain(&error));
+                }
+            }
+            None => warn!(
+                "{} is of another format; what it counted since its last report is lost",
+                path.display()
+            ),
+        }
+        fs::remove_dir_all(&path).doing(|| format!("remove {}", path.display()))?;
+    }
+    Ok(())
+}
+
+/// Takes the filter out of the kernel, and returns the interfaces that it was on.
+///
+/// It works while a daemon runs, since that is when it may be needed most; the maps then stay for that daemon.
+pub fn detach(config: &Config, state_folder: &Path, router: &str) -> Result<Vec<String>, Error> {
+    let pin_dir = &config.pin_dir;
+    let interfaces = links::detach(pin_dir, |_| true)?;
+    if pin_dir.exists() {
+        match claim(pin_dir) {
+            Ok(_claim) => {
+                retire(pin_dir, None, &Outbox::new(state_folder), router)?;
+                // Either may be missing, or hold something of somebody else's.
+                let _ = fs::remove_dir(pin_dir.join(links::FOLDER));
+                let _ = fs::remove_dir(pin_dir);
+            }
+            Err(Error::InUse(_)) => {
+                warn!("glacis serve is running, and will attach the filter again at its next start")
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(interfaces)
+}

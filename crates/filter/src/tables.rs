@@ -1,0 +1,163 @@
+//! The maps as user space sees them: the kernel's, or the same in ordinary memory.
+
+use std::{os::fd::AsFd, path::Path};
+
+use aya::maps::MapData;
+use glacis_packet::{
+    cell::Wide,
+    flow::FlowBucket,
+    maps::{Ledger, Machine, Settings, Tally},
+    note::Greetings,
+    owner::OwnerBucket,
+    rule::{MAX_RULES, Rule, RuleTally},
+};
+
+use crate::{
+    Error, Geometry,
+    error::Doing,
+    region::{Cells, Region},
+    trie::Trie,
+};
+
+pub struct Tables {
+    pub(crate) geometry: Geometry,
+    settings: Region<Settings>,
+    pub(crate) machines: Region<Machine>,
+    pub(crate) ledgers: Region<Ledger>,
+    pub(crate) tallies: Region<Tally>,
+    pub(crate) owners: Region<OwnerBucket>,
+    pub(crate) hints: Region<Wide>,
+    pub(crate) flows: Region<FlowBucket>,
+    pub(crate) notes: Region<Wide>,
+    pub(crate) greetings: Region<Greetings>,
+    pub(crate) rules: Region<Rule>,
+    pub(crate) rule_tallies: Region<RuleTally>,
+    pub(crate) trie: Trie,
+}
+
+/// Finds a map by its name.
+pub(crate) type Maps<'a> = &'a mut dyn FnMut(&str) -> Result<MapData, Error>;
+
+pub(crate) fn pinned_map(folder: &Path, name: &str) -> Result<MapData, Error> {
+    let path = folder.join(name);
+    MapData::from_pin(&path).doing(|| format!("open {}", path.display()))
+}
+
+impl Tables {
+    /// Needs no privileges, and takes memory only where it is written.
+    pub fn in_memory(geometry: Geometry) -> Result<Self, Error> {
+        Ok(Self::new(geometry, None)?.initialised())
+    }
+
+    pub(crate) fn pinned(folder: &Path, geometry: Geometry) -> Result<Self, Error> {
+        Self::new(geometry, Some(&mut |name| pinned_map(folder, name)))
+    }
+
+    pub(crate) fn new(geometry: Geometry, mut maps: Option<Maps<'_>>) -> Result<Self, Error> {
+        let [
+            settings,
+            machines,
+            ledgers,
+            tallies,
+            owners,
+            hints,
+            flows,
+            notes,
+            greetings,
+            rules,
+            rule_tallies,
+        ] = geometry.arrays();
+        Ok(Self {
+            geometry,
+            settings: region(settings, &mut maps)?,
+            machines: region(machines, &mut maps)?,
+            ledgers: region(ledgers, &mut maps)?,
+            tallies: region(tallies, &mut maps)?,
+            owners: region(owners, &mut maps)?,
+            hints: region(hints, &mut maps)?,
+            flows: region(flows, &mut maps)?,
+            notes: region(notes, &mut maps)?,
+            greetings: region(greetings, &mut maps)?,
+            rules: region(rules, &mut maps)?,
+            rule_tallies: region(rule_tallies, &mut maps)?,
+            trie: maps.map_or_else(|| Ok(Trie::default()), |maps| Trie::open(maps("PREFIXES")?))?,
+        })
+    }
+
+    /// Tells the program the sizes of new maps, and names them.
+    pub(crate) fn initialised(self) -> Self {
+        let settings = self.settings();
+        if settings.instance.get() == 0 {
+            settings.slots.set(self.geometry.slots);
+            settings.flow_buckets.set(self.geometry.flow_buckets);
+            settings.owner_buckets.set(self.geometry.owner_buckets());
+            settings.instance.set(rand::random::<u64>() | 1);
+        }
+        self
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings[0]
+    }
+
+    /// Stops the filter's clock at `ms`.
+    pub fn hold_clock(&self, ms: u64) {
+        self.settings().jiffy.set(0);
+        self.settings().clock_offset.set(ms);
+    }
+
+    pub(crate) fn instance(&self) -> String {
+        format!("{:016x}", self.settings().instance.get())
+    }
+
+    pub(crate) fn machine(&self, slot: u32) -> &Machine {
+        &self.machines[slot as usize]
+    }
+
+    pub(crate) fn ledger(&self, slot: u32) -> &Ledger {
+        &self.ledgers[slot as usize]
+    }
+
+    /// One for each CPU.
+    pub(crate) fn tallies_of(&self, slot: u32) -> impl Iterator<Item = &Tally> {
+        self.tallies.iter().skip(slot as usize).step_by(self.geometry.slots as usize)
+    }
+
+    pub(crate) fn tallies_of_rule(&self, index: u32) -> impl Iterator<Item = &RuleTally> {
+        self.rule_tallies.iter().skip(index as usize).step_by(MAX_RULES as usize)
+    }
+
+    pub(crate) fn flows_of(&self, slot: u32) -> &[FlowBucket] {
+        let buckets = self.geometry.flow_buckets as usize;
+        &self.flows[slot as usize * buckets..][..buckets]
+    }
+}
+
+fn region<T: Cells>(
+    (name, entries, size): (&str, u32, usize),
+    maps: &mut Option<Maps<'_>>,
+) -> Result<Region<T>, Error> {
+    let map = maps.as_mut().map(|maps| maps(name)).transpose()?;
+    if let Some(map) = &map {
+        // aya reuses a pinned map without looking at it.
+        let info = map.info().doing(|| format!("inspect the map {name}"))?;
+        if (info.max_entries(), info.value_size() as usize) != (entries, size) {
+            return Err(Error::Layout(name.to_owned()));
+        }
+    }
+    Region::new(map.as_ref().map(|map| map.fd().as_fd()), entries).doing(|| format!("map {name} into memory"))
+}
+
+/// Text in a map, padded with zeros.
+pub(crate) fn read_text(words: &[Wide]) -> String {
+    let bytes: Vec<u8> =
+        words.iter().flat_map(|word| word.get().to_ne_bytes()).take_while(|byte| *byte != 0).collect();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+pub(crate) fn write_text(words: &[Wide], text: &str) {
+    let mut bytes = text.bytes();
+    for word in words {
+        word.set(u64::from_ne_bytes(std::array::from_fn(|_| bytes.next().unwrap_or(0))));
+    }
+}

@@ -1,0 +1,31 @@
+//! The `[filter]` role.
+
+use anyhow::Result;
+use glacis_filter::Filter;
+use glacis_node::Follower;
+use tokio::task::block_in_place;
+use tracing::warn;
+
+use super::Node;
+use crate::config::Config;
+
+pub(super) fn preflight(config: &Config, filter: &glacis_filter::Config) -> Result<()> {
+    glacis_filter::check(filter)?.iter().for_each(|warning| warn!("{warning}"));
+    glacis_node::inspect(&config.filter_folder())?;
+    Ok(())
+}
+
+pub(super) fn start(config: &glacis_filter::Config, node: &mut Node<'_>) -> Result<()> {
+    let folder = node.config.filter_folder();
+    let (filter, follower) = block_in_place(|| -> Result<_> {
+        let mut filter = Filter::load(config, &folder, &node.config.node_name)?;
+        let follower = Follower::open(&folder, &config.feed_path(), filter.replica())?;
+        filter.attach()?;
+        Ok((filter, follower))
+    })?;
+    node.follow("filter", follower);
+    filter.register(node.registry.sub_registry_with_prefix("filter"));
+    let running = filter.run(node.client.clone(), node.tasks.shutdown());
+    node.tasks.spawn("the filter", async { Ok(running.await?) });
+    Ok(())
+}
