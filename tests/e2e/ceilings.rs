@@ -2,8 +2,9 @@
 
 use std::net::IpAddr;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use glacis_lab::{Lab, Reflection, Tenant, wait_until};
+use serde_json::Value;
 
 /// The defaults for UDP from amplifier ports, at a 1 Gbit/s port.
 const PACKETS_PER_SECOND: f64 = 5000.0;
@@ -31,10 +32,13 @@ fn a_reflection_flood_is_cut_to_its_ceiling_in_packets_and_in_bytes() -> Result<
         for address in lease.addresses() {
             flood_to_ceiling(&lab, address, payload)?;
         }
-        let dropped = lab.dropped()? - before;
-        wait_until(&format!("the API to report the {dropped} drops that the driver counted"), || {
-            Ok(api.traffic(lease)?["totals"]["filtered_packets"] == dropped)
-        })?;
+        let (mut dropped, mut reported) = (0, Value::Null);
+        wait_until("the API to report the drops that the driver counted", || {
+            dropped = lab.dropped()? - before;
+            reported = api.traffic(lease)?["totals"].take();
+            Ok(reported["filtered_packets"] == dropped)
+        })
+        .with_context(|| format!("the driver counted {dropped}, and the API reports {reported}"))?;
     }
     Ok(())
 }

@@ -1,9 +1,7 @@
 //! Monitor mode counts what it would drop, and drops nothing.
 
-use anyhow::Result;
-use glacis_lab::{
-    Connection::Greeted, Ethernet, Greeter, Internet, Lab, Mac, Packet, Segment, Tenant, wait_until,
-};
+use anyhow::{Context, Result};
+use glacis_lab::{Connection::Greeted, Greeter, Internet, Lab, Packet, Segment, Tenant, wait_until};
 use serde_json::json;
 
 use crate::smtp::syn;
@@ -17,10 +15,17 @@ fn a_monitoring_router_drops_nothing() -> Result<()> {
     let wire = lab.outbound_wire(&machine)?;
     for address in lease.addresses() {
         assert_eq!(machine.dial(address, 25)?, Greeted, "from {address}");
-        assert!(wire.passes(&wire.ethernet.frame(&syn(Internet::facing(address), 80)))?);
+        assert!(wire.passes(&wire.ethernet.frame(&syn(Internet::server(address, 9), 80)))?);
         let flood = lab.reflect(address, 48)?;
         assert!(flood.passed > 10_000, "{flood:?}");
     }
+    let drops = lab.explain(lease.address4())?["drops"].take();
+    let reasons = drops.as_array().context("no list of drops")?;
+    assert!(reasons.iter().all(|reason| reason["packets"] == 0), "{drops}");
+    let counted =
+        |name: &str| reasons.iter().find(|reason| reason["reason"] == name)?["monitored_packets"].as_u64();
+    assert!(counted("smtp") >= Some(2) && counted("spoofed_source") == Some(2), "{drops}");
+    assert!(counted("ceiling_amplifier") > Some(1000), "{drops}");
     assert_eq!(lab.dropped()?, 0);
     Ok(())
 }
@@ -33,9 +38,7 @@ fn wait_for_passing(lab: &Lab, Tenant { machine, lease, .. }: &Tenant, expected:
         let impossible = Segment::new(Segment::SYN | Segment::FIN);
         let attack = inbound.ethernet.frame(&Packet::tcp((far, 40000).into(), (own, 80).into(), impossible));
         let mail = outbound.ethernet.frame(&syn(own, 25));
-        // The lease's address, from a network card that is not its machine's.
-        let forged =
-            Ethernet::new(Mac([2, 0, 0, 0, 0, 1]), lab.router().customer_port.mac()?).frame(&syn(own, 80));
+        let forged = outbound.ethernet.frame(&syn(Internet::server(own, 9), 80));
         wait_until(&format!("ddos, smtp and source to pass {expected:?} for {own}"), || {
             Ok([inbound.passes(&attack)?, outbound.passes(&mail)?, outbound.passes(&forged)?] == expected)
         })?;

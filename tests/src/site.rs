@@ -44,7 +44,15 @@ impl Internet {
 
     /// The internet's address in the family of `other`.
     pub fn facing(other: IpAddr) -> IpAddr {
-        if other.is_ipv4() { Self::V4.into() } else { Self::V6.into() }
+        Self::server(other, 0)
+    }
+
+    /// One of the internet's further addresses, in the family of `other`.
+    pub fn server(other: IpAddr, number: u8) -> IpAddr {
+        match other {
+            IpAddr::V4(_) => Ipv4Addr::from_bits(Self::V4.to_bits() + u32::from(number)).into(),
+            IpAddr::V6(_) => Ipv6Addr::from_bits(Self::V6.to_bits() + u128::from(number)).into(),
+        }
     }
 }
 

@@ -11,10 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{
-    Family, captures, join,
-    sockets::{self, server},
-};
+use super::{Family, captures, join, sockets};
 use crate::{Connection, Download, Greeter, Internet, Lab, Pace, Packet, Tenant, connect};
 
 pub struct Calm {
@@ -90,7 +87,7 @@ fn parallel_download(lab: &Lab, tenant: &Tenant, address: IpAddr) -> Result<()> 
 fn upload(lab: &Lab, tenant: &Tenant, address: IpAddr) -> Result<()> {
     let (mut near, mut far) = sockets::tcp(
         (&tenant.machine.host, (address, 0).into()),
-        (&lab.internet.host, (server(address, 0), 443).into()),
+        (&lab.internet.host, (Internet::server(address, 0), 443).into()),
     )?;
     thread::scope(|scope| {
         let receiver = scope.spawn(move || io::copy(&mut far, &mut io::sink()));
@@ -105,7 +102,7 @@ fn upload(lab: &Lab, tenant: &Tenant, address: IpAddr) -> Result<()> {
 
 /// Each from a port of its own, a hundred at a time.
 fn look_ups(lab: &Lab, tenant: &Tenant, address: IpAddr) -> Result<()> {
-    let resolver = sockets::udp((&lab.internet.host, (server(address, 0), 53).into()), None)?;
+    let resolver = sockets::udp((&lab.internet.host, (Internet::server(address, 0), 53).into()), None)?;
     resolver.set_read_timeout(Some(sockets::PATIENCE))?;
     let mut message = [0; 300];
     tenant.machine.host.enter(|| {
@@ -134,7 +131,8 @@ fn proxies(lab: &Lab, tenant: &Tenant, address: IpAddr) -> Result<()> {
     let _origin = Greeter::new(&tenant.machine.host, 443)?;
     let proxy = |number| {
         (0..1000).try_for_each(|_| {
-            let attempt = connect(&lab.internet.host, server(address, number), (address, 443).into())?;
+            let attempt =
+                connect(&lab.internet.host, Internet::server(address, number), (address, 443).into())?;
             ensure!(attempt == Connection::Greeted, "a proxy's connection was {attempt:?}");
             Ok(())
         })

@@ -2,7 +2,7 @@
 
 use std::{
     io::{Read, Write},
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, UdpSocket},
+    net::{SocketAddr, TcpStream, UdpSocket},
     time::Duration,
 };
 
@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use nix::sys::socket::{setsockopt, sockopt::RcvBufForce};
 use socket2::{Domain, Socket, Type};
 
-use crate::{Host, Internet};
+use crate::Host;
 
 /// The longest that a healthy exchange takes.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
@@ -19,14 +19,6 @@ pub(super) const TICK: Duration = Duration::from_millis(200);
 
 /// A host, and an address of it.
 pub(super) type End<'a> = (&'a Host, SocketAddr);
-
-/// One of the internet's servers, in the family of `other`.
-pub(super) fn server(other: IpAddr, number: u8) -> IpAddr {
-    match other {
-        IpAddr::V4(_) => Ipv4Addr::from_bits(Internet::V4.to_bits() + u32::from(number)).into(),
-        IpAddr::V6(_) => Ipv6Addr::from_bits(Internet::V6.to_bits() + u128::from(number)).into(),
-    }
-}
 
 /// A socket that shares its port with others.
 pub(super) fn bound((host, address): End<'_>, kind: Type, patience: Duration) -> Result<Socket> {

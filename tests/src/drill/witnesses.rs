@@ -13,7 +13,7 @@ use socket2::{Socket, Type};
 
 use super::{
     arena::Arena,
-    sockets::{self, PATIENCE, TICK, carry, server},
+    sockets::{self, PATIENCE, TICK, carry},
 };
 use crate::{Connection, Greeter, Internet, connect};
 
@@ -48,7 +48,8 @@ impl<'a> Witnesses<'a> {
     pub(super) fn new(arena: &'a Arena, address: IpAddr, (far_port, near_port): (u16, u16)) -> Result<Self> {
         let victim = SocketAddr::new(address, near_port);
         let near = (&arena.victim.machine.host, victim);
-        let far = |number| (&arena.lab.internet.host, SocketAddr::new(server(address, number), far_port));
+        let far =
+            |number| (&arena.lab.internet.host, SocketAddr::new(Internet::server(address, number), far_port));
         let flow = |first: sockets::End<'_>, second: sockets::End<'_>| -> Result<_> {
             let ends = (sockets::udp(first, Some(second.1))?, sockets::udp(second, Some(first.1))?);
             for _ in 0..3 {
@@ -114,7 +115,7 @@ impl<'a> Witnesses<'a> {
         let Arena { lab, victim, neighbour, distant, .. } = self.arena;
         let address = self.victim.ip();
         let own = (&victim.machine.host, SocketAddr::new(address, 0));
-        let resolver = sockets::udp((&lab.internet.host, (server(address, 6), 53).into()), None)?;
+        let resolver = sockets::udp((&lab.internet.host, (Internet::server(address, 6), 53).into()), None)?;
         let router = lab.router();
         let (neighbour, router) = match address {
             IpAddr::V4(_) => (neighbour.lease.address4(), IpAddr::from(router.address4)),
