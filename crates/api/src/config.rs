@@ -1,15 +1,16 @@
 //! The `[api]` section.
 
 use std::{
+    collections::BTreeMap,
     fmt, fs,
-    net::{Ipv4Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
 };
 
 use glacis_model::{
     catalogue::Catalogue,
     dns_state::Settings,
-    names::{HostName, Label},
+    names::{HostName, Label, default_label_address},
 };
 use glacis_store::{AttestationPolicy, Location, Policy};
 use jiff::SignedDuration;
@@ -29,6 +30,14 @@ pub struct Config {
     pub listen: SocketAddr,
     domain: HostName,
     nameservers: Vec<HostName>,
+    /// The addresses of the name servers that are inside the domain.
+    #[serde(default)]
+    glue: BTreeMap<HostName, Vec<IpAddr>>,
+    /// Where the names of PTRs are looked up. With none, only those inside the domain are confirmed.
+    pub(crate) resolver: Option<SocketAddr>,
+    /// Whether a PTR is refused until its name resolves back.
+    #[serde(default)]
+    pub(crate) require_confirmed_ptr: bool,
     /// A `postgres://` URL; SQLite in the state folder unless set.
     database: Option<Secret>,
     /// The SOA's mailbox, as a name or an address.
@@ -117,6 +126,12 @@ impl Config {
         if !(1..=13).contains(&self.nameservers.len()) {
             return Err(bad("nameservers", "expected 1 to 13 names"));
         }
+        if self.require_confirmed_ptr && self.resolver.is_none() {
+            return Err(bad(
+                "require_confirmed_ptr",
+                "it needs a resolver, such as resolver = \"127.0.0.1:53\"",
+            ));
+        }
         if self.ttl > 86_400 {
             return Err(bad("ttl", "expected 0 to 86400 seconds"));
         }
@@ -135,7 +150,7 @@ impl Config {
                 nameservers: self.nameservers.iter().map(HostName::to_string).collect(),
                 hostmaster: hostmaster.to_string(),
                 ttl: self.ttl,
-                glue: Default::default(),
+                glue: self.checked_glue()?,
             },
             reserved_names: own
                 .chain(self.reserved_names.iter().map(|name| &**name))
@@ -159,6 +174,39 @@ impl Config {
             max_age: within_a_year("attestation_max_age", self.attestation_max_age.unwrap_or(usual.max_age))?,
             nonce_lifetime: within_a_year("attestation_nonce_lifetime", nonce_lifetime)?,
         })
+    }
+
+    /// The name servers that have no address unless `glue` gives one.
+    fn needing_glue(&self) -> impl Iterator<Item = &HostName> {
+        let has_none = |label: &str| !label.is_empty() && default_label_address(label).is_none();
+        self.nameservers.iter().filter(move |name| name.label_below(&self.domain).is_some_and(has_none))
+    }
+
+    fn checked_glue(&self) -> Result<BTreeMap<String, Vec<IpAddr>>, Error> {
+        let check = |(name, addresses): (&HostName, &Vec<IpAddr>)| {
+            if !self.needing_glue().any(|server| server == name) {
+                Err(bad(
+                    "glue",
+                    format!(
+                        "{name} is not one of the nameservers with a name of its own under {}",
+                        self.domain
+                    ),
+                ))
+            } else if !(1..=8).contains(&addresses.len()) {
+                Err(bad("glue", format!("{name} needs 1 to 8 addresses")))
+            } else {
+                Ok((name.to_string(), addresses.clone()))
+            }
+        };
+        self.glue.iter().map(check).collect()
+    }
+
+    pub(crate) fn warn_of_missing_glue(&self) {
+        for name in self.needing_glue().filter(|name| !self.glue.contains_key(name)) {
+            tracing::warn!(
+                "the name server {name} is inside the domain and has no address; give it one in [api.glue]"
+            );
+        }
     }
 
     pub(crate) fn catalogue(&self) -> Result<Catalogue, Error> {

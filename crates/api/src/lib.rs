@@ -2,6 +2,7 @@
 
 mod caller;
 mod config;
+mod confirm;
 mod error;
 mod failure;
 mod metrics;
@@ -21,8 +22,8 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::metrics::Metrics;
 pub use crate::{config::Config, error::Error, operator_token::OPERATOR_TOKEN_FILE};
+use crate::{confirm::Confirmer, metrics::Metrics};
 
 /// How long requests under way may take once the API is stopping.
 const GRACE: Duration = Duration::from_secs(5);
@@ -32,6 +33,7 @@ struct Shared {
     config: Config,
     store: Store,
     catalogue: Catalogue,
+    confirmer: Confirmer,
     metrics: Metrics,
     local_node_token: String,
     stopping: CancellationToken,
@@ -59,8 +61,10 @@ impl Api {
             (config.location(state_dir)?, config.policy()?, config.catalogue()?);
         let failed = |source| Error::Database { location: location.to_string(), source: Box::new(source) };
         let store = Store::open(&location, policy).await.map_err(failed)?;
+        config.warn_of_missing_glue();
         operator_token::ensure(&store, state_dir, failed).await?;
         Ok(Self(Arc::new(Shared {
+            confirmer: Confirmer::new(config.resolver),
             config,
             store,
             catalogue,

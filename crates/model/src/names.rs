@@ -84,6 +84,13 @@ checked! {
 }
 
 checked! {
+    /// What stands before `<customer>.<domain>`: one label, or for TXT records several, with underscores.
+    #[schema(example = "www")]
+    RecordLabel, record_label,
+    "a label: expected up to 63 letters, digits and inner hyphens; a name with only TXT records may also have dots and underscores"
+}
+
+checked! {
     /// 1 to 1,000 characters, with no control characters other than line breaks and tabs.
     Text, text, "usable text: expected 1 to 1000 characters and no control characters"
 }
@@ -121,6 +128,19 @@ fn host_name(text: &str) -> Option<String> {
 
 fn label(text: &str) -> Option<String> {
     ascii(text).filter(|name| !name.contains('.'))
+}
+
+fn record_label(text: &str) -> Option<String> {
+    let underscored = |part: &str| {
+        let plain = part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        (plain && part.contains('_') && part.len() <= 63).then(|| part.to_ascii_lowercase())
+    };
+    let parts = text
+        .strip_suffix('.')
+        .unwrap_or(text)
+        .split('.')
+        .map(|part| label(part).or_else(|| underscored(part)));
+    Some(parts.collect::<Option<Vec<_>>>()?.join("."))
 }
 
 fn text(text: &str) -> Option<String> {

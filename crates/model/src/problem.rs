@@ -62,6 +62,7 @@ codes! {
     NotLeased = "not_leased", 409, "The address is not leased";
     NotUpgradable = "not_upgradable", 409, "The port cannot have that speed";
     LastOperatorToken = "last_operator_token", 409, "The last operator token cannot be revoked";
+    Delegated = "delegated", 409, "The reverse zone of the /64 is delegated";
     RecordLimit = "record_limit", 409, "The limit of DNS records is reached";
     TokenLimit = "token_limit", 409, "The limit of tokens is reached";
     NotEnrolled = "not_enrolled", 409, "The machine has no enrolled key";
@@ -71,6 +72,7 @@ codes! {
     BodyTooLarge = "body_too_large", 413, "The body is too large";
     Invalid = "invalid", 422, "A field is missing, unknown or not valid";
     ForeignName = "foreign_name", 422, "The name belongs to someone else";
+    Unconfirmed = "unconfirmed", 422, "The name does not resolve back to the address";
     ForeignAddress = "foreign_address", 422, "The customer does not hold the address";
     BadSignature = "bad_signature", 422, "The machine's key did not sign this statement";
     IdempotencyMismatch = "idempotency_mismatch", 422, "The Idempotency-Key was used for another request";

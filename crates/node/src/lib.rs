@@ -3,6 +3,7 @@
 mod batch;
 mod disk;
 mod follower;
+mod snapshot;
 mod spool;
 mod status;
 
@@ -13,6 +14,7 @@ use glacis_model::feed::{Cursor, Entry};
 pub use crate::{
     disk::{Inspection, inspect},
     follower::Follower,
+    snapshot::load_snapshot,
     status::Status,
 };
 

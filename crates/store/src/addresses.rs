@@ -34,7 +34,8 @@ impl Db {
 
     fn select_addresses(&self) -> Sql {
         self.with_states(sql!("SELECT a.*, l.customer, p.name AS ptr FROM"))
-            .push("LEFT JOIN leases l ON l.id = a.lease LEFT JOIN ptrs p ON p.address =")
+            .push("LEFT JOIN leases l ON l.id = a.lease LEFT JOIN delegations d ON d.unit = a.unit")
+            .push("LEFT JOIN ptrs p ON d.unit IS NULL AND p.address =")
     }
 
     pub async fn address(&mut self, ip: IpAddr) -> Result<Address> {

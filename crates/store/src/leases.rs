@@ -186,6 +186,7 @@ impl Change {
         ))
         .await?;
         self.end_enrolment(&lease.machine).await?;
+        self.withdraw_texts_if_no_lease(&lease.customer).await?;
         self.retract(Feed::Site(&lease.site), FilterKey::Lease(lease.id)).await?;
         let detail = json!({"customer": lease.customer, "machine": lease.machine, "ipv4": lease.ipv4, "ipv6": lease.ipv6});
         self.audit("lease.end", id, &detail).await

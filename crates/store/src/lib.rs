@@ -14,6 +14,7 @@ mod change;
 mod connect;
 mod counters;
 mod customers;
+mod delegations;
 mod enrolments;
 mod error;
 mod feed;

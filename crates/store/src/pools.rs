@@ -66,7 +66,7 @@ impl Db {
 
     async fn read_pool(&mut self, row: Row) -> Result<Pool> {
         let usage = self.usage(row.get("prefix")?).await?;
-        Ok(read!(row => Pool { id, site, prefix, draining, created_at; usage }))
+        Ok(read!(row => Pool { id, site, prefix, draining, reverse_zone, created_at; usage }))
     }
 
     async fn usage(&mut self, prefix: PoolPrefix) -> Result<Usage> {
@@ -102,9 +102,10 @@ impl Change {
             let detail = format!("{prefix} overlaps the pool {} at {}", other.prefix, other.site);
             return Err(Code::PoolOverlap.because(detail).into());
         }
-        let row = values![id, site.id, prefix, prefix.family(), low, high, prefix.size(), self.now];
+        let zone = self.classless_zone(net, new.reverse_zone.as_ref()).await?;
+        let row = values![id, site.id, prefix, prefix.family(), low, high, prefix.size(), zone, self.now];
         self.run(
-            sql!("INSERT INTO pools (id, site, prefix, family, low, high, size, created_at) VALUES")
+            sql!("INSERT INTO pools (id, site, prefix, family, low, high, size, reverse_zone, created_at) VALUES")
                 .tuple(row),
         )
         .await?;
@@ -113,7 +114,8 @@ impl Change {
         self.publish(Feed::Site(&site.id), FilterEntry::Pool { prefix: net }).await?;
         self.publish(Feed::Dns, DnsEntry::Pool { prefix: net }).await?;
         self.pool_zones_changed(net).await?;
-        self.audit("pool.create", &id, &json!({"site": site.id, "prefix": prefix})).await?;
+        self.audit("pool.create", &id, &json!({"site": site.id, "prefix": prefix, "reverse_zone": zone}))
+            .await?;
         self.reserve_gateways(&site).await?;
         self.pool(&id).await
     }
@@ -125,6 +127,15 @@ impl Change {
             self.run(sql!("UPDATE pools SET draining = $2 WHERE id = $1", pool.id, draining)).await?;
             self.run(sql!("UPDATE addresses SET draining = $2 WHERE pool = $1", pool.id, draining)).await?;
             self.audit("pool.update", &pool.id, &json!({"draining": draining})).await?;
+        }
+        if let Some(name) = &patch.reverse_zone {
+            let zone = self.classless_zone(pool.prefix.net(), name.as_ref()).await?;
+            if zone != pool.reverse_zone {
+                self.run(sql!("UPDATE pools SET reverse_zone = $2 WHERE id = $1", pool.id, zone)).await?;
+                self.pool_zones_changed(pool.prefix.net()).await?;
+                self.audit("pool.update", &pool.id, &json!({"reverse_zone": zone})).await?;
+                pool.reverse_zone = zone;
+            }
         }
         Ok(pool)
     }

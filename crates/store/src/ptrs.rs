@@ -6,7 +6,7 @@ use glacis_model::{
     api::{
         Page, Paging,
         address::Address,
-        record::{MAX_PTRS_PER_PREFIX, Ptr},
+        record::{Confirmation, MAX_PTRS_PER_PREFIX, Ptr},
     },
     dns_state::{DnsEntry, DnsKey},
     names::HostName,
@@ -22,14 +22,49 @@ impl Db {
     pub async fn ptrs(&mut self, ip: IpAddr, paging: &Paging) -> Result<Page<Ptr>> {
         let sql =
             sql!("SELECT * FROM ptrs WHERE unit = $1", Unit::of(ip)).paged::<IpAddr>("address", paging)?;
-        let ptrs = self.all(sql, |row| Ok(read!(row => Ptr { address, name }))).await?;
+        let mut ptrs = Vec::new();
+        for row in self.rows(sql).await? {
+            ptrs.push(self.judged_ptr(row.get("address")?, row.get("name")?).await?);
+        }
         Ok(page(ptrs, paging, |ptr| ptr.address.to_string()))
     }
 
+    /// A PTR with its confirmation, which is known here for any name inside the domain.
+    pub async fn judged_ptr(&mut self, address: IpAddr, name: String) -> Result<Ptr> {
+        let dns = &self.policy().dns;
+        let is_operators = self.default_name(address).as_ref() == Some(&name)
+            || dns.glue.get(&name).is_some_and(|addresses| addresses.contains(&address));
+        let confirmation = match format!(".{name}").strip_suffix(&format!(".{}", dns.domain)) {
+            None => Confirmation::Unknown,
+            Some(front) => {
+                let (label, customer) = front.trim_start_matches('.').rsplit_once('.').unwrap_or_default();
+                let record = "SELECT 1 FROM records WHERE customer = $1 AND label = $2 AND address = $3";
+                (is_operators || self.exists(sql!(record, customer, label, address)).await?).into()
+            }
+        };
+        Ok(Ptr { address, name, confirmation })
+    }
+
+    /// The address, if it is leased or reserved.
+    pub(crate) async fn address_in_use(&mut self, ip: IpAddr) -> Result<Address> {
+        let address = self.address(ip).await?;
+        if address.lease.is_none() && !self.is_reserved(ip).await? {
+            return Err(Code::NotLeased
+                .because(format!("{} is neither leased nor reserved", Unit::of(ip)))
+                .into());
+        }
+        Ok(address)
+    }
+
     /// Inside the domain, a name must be in the holder's own part, or the address's default name.
-    async fn check_ptr_name(&mut self, address: &Address, name: &HostName) -> Result<()> {
+    pub(crate) async fn check_target(
+        &mut self,
+        field: &str,
+        address: &Address,
+        name: &HostName,
+    ) -> Result<()> {
         if !name.contains('.') {
-            let detail = format!("name: {name} is not a full host name such as mail.example.org");
+            let detail = format!("{field}: {name} is not a full host name such as mail.example.org");
             return Err(Code::Invalid.because(detail).into());
         }
         let domain = self.policy().dns.domain.clone();
@@ -38,7 +73,7 @@ impl Db {
             _ if self.default_name(address.address).as_deref() == Some(name) => return Ok(()),
             Some(customer) if customer == part => return Ok(()),
             Some(customer) => {
-                format!("inside {domain}, a PTR of this address must point under {customer}.{domain}")
+                format!("inside {domain}, a name for this address must be under {customer}.{domain}")
             }
             None if self.exists(sql!("SELECT 1 FROM customers WHERE id = $1", part)).await? => {
                 format!("{name} is in a customer's part of {domain}")
@@ -52,11 +87,13 @@ impl Db {
 impl Change {
     /// Sets the PTR of a leased or reserved address.
     pub async fn set_ptr(&mut self, ip: IpAddr, name: &HostName) -> Result<Ptr> {
-        let (address, unit) = (self.address(ip).await?, Unit::of(ip));
-        if address.lease.is_none() && !self.is_reserved(ip).await? {
-            return Err(Code::NotLeased.because(format!("{unit} is neither leased nor reserved")).into());
+        let (address, unit) = (self.address_in_use(ip).await?, Unit::of(ip));
+        self.check_target("name", &address, name).await?;
+        if self.is_delegated(unit).await? {
+            let detail =
+                format!("other name servers answer for {unit}; set the PTR there, or end the delegation");
+            return Err(Code::Delegated.because(detail).into());
         }
-        self.check_ptr_name(&address, name).await?;
         let others = sql!("SELECT COUNT(*) AS n FROM ptrs WHERE unit = $1 AND address <> $2", unit, ip);
         if self.count(others).await? >= MAX_PTRS_PER_PREFIX {
             let detail = format!("{unit} has {MAX_PTRS_PER_PREFIX} PTRs, which is the limit");
@@ -66,7 +103,7 @@ impl Change {
             self.audit("ptr.set", &ip.to_string(), &json!({"name": name, "customer": address.customer}))
                 .await?;
         }
-        Ok(Ptr { address: ip, name: name.to_string() })
+        self.judged_ptr(ip, name.to_string()).await
     }
 
     /// Writes and publishes a PTR with no checks, and tells whether that changed it.
@@ -90,7 +127,9 @@ impl Change {
         Ok(())
     }
 
+    /// Leaves the unit with nothing in reverse DNS but its default name.
     pub(crate) async fn withdraw_ptrs(&mut self, unit: Unit) -> Result<()> {
+        self.withdraw_delegation(unit).await?;
         let delete = sql!("DELETE FROM ptrs WHERE unit = $1 RETURNING address", unit);
         let addresses: Vec<IpAddr> = self.all(delete, |row| row.get("address")).await?;
         if !addresses.is_empty() {

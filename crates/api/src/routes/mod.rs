@@ -14,6 +14,7 @@ mod sites;
 mod skus;
 mod tokens;
 mod traffic;
+mod zones;
 
 use axum::{
     Json, Router,
@@ -49,6 +50,7 @@ pub(crate) fn router() -> Router<App> {
         skus::routes(),
         tokens::routes(),
         traffic::routes(),
+        zones::routes(),
     ];
     let (router, document) =
         subjects.into_iter().fold(Routes::with_openapi(openapi::base()), Routes::merge).split_for_parts();

@@ -1,12 +1,14 @@
 //! Reverse and forward DNS records.
 
+use std::{net::IpAddr, slice};
+
 use axum::{Json, http::StatusCode};
 use glacis_model::{
     api::{
         Page, Paging,
         record::{ForwardRecord, Ptr, SetPtr, SetRecord},
     },
-    names::Label,
+    names::RecordLabel,
     problem::{Code, Problem},
 };
 use utoipa_axum::routes;
@@ -14,6 +16,7 @@ use utoipa_axum::routes;
 use super::{Routes, done, saved};
 use crate::{
     caller::{Caller, Owner},
+    confirm,
     failure::Reply,
     request::{At, Body, Ip, Paged},
 };
@@ -29,17 +32,36 @@ pub(super) fn routes() -> Routes {
 /// Show what reverse DNS answers for an address
 #[utoipa::path(get, path = "/v1/addresses/{ip}/ptr", tag = "dns", responses((status = 200, body = Ptr)))]
 async fn get_ptr(caller: Owner, Ip(ip): Ip) -> Reply<Json<Ptr>> {
-    let name = caller.address(&mut caller.read().await?, ip).await?.ptr;
-    Ok(Json(Ptr { address: ip, name: name.ok_or_else(|| Problem::not_found("PTR for", ip))? }))
+    Ok(Json(confirmed_ptr(&caller, ip, None).await?))
+}
+
+/// The PTR that the address has, or would have with `proposed`. No transaction waits for the look-up.
+async fn confirmed_ptr(caller: &Caller, ip: IpAddr, proposed: Option<String>) -> Reply<Ptr> {
+    let mut db = caller.read().await?;
+    let current = caller.address(&mut db, ip).await?.ptr;
+    let name = proposed.or(current).ok_or_else(|| Problem::not_found("PTR for", ip))?;
+    let mut ptr = db.judged_ptr(ip, name).await?;
+    drop(db);
+    caller.app.confirmer.settle(slice::from_mut(&mut ptr)).await;
+    Ok(ptr)
 }
 
 /// Set the PTR of an address
 #[utoipa::path(put, path = "/v1/addresses/{ip}/ptr", tag = "dns", request_body = SetPtr, responses((status = 200, body = Ptr)))]
 async fn set_ptr(caller: Owner, Ip(ip): Ip, Body(set): Body<SetPtr>) -> Reply<Json<Ptr>> {
+    let strict = caller.app.config.require_confirmed_ptr;
+    let checked =
+        if strict { Some(confirmed_ptr(&caller, ip, Some(set.name.to_string())).await?) } else { None };
     let mut change = caller.change().await?;
     caller.address(&mut change, ip).await?;
-    let ptr = change.set_ptr(ip, &set.name).await?;
-    saved(change, ptr).await
+    let mut ptr = change.set_ptr(ip, &set.name).await?;
+    if let Some(checked) = checked {
+        confirm::require(&checked)?;
+        return saved(change, checked).await;
+    }
+    change.commit().await?;
+    caller.app.confirmer.settle(slice::from_mut(&mut ptr)).await;
+    Ok(Json(ptr))
 }
 
 /// Delete a PTR; an IPv4 address gets its default name back
@@ -56,7 +78,10 @@ async fn delete_ptr(caller: Owner, Ip(ip): Ip) -> Reply<StatusCode> {
 async fn list_ptrs(caller: Owner, Ip(ip): Ip, Paged(paging): Paged) -> Reply<Json<Page<Ptr>>> {
     let mut db = caller.read().await?;
     caller.address(&mut db, ip).await?;
-    Ok(Json(db.ptrs(ip, &paging).await?))
+    let mut page = db.ptrs(ip, &paging).await?;
+    drop(db);
+    caller.app.confirmer.settle(&mut page.items).await;
+    Ok(Json(page))
 }
 
 /// List a customer's forward records
@@ -69,7 +94,7 @@ async fn list_records(caller: Owner, At(id): At, Paged(paging): Paged) -> Reply<
     Ok(Json(db.records(&id, &paging).await?))
 }
 
-fn own_label(caller: &Caller, customer: &str, label: &str) -> Reply<Label> {
+fn own_label(caller: &Caller, customer: &str, label: &str) -> Reply<RecordLabel> {
     caller.check_customer(customer)?;
     Ok(label.parse().map_err(|why| Code::Invalid.because(format!("label: {why}")))?)
 }
@@ -81,7 +106,7 @@ async fn get_record(caller: Owner, At((id, label)): At<(String, String)>) -> Rep
     Ok(Json(caller.read().await?.record(&id, &label).await?))
 }
 
-/// Point a name at addresses that the customer holds
+/// Give a name addresses that the customer holds, or TXT records; optionally set the PTRs too
 #[utoipa::path(put, path = "/v1/customers/{id}/records/{label}", tag = "dns", request_body = SetRecord,
     responses((status = 200, body = ForwardRecord)))]
 async fn set_record(
@@ -91,7 +116,7 @@ async fn set_record(
 ) -> Reply<Json<ForwardRecord>> {
     let label = own_label(&caller, &id, &label)?;
     let mut change = caller.change().await?;
-    let record = change.set_record(&id, &label, &set.addresses).await?;
+    let record = change.set_record(&id, &label, &set).await?;
     saved(change, record).await
 }
 

@@ -56,6 +56,10 @@ const ROUTES: &[(&str, &str)] = &[
     ("PUT /v1/addresses/{ip}/ptr", "c"),
     ("DELETE /v1/addresses/{ip}/ptr", "c"),
     ("GET /v1/addresses/{ip}/ptrs", "c"),
+    ("GET /v1/addresses/{ip}/delegation", "c"),
+    ("PUT /v1/addresses/{ip}/delegation", "c"),
+    ("DELETE /v1/addresses/{ip}/delegation", "c"),
+    ("GET /v1/zones", ""),
     ("PUT /v1/addresses/{ip}/reservation", ""),
     ("DELETE /v1/addresses/{ip}/reservation", ""),
     ("POST /v1/addresses/{ip}/smtp/request", "c"),
@@ -87,6 +91,7 @@ const ROUTES: &[(&str, &str)] = &[
 fn body(route: &str) -> Value {
     match route {
         "PUT /v1/customers/{id}/records/{label}" => json!({"addresses": ["203.0.113.1"]}),
+        "PUT /v1/addresses/{ip}/delegation" => json!({"nameservers": ["ns.example"]}),
         "PUT /v1/addresses/{ip}/ptr" => json!({"name": "a.example"}),
         "POST /v1/addresses/{ip}/smtp/request" => json!({"reason": "mail"}),
         "POST /v1/sites/{id}/counters" => {

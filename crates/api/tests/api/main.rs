@@ -13,3 +13,4 @@ mod records;
 mod rig;
 mod smtp;
 mod tokens;
+mod zones;

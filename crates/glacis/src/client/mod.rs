@@ -18,6 +18,7 @@ mod site;
 mod smtp;
 mod table;
 mod token;
+mod zone;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
@@ -42,6 +43,8 @@ pub(crate) enum Command {
     Ptr(Noun<ptr::Verb>),
     /// Forward DNS
     Record(Noun<record::Verb>),
+    /// DNS zones: their delegations and zone files
+    Zone(Noun<zone::Verb>),
     /// Outbound port 25
     Smtp(Noun<smtp::Verb>),
     /// API tokens
@@ -78,6 +81,7 @@ pub(crate) async fn run(command: Command) -> Result<()> {
         Command::Address(noun) => noun.planned(),
         Command::Ptr(noun) => noun.planned(),
         Command::Record(noun) => noun.planned(),
+        Command::Zone(noun) => return zone::run(noun.verb, &noun.options).await,
         Command::Smtp(noun) => noun.planned(),
         Command::Token(noun) => noun.planned(),
         Command::Node(noun) => noun.planned(),

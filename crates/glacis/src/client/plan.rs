@@ -134,7 +134,7 @@ async fn page(client: &Client, call: &Call, cursor: Option<&String>, size: u32) 
 }
 
 /// All of a list as one page, or its first `limit` items.
-async fn pages(client: &Client, call: &Call, limit: Option<u32>) -> Result<Page<Value>> {
+pub(super) async fn pages(client: &Client, call: &Call, limit: Option<u32>) -> Result<Page<Value>> {
     let mut all = Page { items: Vec::new(), next_cursor: None };
     loop {
         let wanted = limit.unwrap_or(u32::MAX).saturating_sub(all.items.len() as u32);
@@ -171,7 +171,7 @@ async fn follow(
 }
 
 /// Prints, and tells whether anyone is still reading.
-fn print(text: &str) -> Result<bool> {
+pub(super) fn print(text: &str) -> Result<bool> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         written => Ok(written.map(|()| true)?),

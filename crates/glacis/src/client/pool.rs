@@ -36,7 +36,12 @@ pub(crate) enum Verb {
         prefix: String,
         #[arg(long)]
         site: String,
+        /// For a pool in someone else's /24, the name that they gave its zone (RFC 2317), such as 0/25
+        #[arg(long, value_name = "NAME")]
+        reverse_zone: Option<String>,
     },
+    /// Give a pool smaller than a /24 a zone of its own (RFC 2317), or with no name put it in its /24's
+    ReverseZone { prefix: String, name: Option<String> },
     /// Hand out nothing more from a pool
     Drain { prefix: String },
     /// Hand out addresses from a draining pool again
@@ -50,7 +55,14 @@ impl From<Verb> for Plan {
         match verb {
             Verb::List { site } => Self::list(&["pools"], COLUMNS).query("site", site),
             Verb::Show { prefix } => Self::get(&["pools", &prefix]),
-            Verb::Create { prefix, site } => Self::post(&["pools"], json!({"site": site, "prefix": prefix})),
+            Verb::Create { prefix, site, reverse_zone } => {
+                Self::post(&["pools"], json!({"site": site, "prefix": prefix, "reverse_zone": reverse_zone}))
+            }
+            Verb::ReverseZone { prefix, name } => {
+                let clear = Vec::from_iter(name.is_none().then(|| "reverse_zone".to_owned()));
+                Self::patch(&["pools", &prefix], json!({"reverse_zone": name}), &clear)
+                    .ask(format!("Move the reverse DNS of {prefix} to another zone?"))
+            }
             Verb::Drain { prefix } => Self::patch(&["pools", &prefix], json!({"draining": true}), &[]),
             Verb::Resume { prefix } => Self::patch(&["pools", &prefix], json!({"draining": false}), &[]),
             Verb::Delete { prefix } => Self::delete(&["pools", &prefix], format!("Deleted pool {prefix}."))

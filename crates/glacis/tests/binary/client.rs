@@ -11,7 +11,7 @@ use crate::rig::{Install, Serving, complaint, glacis};
 
 pub(crate) struct Session {
     _serving: Serving,
-    install: Install,
+    pub(crate) install: Install,
     url: String,
 }
 
@@ -38,7 +38,7 @@ impl Session {
         [("GLACIS_URL", self.url.clone()), ("GLACIS_TOKEN", token)]
     }
 
-    fn command(&self, line: &str) -> Command {
+    pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = glacis();
         command.args(line.split(' ')).envs(self.environment());
         command

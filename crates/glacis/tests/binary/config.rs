@@ -1,6 +1,8 @@
 //! A bad config gets one clear message, and changes nothing.
 
-use std::fs;
+use std::{fs, os::unix::fs::MetadataExt};
+
+use nix::sys::signal::Signal;
 
 use crate::rig::{Install, complaint, glacis};
 
@@ -58,4 +60,28 @@ fn init_keeps_a_config_that_exists() {
     let output = glacis().args(["init", "--dir"]).arg(install.path("")).output().unwrap();
     assert!(complaint(output).contains("exists already"));
     assert_eq!(fs::read_to_string(install.path("glacis.toml")).unwrap(), "mine");
+}
+
+#[test]
+fn what_init_writes_runs() {
+    let install = Install::new();
+    assert!(glacis().args(["init", "--dir"]).arg(install.path("")).output().unwrap().status.success());
+    // Other tests run at the same time, so the kernel chooses the ports.
+    let config = fs::read_to_string(install.path("glacis.toml")).unwrap();
+    install.write(config.replace(":8080", ":0").replace(":8053", ":0"));
+    assert!(install.run("check").status.success() && !install.path("state").exists());
+    let serving = install.serve();
+    assert_eq!(fs::metadata(install.path("state/operator.token")).unwrap().mode() & 0o777, 0o600);
+    serving.stop(Signal::SIGTERM);
+}
+
+#[test]
+fn the_example_of_a_name_server_passes_the_check() {
+    let config = include_str!("../../../../config/name-server.toml")
+        .replace("/var/lib/glacis", "state")
+        .replace("/etc/glacis/", "")
+        .replace(r#""0.0.0.0:53", "[::]:53""#, r#""127.0.0.1:0""#)
+        .replace(":9153", ":0");
+    let output = Install::new().write(config).run("check");
+    assert!(output.status.success(), "{output:?}");
 }

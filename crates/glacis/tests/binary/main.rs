@@ -4,3 +4,4 @@ mod client;
 mod config;
 mod rig;
 mod serve;
+mod zones;

@@ -11,6 +11,7 @@ pub mod record;
 pub mod site;
 pub mod token;
 pub mod traffic;
+pub mod zone;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::{IntoParams, ToSchema};

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::{present, zone::ClasslessName};
 use crate::{names::Id, net::PoolPrefix};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -14,6 +15,8 @@ pub struct Pool {
     pub prefix: PoolPrefix,
     /// A draining pool hands out nothing.
     pub draining: bool,
+    /// The pool's own zone (RFC 2317), if it has one.
+    pub reverse_zone: Option<String>,
     pub usage: Usage,
     pub created_at: Timestamp,
 }
@@ -35,12 +38,16 @@ pub struct Usage {
 pub struct NewPool {
     pub site: Id,
     pub prefix: PoolPrefix,
+    /// For a pool in a /24 whose reverse zone is someone else's.
+    pub reverse_zone: Option<ClasslessName>,
 }
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PoolPatch {
     pub draining: Option<bool>,
+    #[serde(default, deserialize_with = "present")]
+    pub reverse_zone: Option<Option<ClasslessName>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -13,12 +14,35 @@ pub const MAX_PTRS_PER_PREFIX: u64 = 10_000;
 pub const MAX_RECORDS_PER_CUSTOMER: u64 = 10_000;
 /// The most addresses behind one forward name.
 pub const MAX_ADDRESSES_PER_RECORD: usize = 64;
+/// The most TXT records of one forward name.
+pub const MAX_TXT_PER_RECORD: usize = 16;
+/// The most bytes in all of them together.
+pub const MAX_TXT_BYTES: usize = 4096;
+/// The most name servers of a delegated /64.
+pub const MAX_NAMESERVERS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Ptr {
     #[schema(value_type = String)]
     pub address: IpAddr,
     pub name: String,
+    pub confirmation: Confirmation,
+}
+
+/// Whether a PTR's name resolves back to its address, as mail servers require.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Confirmation {
+    Confirmed,
+    Unconfirmed,
+    /// The name is outside the domain, and the look-up failed or no resolver is configured.
+    Unknown,
+}
+
+impl From<bool> for Confirmation {
+    fn from(resolves_back: bool) -> Self {
+        if resolves_back { Self::Confirmed } else { Self::Unconfirmed }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
@@ -34,12 +58,36 @@ pub struct ForwardRecord {
     pub name: String,
     #[schema(value_type = Vec<String>)]
     pub addresses: Vec<IpAddr>,
+    pub txt: Vec<String>,
+}
+
+/// All that the name is to have: addresses, TXT records or both.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SetRecord {
+    /// Addresses that the customer holds.
+    #[schema(value_type = Vec<String>, max_items = 64)]
+    pub addresses: Vec<IpAddr>,
+    /// One TXT record each, with no quotes around it. A long one is split into strings for you.
+    #[schema(max_items = 16)]
+    pub txt: Vec<String>,
+    /// Also makes the name the PTR of each address, in the same transaction.
+    pub ptr: bool,
+}
+
+/// The reverse zone of a /64 that other name servers serve.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Delegation {
+    #[schema(value_type = String)]
+    pub prefix: IpNet,
+    /// The zone that they must have.
+    pub zone: String,
+    pub nameservers: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct SetRecord {
-    /// Addresses that the customer holds.
-    #[schema(value_type = Vec<String>, min_items = 1, max_items = 64)]
-    pub addresses: Vec<IpAddr>,
+pub struct SetDelegation {
+    #[schema(min_items = 1, max_items = 8)]
+    pub nameservers: Vec<HostName>,
 }

@@ -124,7 +124,8 @@ async fn a_new_domain_takes_the_records_with_it(backend: Backend) {
     let rig = Rig::new(backend).await;
     rig.lease("n1").await;
     let mut change = rig.change().await;
-    change.set_record("acme", &"www".parse().unwrap(), &[host(1)]).await.unwrap();
+    let record = glacis_model::api::record::SetRecord { addresses: vec![host(1)], ..Default::default() };
+    change.set_record("acme", &"www".parse().unwrap(), &record).await.unwrap();
     change.commit().await.unwrap();
     let mut replica = Replica::default();
     replica.catch_up(&rig.store).await;
