@@ -84,6 +84,19 @@ impl Daemon {
         self.process.as_mut().context("glacis serve was not started")?.check_running()
     }
 
+    /// The process id of the running `glacis serve`.
+    pub fn id(&self) -> Result<u32> {
+        Ok(self.process.as_ref().context("glacis serve was not started")?.id())
+    }
+
+    /// A size from `/proc/PID/status`, such as `VmRSS`, in bytes.
+    pub fn memory(&self, field: &str) -> Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id()?))?;
+        let rest =
+            status.split_once(&format!("{field}:")).with_context(|| format!("/proc has no {field}"))?.1;
+        Ok(rest.split_whitespace().next().unwrap_or_default().parse::<u64>()? * 1024)
+    }
+
     /// `kill -9`.
     pub fn kill(&mut self) -> Result<()> {
         self.end(Signal::SIGKILL).map(drop)

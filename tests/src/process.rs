@@ -39,6 +39,10 @@ impl Process {
         Ok(Self { child, title, stdout, stderr })
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// All that the program has written so far.
     pub fn log(&self) -> Result<String> {
         Ok(contents(&self.stdout)? + &contents(&self.stderr)?)

@@ -1,6 +1,7 @@
 //! Benchmarks of the real daemon in the lab. The arguments name which to run; with none, all do.
 
 mod changes;
+mod dns;
 mod floods;
 mod veth;
 
@@ -11,7 +12,8 @@ use anyhow::{Result, ensure};
 type Bench = fn() -> Result<()>;
 
 /// Each is also in the Makefile's `LAB_BENCHES`.
-const BENCHES: &[(&str, Bench)] = &[("changes", changes::run), ("floods", floods::run), ("veth", veth::run)];
+const BENCHES: &[(&str, Bench)] =
+    &[("changes", changes::run), ("dns", dns::run), ("floods", floods::run), ("veth", veth::run)];
 
 fn main() -> Result<()> {
     let wanted: Vec<String> = env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
