@@ -16,7 +16,10 @@ use glacis_store::{AttestationPolicy, Location, Policy};
 use jiff::SignedDuration;
 use serde::Deserialize;
 
-use crate::Error;
+use crate::{
+    Error,
+    webhook::{self, Webhook},
+};
 
 const SQLITE_FILE: &str = "glacis.db";
 /// Leaves room for a default name, and for `<label>.<customer>`.
@@ -62,11 +65,13 @@ pub struct Config {
     attestation_max_age: Option<SignedDuration>,
     /// How long a machine may take from getting a nonce to submitting its evidence.
     attestation_nonce_lifetime: Option<SignedDuration>,
+    /// Where to send the start and end of each attack.
+    webhook: Option<webhook::Config>,
 }
 
 /// Text that stays out of logs.
 #[derive(Clone, Deserialize)]
-struct Secret(String);
+pub(crate) struct Secret(pub(crate) String);
 
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -90,21 +95,26 @@ fn yes() -> bool {
     true
 }
 
-fn bad(key: &'static str, why: impl ToString) -> Error {
+pub(crate) fn bad(key: &'static str, why: impl ToString) -> Error {
     Error::Config { key, why: why.to_string() }
 }
 
 impl Config {
     /// The files that it names, so that relative ones can be anchored.
     pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        self.catalogue.iter_mut()
+        self.catalogue.iter_mut().chain(self.webhook.iter_mut().map(|webhook| &mut webhook.secret_file))
     }
 
     /// Finds what is wrong with the section and the files that it names.
     pub fn validate(&self) -> Result<(), Error> {
         self.location(Path::new(""))?;
         self.policy()?;
+        self.webhook()?;
         self.catalogue().map(drop)
+    }
+
+    pub(crate) fn webhook(&self) -> Result<Option<Webhook>, Error> {
+        self.webhook.as_ref().map(webhook::Config::load).transpose()
     }
 
     pub(crate) fn location(&self, state_dir: &Path) -> Result<Location, Error> {

@@ -5,6 +5,7 @@ mod config;
 mod confirm;
 mod error;
 mod failure;
+mod floods;
 mod metrics;
 mod openapi;
 mod operator_token;
@@ -12,6 +13,7 @@ mod posted;
 mod request;
 mod routes;
 mod upkeep;
+mod webhook;
 
 use std::{io, path::Path, sync::Arc, time::Duration};
 
@@ -23,7 +25,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 pub use crate::{config::Config, error::Error, operator_token::OPERATOR_TOKEN_FILE};
-use crate::{confirm::Confirmer, metrics::Metrics};
+use crate::{confirm::Confirmer, floods::FloodMetrics, metrics::Metrics, webhook::Webhook};
 
 /// How long requests under way may take once the API is stopping.
 const GRACE: Duration = Duration::from_secs(5);
@@ -35,6 +37,8 @@ struct Shared {
     catalogue: Catalogue,
     confirmer: Confirmer,
     metrics: Metrics,
+    flood_metrics: FloodMetrics,
+    webhook: Option<Webhook>,
     local_node_token: String,
     stopping: CancellationToken,
 }
@@ -63,12 +67,18 @@ impl Api {
         let store = Store::open(&location, policy).await.map_err(failed)?;
         config.warn_of_missing_glue();
         operator_token::ensure(&store, state_dir, failed).await?;
+        let webhook = config.webhook()?;
+        if webhook.is_some() {
+            store.start_webhook().await.map_err(failed)?;
+        }
         Ok(Self(Arc::new(Shared {
             confirmer: Confirmer::new(config.resolver),
             config,
             store,
             catalogue,
             metrics: Metrics::new(registry.sub_registry_with_prefix("api")),
+            flood_metrics: FloodMetrics::new(registry.sub_registry_with_prefix("api")),
+            webhook,
             local_node_token: new_secret(),
             stopping: CancellationToken::new(),
         })))

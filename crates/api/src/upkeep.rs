@@ -28,10 +28,10 @@ pub(crate) async fn run(app: &App) {
             sleep(TIDY_EVERY.unsigned_abs()).await;
         }
     };
-    tokio::join!(measuring, tidying);
+    tokio::join!(crate::floods::run(app), measuring, tidying);
 }
 
-fn report(what: &str, result: Result<()>) {
+pub(crate) fn report(what: &str, result: Result<()>) {
     if let Err(error) = result {
         warn!("could not {what}: {error}");
     }
@@ -70,7 +70,7 @@ async fn measure(app: &App) -> Result<()> {
 }
 
 /// Makes `values` the family's only members.
-fn replace(family: &Family<Labels, Gauge>, values: Vec<(Labels, i64)>) {
+pub(crate) fn replace(family: &Family<Labels, Gauge>, values: Vec<(Labels, i64)>) {
     family.clear();
     for (labels, value) in values {
         family.get_or_create(&labels).set(value);

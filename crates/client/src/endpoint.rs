@@ -27,19 +27,7 @@ impl Endpoint {
         if url.password().is_some() || !url.username().is_empty() {
             return Err(Error::Setup("the API's URL cannot hold a user name or password".to_owned()));
         }
-        let mut http = reqwest::Client::builder()
-            .user_agent(concat!("glacis/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT)
-            .redirect(redirect::Policy::none());
-        if is_loopback(&url) {
-            http = http.no_proxy();
-        }
-        if url.scheme() == "http" {
-            // Plain HTTP has to work on a host with no CA certificates.
-            http = http.tls_certs_only([]);
-        }
-        let http = http.build().map_err(|error| Error::Setup(format!("could not set up TLS: {error:?}")))?;
+        let http = http_client(&url)?;
         Ok(Self { url: url.as_str().trim_end_matches('/').to_owned(), http })
     }
 
@@ -72,6 +60,26 @@ impl Endpoint {
     pub(crate) fn unreachable(&self, source: impl std::error::Error + Send + Sync + 'static) -> Error {
         Error::Unreachable { url: self.url.clone(), source: Box::new(source) }
     }
+}
+
+/// An HTTP client for `url` that follows no redirect, and reaches loopback without a proxy.
+pub fn http_client(url: &Url) -> Result<reqwest::Client, Error> {
+    // This fails only when the process already has a provider, which serves as well.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but sqlx links it already")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut http = reqwest::Client::builder()
+        .user_agent(concat!("glacis/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(READ_TIMEOUT)
+        .redirect(redirect::Policy::none());
+    if is_loopback(url) {
+        http = http.no_proxy();
+    }
+    if url.scheme() == "http" {
+        // Plain HTTP has to work on a host with no CA certificates.
+        http = http.tls_certs_only([]);
+    }
+    http.build().map_err(|error| Error::Setup(format!("could not set up TLS: {error:?}")))
 }
 
 fn is_loopback(url: &Url) -> bool {

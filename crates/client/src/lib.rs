@@ -24,7 +24,7 @@ use tokio::io::AsyncBufRead;
 use tokio_util::io::StreamReader;
 
 use crate::endpoint::Endpoint;
-pub use crate::error::Error;
+pub use crate::{endpoint::http_client, error::Error};
 
 /// How long an answer may take to begin, beyond any wait that was asked for.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -95,9 +95,6 @@ impl Call {
 
 impl Client {
     pub fn new(urls: Vec<String>, token: String) -> Result<Self, Error> {
-        // This fails only when the process already has a provider, which serves as well.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but sqlx links it already")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         if urls.is_empty() {
             return Err(Error::Setup("the API's URL is missing".to_owned()));
         }

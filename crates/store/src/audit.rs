@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::{
     Change, Db, Result,
-    sql::{Sql, cursor, page},
+    sql::{Row, Sql, cursor, page},
     value::json,
 };
 
@@ -43,6 +43,10 @@ impl Change {
     }
 }
 
+pub(crate) fn read_entry(row: &Row) -> Result<AuditEntry> {
+    Ok(read!(row => AuditEntry { id, at, actor, action, subject, reason, detail }))
+}
+
 impl Db {
     pub async fn audit_log(&mut self, filter: &AuditFilter, paging: &Paging) -> Result<Page<AuditEntry>> {
         let sql = sql!("SELECT * FROM audit WHERE TRUE")
@@ -55,8 +59,6 @@ impl Db {
         } else {
             sql.paged::<u64>("id", paging)?
         };
-        let entries = self
-            .all(sql, |row| Ok(read!(row => AuditEntry { id, at, actor, action, subject, reason, detail })));
-        Ok(page(entries.await?, paging, |entry| entry.id.to_string()))
+        Ok(page(self.all(sql, read_entry).await?, paging, |entry| entry.id.to_string()))
     }
 }

@@ -8,6 +8,8 @@ mod sql;
 
 mod addresses;
 mod allocate;
+mod attack_reports;
+mod attacks;
 mod attestations;
 mod audit;
 mod change;
@@ -32,6 +34,7 @@ mod tokens;
 mod traffic;
 mod upkeep;
 mod value;
+mod webhook;
 mod zones;
 
 use std::sync::Arc;
@@ -50,6 +53,7 @@ pub use crate::{
     nodes::Contact,
     sql::Db,
     tokens::new_secret,
+    webhook::Delivery,
 };
 
 /// What the configuration decides for the store.

@@ -8,6 +8,7 @@ const MIGRATIONS: &[(u32, &str)] = &[
     (2, include_str!("../migrations/02_traffic.sql")),
     (4, include_str!("../migrations/04_dns.sql")),
     (5, include_str!("../migrations/05_attestation.sql")),
+    (6, include_str!("../migrations/06_attacks.sql")),
 ];
 
 /// Keeps replicas that start together from migrating together.

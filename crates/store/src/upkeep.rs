@@ -7,6 +7,7 @@ use crate::{Actor, Result, Store};
 /// How long deletions stay in the feeds, and silent nodes are waited for.
 const NODE_MEMORY: SignedDuration = SignedDuration::from_hours(7 * 24);
 const REPLY_MEMORY: SignedDuration = SignedDuration::from_hours(24);
+const ATTACK_SAMPLE_MEMORY: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 impl Store {
     /// Takes or renews the duty `name` for `term`, unless another replica has it.
@@ -31,7 +32,7 @@ impl Store {
         Ok(taken)
     }
 
-    /// Forgets old deletions, silent nodes and old idempotency keys.
+    /// Forgets old deletions, silent nodes, and old idempotency keys and attacks' samples.
     pub async fn prune(&self, now: Timestamp) -> Result<()> {
         let mut change = self.change(Actor::system()).await?;
         let old = now - NODE_MEMORY;
@@ -42,6 +43,7 @@ impl Store {
         change.run(sql!("DELETE FROM feed WHERE entry IS NULL AND at < $1", old)).await?;
         change.run(sql!("DELETE FROM nodes WHERE seen_at < $1", old)).await?;
         change.run(sql!("DELETE FROM replies WHERE at < $1", now - REPLY_MEMORY)).await?;
+        change.run(sql!("DELETE FROM attack_samples WHERE at < $1", now - ATTACK_SAMPLE_MEMORY)).await?;
         change.commit().await
     }
 }

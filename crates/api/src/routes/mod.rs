@@ -1,6 +1,7 @@
 //! The routes, one file to a subject.
 
 mod addresses;
+mod attacks;
 mod attestations;
 mod customers;
 mod events;
@@ -37,6 +38,7 @@ type Routes = OpenApiRouter<App>;
 pub(crate) fn router() -> Router<App> {
     let subjects = [
         addresses::routes(),
+        attacks::routes(),
         attestations::routes(),
         customers::routes(),
         events::routes(),

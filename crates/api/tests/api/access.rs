@@ -83,6 +83,11 @@ const ROUTES: &[(&str, &str)] = &[
     ("GET /v1/attestations/{id}", "pc"),
     ("GET /v1/attestations/{id}/certificate", "pc"),
     ("GET /v1/leases/{id}/certificate", "pc"),
+    ("POST /v1/sites/{id}/attacks", "n"),
+    ("GET /v1/attacks", ""),
+    ("GET /v1/attacks/{id}", "c"),
+    ("GET /v1/attacks/{id}/sample", "c"),
+    ("GET /v1/leases/{id}/attacks", "c"),
     // Last, since it takes the other routes' objects away.
     ("DELETE /v1/leases/{id}", "p"),
 ];
@@ -97,6 +102,7 @@ fn body(route: &str) -> Value {
         "POST /v1/sites/{id}/counters" => {
             json!({"router": "r", "instance": "i", "at": "2026-01-01T00:00:00Z", "leases": []})
         }
+        "POST /v1/sites/{id}/attacks" => crate::attacks::report(json!({"pool": "203.0.113.0/24"})),
         "POST /v1/machines/{id}/attest" => json!({"payload": "", "signature": ""}),
         "POST /v1/machines/{id}/enrol" => json!({"public_key": format!("58{}", "66".repeat(31))}),
         _ => Value::Null,

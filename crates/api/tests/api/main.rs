@@ -5,6 +5,7 @@
 mod database;
 
 mod access;
+mod attacks;
 mod feeds;
 mod inventory;
 mod leases;

@@ -1,6 +1,7 @@
 //! The bodies that the HTTP API takes and gives. A request with an unknown field is refused.
 
 pub mod address;
+pub mod attack;
 pub mod audit;
 pub mod customer;
 pub mod lease;

@@ -3,6 +3,7 @@
 #[macro_use]
 mod database;
 
+mod attacks;
 mod feed;
 mod format;
 mod rig;

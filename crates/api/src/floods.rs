@@ -1,0 +1,79 @@
+//! The metrics of attacks, and the background work on them.
+
+use std::time::Duration;
+
+use glacis_model::rule::Direction;
+use glacis_store::Result;
+use jiff::Timestamp;
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    App,
+    metrics::Labels,
+    upkeep::{replace, report},
+    webhook,
+};
+
+const EVERY: Duration = Duration::from_secs(2);
+/// The routers' silence may be the API's own absence, so after a start they get this long to report.
+const ROUTERS_RETURN: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(crate) struct FloodMetrics {
+    pub(crate) begun: Family<Labels, Counter>,
+    ongoing: Family<Labels, Gauge>,
+    pub(crate) deliveries: Family<Labels, Counter>,
+    waiting: Gauge,
+}
+
+impl FloodMetrics {
+    pub(crate) fn new(registry: &mut Registry) -> Self {
+        let new = Self::default();
+        registry.register("attacks", "Floods that began, by site and direction", new.begun.clone());
+        registry.register("attacks_ongoing", "Floods under way, by site and direction", new.ongoing.clone());
+        registry.register("webhook_attempts", "Calls of the webhook, by outcome", new.deliveries.clone());
+        registry.register(
+            "webhook_waiting",
+            "Events that the webhook has yet to deliver",
+            new.waiting.clone(),
+        );
+        new
+    }
+}
+
+pub(crate) fn labels(site: &str, direction: Direction) -> Labels {
+    let direction = if direction == Direction::Inbound { "inbound" } else { "outbound" };
+    vec![("site", site.to_owned()), ("direction", direction.to_owned())]
+}
+
+/// Runs until it is dropped.
+pub(crate) async fn run(app: &App) {
+    let watching = async {
+        let mut up_since = Instant::now();
+        loop {
+            let result = watch(app, up_since.elapsed() > ROUTERS_RETURN).await;
+            if result.is_err() {
+                up_since = Instant::now();
+            }
+            report("keep up with attacks and rules", result);
+            sleep(EVERY).await;
+        }
+    };
+    tokio::join!(watching, webhook::run(app));
+}
+
+async fn watch(app: &App, routers_could_report: bool) -> Result<()> {
+    if routers_could_report {
+        app.store.end_silent_attacks(Timestamp::now()).await?;
+    }
+    let mut db = app.store.read().await?;
+    let ongoing = db.ongoing_attacks().await?;
+    let counts = ongoing.iter().map(|(site, direction, count)| (labels(site, *direction), *count));
+    replace(&app.flood_metrics.ongoing, counts.collect());
+    app.flood_metrics.waiting.set(db.waiting_deliveries().await? as i64);
+    Ok(())
+}

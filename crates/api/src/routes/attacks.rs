@@ -1,0 +1,110 @@
+//! Routers' reports of attacks, and what people see of them.
+
+use axum::{
+    Json,
+    http::{
+        StatusCode,
+        header::{CONTENT_DISPOSITION, CONTENT_TYPE},
+    },
+    response::{IntoResponse, Response},
+};
+use glacis_model::{
+    api::{
+        Page, Paging,
+        attack::{Attack, AttackFilter},
+    },
+    attack::AttackReport,
+    names::Id,
+    problem::{Code, Problem},
+    rule::Direction,
+};
+use glacis_store::Db;
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::{
+    caller::{Caller, Node, Operator, Owner},
+    failure::Reply,
+    floods::labels,
+    request::{At, Body, Listing},
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(report_attack))
+        .routes(routes!(list_attacks))
+        .routes(routes!(lease_attacks))
+        .routes(routes!(get_attack))
+        .routes(routes!(attack_sample))
+}
+
+/// The attack as the caller may see it. A customer knows only of floods at its own leases.
+fn shown(caller: &Caller, attack: Attack) -> Option<Attack> {
+    if caller.token.customer.is_none() {
+        return Some(attack);
+    }
+    (caller.sees(attack.customer.as_deref()) && attack.direction == Direction::Inbound)
+        .then(|| Attack { routers: Vec::new(), ..attack })
+}
+
+async fn visible(caller: &Caller, db: &mut Db, id: &str) -> Reply<Attack> {
+    Ok(shown(caller, db.attack(id).await?).ok_or_else(|| Problem::not_found("attack", id))?)
+}
+
+/// Report an attack that a router sees
+#[utoipa::path(post, path = "/v1/sites/{id}/attacks", tag = "nodes", request_body = AttackReport, responses((status = 204)))]
+async fn report_attack(caller: Node, At(id): At<Id>, Body(report): Body<AttackReport>) -> Reply<StatusCode> {
+    caller.check_site(&id)?;
+    if caller.app.store.record_attack(&id, &report).await? {
+        caller.app.flood_metrics.begun.get_or_create(&labels(&id, report.direction)).inc();
+    }
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// List the attacks and outbound floods, newest first
+#[utoipa::path(get, path = "/v1/attacks", tag = "attacks", params(AttackFilter, Paging),
+    responses((status = 200, body = Page<Attack>)))]
+async fn list_attacks(
+    caller: Operator,
+    Listing(filter, paging): Listing<AttackFilter>,
+) -> Reply<Json<Page<Attack>>> {
+    Ok(Json(caller.read().await?.attacks(&filter, &paging).await?))
+}
+
+/// List the attacks on a lease, newest first
+///
+/// The operator can ask for the floods from it, with `direction=outbound`.
+#[utoipa::path(get, path = "/v1/leases/{id}/attacks", tag = "attacks", params(AttackFilter, Paging),
+    responses((status = 200, body = Page<Attack>)))]
+async fn lease_attacks(
+    caller: Owner,
+    At(id): At,
+    Listing(filter, paging): Listing<AttackFilter>,
+) -> Reply<Json<Page<Attack>>> {
+    let mut db = caller.read().await?;
+    caller.lease(&mut db, &id).await?;
+    let direction = filter.direction.unwrap_or_default();
+    if direction == Direction::Outbound && caller.token.customer.is_some() {
+        return Err(Code::Forbidden.because("outbound floods are alerts for the operator").into());
+    }
+    let filter = AttackFilter { lease: Some(id), direction: Some(direction), ..filter };
+    let Page { items, next_cursor } = db.attacks(&filter, &paging).await?;
+    let items = items.into_iter().filter_map(|attack| shown(&caller, attack)).collect();
+    Ok(Json(Page { items, next_cursor }))
+}
+
+/// Show an attack
+#[utoipa::path(get, path = "/v1/attacks/{id}", tag = "attacks", responses((status = 200, body = Attack)))]
+async fn get_attack(caller: Owner, At(id): At) -> Reply<Json<Attack>> {
+    Ok(Json(visible(&caller, &mut caller.read().await?, &id).await?))
+}
+
+/// The starts of some of an attack's frames, as a pcap file
+#[utoipa::path(get, path = "/v1/attacks/{id}/sample", tag = "attacks",
+    responses((status = 200, body = [u8], content_type = "application/vnd.tcpdump.pcap")))]
+async fn attack_sample(caller: Owner, At(id): At) -> Reply<Response> {
+    let mut db = caller.read().await?;
+    let name = format!("attachment; filename=\"{}.pcap\"", visible(&caller, &mut db, &id).await?.id);
+    let headers = [(CONTENT_TYPE, "application/vnd.tcpdump.pcap"), (CONTENT_DISPOSITION, &name)];
+    Ok((headers, db.attack_sample(&id).await?).into_response())
+}

@@ -1,0 +1,64 @@
+//! Reading attacks.
+
+use glacis_model::{
+    api::{
+        Page, Paging,
+        attack::{Attack, AttackFilter},
+    },
+    problem::Problem,
+    rule::Direction,
+};
+
+use crate::{
+    Db, Result,
+    sql::{Row, page},
+};
+
+const ATTACKS: &str = "SELECT a.*, s.at AS sampled_at
+    FROM attacks a LEFT JOIN attack_samples s ON s.attack = a.id WHERE TRUE";
+
+fn read_attack(row: &Row) -> Result<Attack> {
+    let has_sample = row.get::<Option<i64>>("sampled_at")?.is_some();
+    Ok(read!(row => Attack {
+        id, site, lease, customer, pool, direction, started_at, ended_at, figures, routers; has_sample
+    }))
+}
+
+impl Db {
+    pub async fn attack(&mut self, id: &str) -> Result<Attack> {
+        let row = self.row(sql!(ATTACKS).bind("AND a.id =", id)).await?;
+        read_attack(&row.ok_or_else(|| Problem::not_found("attack", id))?)
+    }
+
+    /// Newest first.
+    pub async fn attacks(&mut self, filter: &AttackFilter, paging: &Paging) -> Result<Page<Attack>> {
+        let sql = sql!(ATTACKS)
+            .push(match filter.ongoing {
+                Some(true) => "AND a.ended_at IS NULL",
+                Some(false) => "AND a.ended_at IS NOT NULL",
+                None => "",
+            })
+            .and("a.site =", filter.site.as_ref())
+            .and("a.lease =", filter.lease.as_ref())
+            .and("a.customer =", filter.customer.as_ref())
+            .and("a.direction =", filter.direction)
+            .and("COALESCE(a.ended_at, 9223372036854775807) >=", filter.from)
+            .and("a.started_at <", filter.to)
+            .and("a.id <", paging.cursor.as_ref())
+            .bind("ORDER BY a.id DESC LIMIT", paging.size() + 1);
+        Ok(page(self.all(sql, read_attack).await?, paging, |attack| attack.id.clone()))
+    }
+
+    /// A pcap file.
+    pub async fn attack_sample(&mut self, id: &str) -> Result<Vec<u8>> {
+        let row = self.row(sql!("SELECT pcap FROM attack_samples WHERE attack = $1", id)).await?;
+        row.ok_or_else(|| Problem::not_found("sample of attack", id))?.get("pcap")
+    }
+
+    /// How many are under way, by site and direction.
+    pub async fn ongoing_attacks(&mut self) -> Result<Vec<(String, Direction, i64)>> {
+        let counts =
+            "SELECT site, direction, COUNT(*) AS n FROM attacks WHERE ended_at IS NULL GROUP BY 1, 2";
+        self.all(sql!(counts), |row| Ok((row.get("site")?, row.get("direction")?, row.get("n")?))).await
+    }
+}
