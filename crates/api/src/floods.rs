@@ -1,4 +1,4 @@
-//! The metrics of attacks, and the background work on them.
+//! The metrics of attacks, and the background work on them and on rules.
 
 use std::time::Duration;
 
@@ -67,6 +67,7 @@ pub(crate) async fn run(app: &App) {
 }
 
 async fn watch(app: &App, routers_could_report: bool) -> Result<()> {
+    app.store.expire_rules(Timestamp::now()).await?;
     if routers_could_report {
         app.store.end_silent_attacks(Timestamp::now()).await?;
     }

@@ -17,17 +17,17 @@ use crate::{
 };
 
 /// The body, and the means to carry it out once.
-pub(crate) struct Posted<T>(pub(crate) T, pub(crate) Once);
+pub(crate) struct Posted<T, const LIMIT: usize = MAX_BODY>(pub(crate) T, pub(crate) Once);
 
 /// The key and what it was used for, if the request has one.
 pub(crate) struct Once(Option<(String, String)>);
 
-impl<T: DeserializeOwned> FromRequest<App> for Posted<T> {
+impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<App> for Posted<T, LIMIT> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &App) -> Reply<Self> {
         let (key, path) = (key_of(&request)?, request.uri().path().to_owned());
-        let mut object = read_json(request, MAX_BODY).await?;
+        let mut object = read_json(request, LIMIT).await?;
         object.sort_all_objects();
         Ok(Self(typed(&object)?, Once(key.map(|key| (key, format!("{path} {object}"))))))
     }

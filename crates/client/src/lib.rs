@@ -129,6 +129,17 @@ impl Client {
 
     /// Makes a call. An answer with no body reads as JSON's `null`.
     pub async fn call<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
+        let (endpoint, body) = self.exchange(call).await?;
+        serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
+            .map_err(|error| Error::Unexpected { url: endpoint.url.clone(), detail: error.to_string() })
+    }
+
+    /// Makes a call whose answer is not JSON.
+    pub async fn download(&self, call: &Call) -> Result<Vec<u8>, Error> {
+        Ok(self.exchange(call).await?.1)
+    }
+
+    async fn exchange(&self, call: &Call) -> Result<(&Endpoint, Vec<u8>), Error> {
         let repeatable = call.method != Method::POST || call.idempotency_key.is_some();
         let fill = |mut request: RequestBuilder| {
             if let Some(key) = &call.idempotency_key {
@@ -145,8 +156,7 @@ impl Client {
         let (endpoint, response) =
             self.send(call.method.clone(), &call.path, repeatable, PATIENCE, fill).await?;
         let body = response.bytes().await.map_err(|error| endpoint.unreachable(error.without_url()))?;
-        serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
-            .map_err(|error| Error::Unexpected { url: endpoint.url.clone(), detail: error.to_string() })
+        Ok((endpoint, body.into()))
     }
 
     /// Tries each URL once. A request that is not `repeatable` goes to one only; the next goes to another.

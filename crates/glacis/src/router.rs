@@ -3,11 +3,10 @@
 use std::{io::Write, net::IpAddr};
 
 use anyhow::{Context, Result, ensure};
+use glacis_model::api::rule::LONGEST_LIFT;
 use jiff::SignedDuration;
 
 use crate::config::Config;
-
-const LONGEST_LIFT: SignedDuration = SignedDuration::from_hours(24);
 
 fn filter(config: &Config) -> Result<&glacis_filter::Config> {
     let filter = config.filter.as_ref().context("the config has no [filter]")?;

@@ -64,6 +64,7 @@ codes! {
     LastOperatorToken = "last_operator_token", 409, "The last operator token cannot be revoked";
     Delegated = "delegated", 409, "The reverse zone of the /64 is delegated";
     RecordLimit = "record_limit", 409, "The limit of DNS records is reached";
+    RuleLimit = "rule_limit", 409, "The limit of filter rules is reached";
     TokenLimit = "token_limit", 409, "The limit of tokens is reached";
     NotEnrolled = "not_enrolled", 409, "The machine has no enrolled key";
     NotAttested = "not_attested", 409, "The machine has no fresh attestation that passed";

@@ -14,6 +14,12 @@ pub const MAX_PREFIXES: usize = 100_000;
 pub const MAX_SITE_RULES: usize = 12;
 pub const MAX_LEASE_RULES: usize = 10;
 pub const MAX_CUSTOMER_RULES: usize = 10;
+/// The most prefixes in a customer's rule.
+pub const MAX_CUSTOMER_PREFIXES: usize = 256;
+/// How a router's places for rules and prefixes are shared out, so that no rule is taken that would not fit.
+pub const SITE_OPERATOR_RULES: usize = 4096;
+pub const SITE_OPERATOR_PREFIXES: usize = 1_500_000;
+pub const SITE_CUSTOMER_RULES: usize = 8192;
 /// The longest rule id, in bytes; a router keeps it in a fixed field.
 pub const MAX_RULE_ID: usize = 32;
 
@@ -84,6 +90,8 @@ pub enum BadRule {
     Everything,
     #[error("a rule takes at most {MAX_PREFIXES} prefixes, and this one has {0}")]
     TooManyPrefixes(usize),
+    #[error("a customer's rule takes at most {MAX_CUSTOMER_PREFIXES} prefixes")]
+    TooManyForCustomers,
     #[error("{0} has host bits set: did you mean {network}?", network = .0.trunc())]
     HostBits(IpNet),
     #[error("ports need the protocol 6 (TCP) or 17 (UDP)")]
@@ -134,6 +142,9 @@ impl RuleSpec {
     pub fn validate(&self, by_customer: bool) -> Result<(), BadRule> {
         if self.prefixes.len() > MAX_PREFIXES {
             return Err(BadRule::TooManyPrefixes(self.prefixes.len()));
+        }
+        if by_customer && self.prefixes.len() > MAX_CUSTOMER_PREFIXES {
+            return Err(BadRule::TooManyForCustomers);
         }
         if let Some(prefix) = self.prefixes.iter().find(|prefix| prefix.trunc() != **prefix) {
             return Err(BadRule::HostBits(*prefix));

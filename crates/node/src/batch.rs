@@ -6,7 +6,8 @@ use glacis_model::feed::{Cursor, Entry, FORMAT, Line, LineOf};
 
 use crate::Replica;
 
-const MAX_LINE: u64 = 1 << 20;
+/// The longest entry is a rule with 100,000 IPv6 prefixes, at 4.6 MB.
+const MAX_LINE: u64 = 8 << 20;
 
 /// What is known of a batch that was read to its end.
 #[derive(Clone, Copy, Debug)]
@@ -58,7 +59,7 @@ fn read<E: Entry>(reader: &mut impl BufRead, mut change: impl FnMut(LineOf<E>)) 
         let length = read_line(reader, &mut text)? as u64;
         if !text.ends_with(b"\n") {
             return Err(if length == MAX_LINE {
-                BadBatch::Malformed("a line is longer than 1 MiB")
+                BadBatch::Malformed("a line is longer than 8 MiB")
             } else {
                 BadBatch::CutOff
             });

@@ -52,7 +52,7 @@ CREATE TABLE webhook_queue (
 );
 CREATE INDEX webhook_queue_by_subject ON webhook_queue (subject, event);
 
--- The specification leaves out the prefixes, which only one query needs.
+-- `spec` has only the first few prefixes. `prefixes` has them all, one to a line.
 CREATE TABLE rules (
     id TEXT PRIMARY KEY,
     site TEXT NOT NULL,
@@ -71,17 +71,12 @@ CREATE INDEX rules_by_site ON rules (site, id);
 CREATE INDEX rules_by_lease ON rules (lease, id);
 CREATE INDEX rules_by_expiry ON rules (expires_at);
 
-CREATE TABLE lease_policies (
-    lease TEXT PRIMARY KEY REFERENCES leases (id),
-    ceilings TEXT NOT NULL,
-    suspended_at BIGINT,
-    suspension_reason TEXT
-);
+ALTER TABLE leases ADD COLUMN ceilings TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE leases ADD COLUMN suspension TEXT;
 
 CREATE TABLE lifts (
+    rule TEXT PRIMARY KEY,
     site TEXT NOT NULL,
-    rule TEXT NOT NULL,
     lease TEXT,
-    until BIGINT NOT NULL,
-    PRIMARY KEY (site, rule)
+    until BIGINT NOT NULL
 );

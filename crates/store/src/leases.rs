@@ -45,7 +45,7 @@ fn read_lease(row: &Row, held: &[LeasedAddress]) -> Result<Lease> {
         }
     };
     Ok(read!(row => Lease {
-        id, customer, site, machine, sku, port_gbps, modes, external_ref, started_at, ended_at;
+        id, customer, site, machine, sku, port_gbps, modes, ceilings, suspension, external_ref, started_at, ended_at;
         state, ipv4, ipv6, network
     }))
 }
@@ -187,6 +187,7 @@ impl Change {
         .await?;
         self.end_enrolment(&lease.machine).await?;
         self.withdraw_texts_if_no_lease(&lease.customer).await?;
+        self.withdraw_overrides(&lease).await?;
         self.retract(Feed::Site(&lease.site), FilterKey::Lease(lease.id)).await?;
         let detail = json!({"customer": lease.customer, "machine": lease.machine, "ipv4": lease.ipv4, "ipv6": lease.ipv6});
         self.audit("lease.end", id, &detail).await

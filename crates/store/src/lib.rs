@@ -21,13 +21,16 @@ mod enrolments;
 mod error;
 mod feed;
 mod leases;
+mod lifts;
 mod machines;
 mod migrate;
 mod nodes;
+mod overrides;
 mod pools;
 mod ptrs;
 mod records;
 mod replies;
+mod rules;
 mod sites;
 mod smtp;
 mod tokens;
@@ -51,6 +54,7 @@ pub use crate::{
     error::{Error, Result},
     feed::{Batch, Feed},
     nodes::Contact,
+    rules::Scope,
     sql::Db,
     tokens::new_secret,
     webhook::Delivery,

@@ -78,6 +78,7 @@ impl Change {
         }
         self.run(sql!("DELETE FROM sites WHERE id = $1", id)).await?;
         self.revoke_tokens("site =", id).await?;
+        self.withdraw_rules("site =", id).await?;
         self.retract(Feed::Site(id), FilterKey::Site).await?;
         self.audit("site.delete", id, &json!({})).await
     }

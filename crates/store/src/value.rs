@@ -7,13 +7,14 @@ use glacis_model::{
     api::{
         address::{AddressState, SmtpState},
         attack::Figures,
+        rule::{Ceilings, Suspension},
         token::Role,
     },
     filter_state::Modes,
     mac::Mac,
     names::{Country, CustomerId, HostName, Id, Label, Text},
     net::{Family, PoolPrefix, Unit},
-    rule::Direction,
+    rule::{Direction, RuleSpec},
 };
 use ipnet::IpNet;
 use jiff::Timestamp;
@@ -100,7 +101,7 @@ stored!(Text: Modes, Vec<Mac>, [u32; 4], [u64; 10], serde_json::Value => |value|
 stored!(Text: PublicKey, Verdict => |word| word_of(word), |cell| from_word(cell));
 stored!(Text: Signed, Vec<Check>, Vec<String> => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Text: Direction => |word| word_of(word), |cell| from_word(cell));
-stored!(Text: Figures => |value| json(value), |cell| serde_json::from_str(&cell).ok());
+stored!(Text: Figures, RuleSpec, Ceilings, Suspension => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Bytes: Vec<u8> => |bytes| bytes.clone(), |cell| Some(cell));
 stored!(Bytes: IpAddr => |address| key(*address), |cell| from_key(cell));
 stored!(Bytes: Unit => |unit| key(unit.address()), |cell| from_key(cell).map(Unit::of));

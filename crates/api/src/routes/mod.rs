@@ -9,8 +9,10 @@ mod feeds;
 mod health;
 mod leases;
 mod machines;
+mod overrides;
 mod pools;
 mod records;
+mod rules;
 mod sites;
 mod skus;
 mod tokens;
@@ -46,8 +48,10 @@ pub(crate) fn router() -> Router<App> {
         health::routes(),
         leases::routes(),
         machines::routes(),
+        overrides::routes(),
         pools::routes(),
         records::routes(),
+        rules::routes(),
         sites::routes(),
         skus::routes(),
         tokens::routes(),

@@ -12,6 +12,8 @@ mod leases;
 mod protocol;
 mod records;
 mod rig;
+mod rules;
 mod smtp;
 mod tokens;
+mod webhook;
 mod zones;

@@ -65,6 +65,8 @@ pub(crate) enum Verb {
         #[command(flatten)]
         modes: Modes,
     },
+    #[command(flatten)]
+    Overrides(super::overrides::Verb),
     /// End a lease, and withdraw its addresses, records and grants
     End { id: String },
 }
@@ -94,6 +96,7 @@ impl From<Verb> for Plan {
             Verb::Move { id, machine } => Self::post(&["leases", &id, "move"], json!({"machine": machine}))
                 .ask(format!("Move {id} to {machine}? The machine that it is on loses its addresses.")),
             Verb::Modes { id, modes } => Self::put(&["leases", &id, "modes"], modes.body()),
+            Verb::Overrides(verb) => verb.into(),
             Verb::End { id } => Self::delete(&["leases", &id], format!("Ended {id}.")).ask(format!(
                 "End {id}? Its addresses, DNS records and port-25 grants are withdrawn for good."
             )),

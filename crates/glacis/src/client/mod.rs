@@ -3,6 +3,7 @@
 //! A verb only says which call to make and how to show the answer, as a [`Plan`].
 
 mod address;
+mod attack;
 mod customer;
 mod event;
 mod input;
@@ -10,10 +11,13 @@ mod lease;
 mod machine;
 mod node;
 mod options;
+mod overrides;
 mod plan;
 mod pool;
 mod ptr;
 mod record;
+mod rule;
+mod rule_input;
 mod site;
 mod smtp;
 mod table;
@@ -47,6 +51,10 @@ pub(crate) enum Command {
     Zone(Noun<zone::Verb>),
     /// Outbound port 25
     Smtp(Noun<smtp::Verb>),
+    /// Floods at machines, and from them
+    Attack(Noun<attack::Verb>),
+    /// Filter rules, and lifts of automatic ones
+    Rule(Noun<rule::Verb>),
     /// API tokens
     Token(Noun<token::Verb>),
     /// The name servers and routers that follow the API
@@ -83,6 +91,8 @@ pub(crate) async fn run(command: Command) -> Result<()> {
         Command::Record(noun) => noun.planned(),
         Command::Zone(noun) => return zone::run(noun.verb, &noun.options).await,
         Command::Smtp(noun) => noun.planned(),
+        Command::Attack(noun) => noun.planned(),
+        Command::Rule(noun) => noun.planned(),
         Command::Token(noun) => noun.planned(),
         Command::Node(noun) => noun.planned(),
         Command::Event(noun) => noun.planned(),

@@ -1,11 +1,13 @@
 //! One call to the API, and how its answer is shown.
 
 use std::{
-    io::{self, ErrorKind, Write},
+    fs,
+    io::{self, ErrorKind, IsTerminal, Write},
+    path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use glacis_client::{Call, Client, Method};
 use glacis_model::api::{Page, Paging};
 use serde_json::{Value, json};
@@ -32,6 +34,10 @@ enum View {
     Follow(Columns, Option<String>),
     /// For an answer with no body.
     Done(String),
+    /// Plain text, with one item on each line.
+    Lines,
+    /// A file to save; `-` is standard output.
+    File(PathBuf),
 }
 
 impl Plan {
@@ -58,6 +64,14 @@ impl Plan {
 
     pub(super) fn follow(after: Option<String>, path: &[&str], columns: Columns) -> Self {
         Self { view: View::Follow(columns, after), ..Self::get(path) }
+    }
+
+    pub(super) fn lines(path: &[&str]) -> Self {
+        Self { view: View::Lines, ..Self::get(path) }
+    }
+
+    pub(super) fn save(path: &[&str], file: PathBuf) -> Self {
+        Self { view: View::File(file), ..Self::get(path) }
     }
 
     pub(super) fn post(path: &[&str], body: Value) -> Self {
@@ -101,13 +115,28 @@ impl Plan {
             View::Follow(columns, after) => {
                 return follow(&client, &call, columns, after.clone(), options).await;
             }
+            View::File(file) if file == Path::new("-") => {
+                ensure!(!io::stdout().is_terminal(), "the answer is not text: send it to a file or a pipe");
+                return print(&download(&client, &call).await?).map(drop);
+            }
+            View::File(file) => {
+                let bytes = download(&client, &call).await?;
+                fs::write(file, &bytes).with_context(|| format!("could not write {}", file.display()))?;
+                json!({"file": file.to_string_lossy(), "bytes": bytes.len()})
+            }
+            View::Lines => {
+                json!({"items": Vec::from_iter(String::from_utf8(download(&client, &call).await?)?.lines())})
+            }
             View::Table(_, limit) => json!(pages(&client, &call, *limit).await?),
             View::Fields | View::Done(_) => send(&client, &call).await?,
         };
         let text = match self.view {
             _ if options.json && answer.is_null() => "{}\n".to_owned(),
             _ if options.json => format!("{answer:#}\n"),
-            View::Fields => table::fields(&answer),
+            View::Fields | View::File(_) => table::fields(&answer),
+            View::Lines => (answer["items"].as_array().into_iter().flatten())
+                .map(|line| printable(line.as_str().unwrap_or_default()) + "\n")
+                .collect(),
             View::Table(columns, _) | View::Follow(columns, _) => table::table(columns, &answer["items"]),
             View::Done(message) => printable(&message) + "\n",
         };
@@ -123,10 +152,18 @@ fn without_nulls(mut body: Value) -> Value {
 }
 
 async fn send<T: serde::de::DeserializeOwned>(client: &Client, call: &Call) -> Result<T> {
-    client.call(call).await.map_err(|error| match error.problem() {
+    client.call(call).await.map_err(explained)
+}
+
+async fn download(client: &Client, call: &Call) -> Result<Vec<u8>> {
+    client.download(call).await.map_err(explained)
+}
+
+fn explained(error: glacis_client::Error) -> anyhow::Error {
+    match error.problem() {
         Some(problem) => anyhow!("{} ({})", printable(&problem.detail), printable(&problem.code)),
         None => error.into(),
-    })
+    }
 }
 
 async fn page(client: &Client, call: &Call, cursor: Option<&String>, size: u32) -> Result<Page<Value>> {
@@ -171,8 +208,8 @@ async fn follow(
 }
 
 /// Prints, and tells whether anyone is still reading.
-pub(super) fn print(text: &str) -> Result<bool> {
-    match io::stdout().write_all(text.as_bytes()) {
+pub(super) fn print(text: &(impl AsRef<[u8]> + ?Sized)) -> Result<bool> {
+    match io::stdout().write_all(text.as_ref()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         written => Ok(written.map(|()| true)?),
     }

@@ -69,7 +69,10 @@ pub(super) fn fields(object: &Value) -> String {
                     set.map(|(field, value)| vec![printable(&format!("{name}.{field}")), cell(value)]),
                 );
             }
-            None => rows.push(vec![printable(name), cell(value)]),
+            None => match value.as_array().filter(|items| items.iter().any(Value::is_object)) {
+                Some(items) => rows.extend(items.iter().map(|item| vec![printable(name), cell(item)])),
+                None => rows.push(vec![printable(name), cell(value)]),
+            },
         }
     }
     rows.sort_by_key(|row| !matches!(row[0].as_str(), "id" | "address" | "name"));

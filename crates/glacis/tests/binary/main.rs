@@ -3,5 +3,6 @@
 mod client;
 mod config;
 mod rig;
+mod rules;
 mod serve;
 mod zones;

@@ -7,7 +7,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::present;
+use super::{
+    present,
+    rule::{Ceilings, Suspension},
+};
 use crate::{
     filter_state::Modes,
     names::{Id, Text},
@@ -41,6 +44,9 @@ pub struct Lease {
     pub network: Option<Network>,
     /// What is unset follows the site.
     pub modes: Modes,
+    pub ceilings: Ceilings,
+    /// Null unless the operator has suspended the lease.
+    pub suspension: Option<Suspension>,
     /// The billing system's own id.
     pub external_ref: Option<String>,
     pub started_at: Timestamp,

@@ -9,6 +9,7 @@ pub mod machine;
 pub mod node;
 pub mod pool;
 pub mod record;
+pub mod rule;
 pub mod site;
 pub mod token;
 pub mod traffic;

@@ -1,0 +1,73 @@
+//! Where the operator overrules the filter: a lease's ceilings and suspension, and lifts of automatic rules.
+
+use axum::{Json, http::StatusCode};
+use glacis_model::{
+    api::{
+        Page, Paging,
+        lease::Lease,
+        rule::{Ceilings, LiftedRule, NewLift, NewSuspension},
+    },
+    names::Id,
+};
+use utoipa_axum::routes;
+
+use super::{Routes, done, saved};
+use crate::{
+    caller::Operator,
+    failure::Reply,
+    request::{At, Body, Paged},
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(set_ceilings))
+        .routes(routes!(suspend_lease, resume_lease))
+        .routes(routes!(list_lifts))
+        .routes(routes!(lift_rule, restore_rule))
+}
+
+/// Set a lease's own ceilings; a class that is left out has its default
+#[utoipa::path(put, path = "/v1/leases/{id}/ceilings", tag = "rules", request_body = Ceilings, responses((status = 200, body = Lease)))]
+async fn set_ceilings(caller: Operator, At(id): At, Body(ceilings): Body<Ceilings>) -> Reply<Json<Lease>> {
+    let mut change = caller.change().await?;
+    let lease = change.set_ceilings(&id, ceilings).await?;
+    saved(change, lease).await
+}
+
+/// Suspend a lease: drop all that its machine sends, and keep all else
+#[utoipa::path(put, path = "/v1/leases/{id}/suspension", tag = "rules", request_body = NewSuspension, responses((status = 200, body = Lease)))]
+async fn suspend_lease(caller: Operator, At(id): At, Body(new): Body<NewSuspension>) -> Reply<Json<Lease>> {
+    let mut change = caller.change().await?;
+    let lease = change.set_suspension(&id, Some(&new.reason)).await?;
+    saved(change, lease).await
+}
+
+/// End a lease's suspension
+#[utoipa::path(delete, path = "/v1/leases/{id}/suspension", tag = "rules", responses((status = 204)))]
+async fn resume_lease(caller: Operator, At(id): At) -> Reply<StatusCode> {
+    let mut change = caller.change().await?;
+    change.set_suspension(&id, None).await?;
+    done(change).await
+}
+
+/// List the automatic rules that are lifted
+#[utoipa::path(get, path = "/v1/lifts", tag = "rules", params(Paging), responses((status = 200, body = Page<LiftedRule>)))]
+async fn list_lifts(caller: Operator, Paged(paging): Paged) -> Reply<Json<Page<LiftedRule>>> {
+    Ok(Json(caller.read().await?.lifts(&paging).await?))
+}
+
+/// Lift an automatic rule for a time, on all the routers of its site
+#[utoipa::path(put, path = "/v1/lifts/{rule}", tag = "rules", request_body = NewLift, responses((status = 200, body = LiftedRule)))]
+async fn lift_rule(caller: Operator, At(rule): At<Id>, Body(new): Body<NewLift>) -> Reply<Json<LiftedRule>> {
+    let mut change = caller.change().await?;
+    let lift = change.lift_rule(&rule, new.until).await?;
+    saved(change, lift).await
+}
+
+/// End a lift early
+#[utoipa::path(delete, path = "/v1/lifts/{rule}", tag = "rules", responses((status = 204)))]
+async fn restore_rule(caller: Operator, At(rule): At) -> Reply<StatusCode> {
+    let mut change = caller.change().await?;
+    change.restore_rule(&rule).await?;
+    done(change).await
+}

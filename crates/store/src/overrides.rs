@@ -1,0 +1,66 @@
+//! A lease's own ceilings, and its suspension.
+
+use glacis_model::{
+    api::{
+        lease::Lease,
+        rule::{Ceilings, Suspension},
+    },
+    filter_state::{FilterEntry, FilterKey},
+    names::Text,
+    problem::Code,
+    rule::LeasePolicy,
+};
+
+use crate::{Change, Feed, Result, value::json};
+
+impl Change {
+    pub async fn set_ceilings(&mut self, id: &str, ceilings: Ceilings) -> Result<Lease> {
+        for (class, limit) in &ceilings.0 {
+            limit.validate().map_err(|why| Code::Invalid.because(format!("{}: {why}", json(class))))?;
+        }
+        let lease = self.running_lease(id).await?;
+        self.override_lease("lease.ceilings", Lease { ceilings, ..lease }).await
+    }
+
+    /// Suspends a lease for a reason, or with none, resumes it.
+    pub async fn set_suspension(&mut self, id: &str, reason: Option<&Text>) -> Result<Lease> {
+        let lease = self.running_lease(id).await?;
+        let since = lease.suspension.as_ref().map_or(self.now, |suspension| suspension.since);
+        let suspension = reason.map(|reason| Suspension { since, reason: reason.to_string() });
+        if suspension == lease.suspension {
+            return Ok(lease);
+        }
+        reason.inspect(|reason| self.because(reason));
+        let action = if reason.is_some() { "lease.suspend" } else { "lease.resume" };
+        self.override_lease(action, Lease { suspension, ..lease }).await
+    }
+
+    /// Takes away all that the filter has for a lease that is ending.
+    pub(crate) async fn withdraw_overrides(&mut self, lease: &Lease) -> Result<()> {
+        self.save_overrides(&Lease { ceilings: Ceilings::default(), suspension: None, ..lease.clone() })
+            .await?;
+        self.withdraw_rules("lease =", &lease.id).await
+    }
+
+    async fn override_lease(&mut self, action: &str, lease: Lease) -> Result<Lease> {
+        self.save_overrides(&lease).await?;
+        self.audit(action, &lease.id, &lease).await?;
+        Ok(lease)
+    }
+
+    async fn save_overrides(&mut self, Lease { id, site, ceilings, suspension, .. }: &Lease) -> Result<()> {
+        self.run(sql!(
+            "UPDATE leases SET ceilings = $2, suspension = $3 WHERE id = $1",
+            id,
+            ceilings,
+            suspension
+        ))
+        .await?;
+        if suspension.is_none() && ceilings.0.is_empty() {
+            return self.retract(Feed::Site(site), FilterKey::Policy(id.clone())).await.map(drop);
+        }
+        let policy =
+            LeasePolicy { lease: id.clone(), suspended: suspension.is_some(), ceilings: ceilings.0.clone() };
+        self.publish(Feed::Site(site), FilterEntry::Policy(policy)).await.map(drop)
+    }
+}
