@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use glacis_lab::{CALM, Calm, FLOODS, Family, Outcome, PROMISE};
 
 /// A drill takes all that a small computer has, so they take turns.
-fn turn() -> MutexGuard<'static, ()> {
+pub(crate) fn turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }

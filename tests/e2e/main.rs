@@ -1,6 +1,7 @@
 //! The whole product on real packets: the `glacis` binary in the lab, driven from outside.
 
 mod ceilings;
+mod ddos;
 mod dns;
 mod floods;
 mod harness;

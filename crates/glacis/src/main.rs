@@ -4,6 +4,7 @@ mod check;
 mod client;
 mod config;
 mod init;
+mod replay;
 mod router;
 mod serve;
 mod state_dir;
@@ -55,6 +56,8 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Give the filter's verdict and reason for each packet of a capture; needs no root
+    Replay(replay::Replay),
     /// Lift an automatic rule on this router for a time, with or without the API
     Lift {
         /// The rule's id, as `glacis explain` shows it
@@ -103,6 +106,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Serve(file) => serve::run(file.load()?).await?,
         Command::Detach(file) => router::detach(&file.load()?)?,
         Command::Explain { ip, file, json } => router::explain(&file.load()?, ip, json)?,
+        Command::Replay(replay) => replay.run()?,
         Command::Lift { rule, time, file } => router::lift(&file.load()?, &rule, time)?,
         Command::Check(file) => check::run(&file.load()?).await?,
     }

@@ -23,7 +23,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
-    caller::{Caller, Node, Operator, Owner},
+    caller::{Caller, Node, Owner},
     failure::Reply,
     floods::labels,
     request::{At, Body, Listing},
@@ -61,14 +61,22 @@ async fn report_attack(caller: Node, At(id): At<Id>, Body(report): Body<AttackRe
     Ok(StatusCode::NO_CONTENT)
 }
 
+async fn listed(caller: &Caller, db: &mut Db, mut filter: AttackFilter, paging: &Paging) -> Reply<Json<Page<Attack>>> {
+    caller.narrow(&mut filter.customer)?;
+    if caller.token.customer.is_some() && *filter.direction.get_or_insert_default() == Direction::Outbound {
+        return Err(Code::Forbidden.because("outbound floods are alerts for the operator").into());
+    }
+    let Page { items, next_cursor } = db.attacks(&filter, paging).await?;
+    Ok(Json(Page { items: items.into_iter().filter_map(|attack| shown(caller, attack)).collect(), next_cursor }))
+}
+
 /// List the attacks and outbound floods, newest first
+///
+/// A customer gets the attacks on its own leases.
 #[utoipa::path(get, path = "/v1/attacks", tag = "attacks", params(AttackFilter, Paging),
     responses((status = 200, body = Page<Attack>)))]
-async fn list_attacks(
-    caller: Operator,
-    Listing(filter, paging): Listing<AttackFilter>,
-) -> Reply<Json<Page<Attack>>> {
-    Ok(Json(caller.read().await?.attacks(&filter, &paging).await?))
+async fn list_attacks(caller: Owner, Listing(filter, paging): Listing<AttackFilter>) -> Reply<Json<Page<Attack>>> {
+    listed(&caller, &mut caller.read().await?, filter, &paging).await
 }
 
 /// List the attacks on a lease, newest first
@@ -83,14 +91,8 @@ async fn lease_attacks(
 ) -> Reply<Json<Page<Attack>>> {
     let mut db = caller.read().await?;
     caller.lease(&mut db, &id).await?;
-    let direction = filter.direction.unwrap_or_default();
-    if direction == Direction::Outbound && caller.token.customer.is_some() {
-        return Err(Code::Forbidden.because("outbound floods are alerts for the operator").into());
-    }
-    let filter = AttackFilter { lease: Some(id), direction: Some(direction), ..filter };
-    let Page { items, next_cursor } = db.attacks(&filter, &paging).await?;
-    let items = items.into_iter().filter_map(|attack| shown(&caller, attack)).collect();
-    Ok(Json(Page { items, next_cursor }))
+    let direction = Some(filter.direction.unwrap_or_default());
+    listed(&caller, &mut db, AttackFilter { lease: Some(id), direction, ..filter }, &paging).await
 }
 
 /// Show an attack

@@ -97,7 +97,7 @@ const ROUTES: &[(&str, &str)] = &[
     ("GET /v1/lifts", ""),
     ("PUT /v1/lifts/{rule}", ""),
     ("DELETE /v1/lifts/{rule}", ""),
-    ("GET /v1/attacks", ""),
+    ("GET /v1/attacks", "c"),
     ("GET /v1/attacks/{id}", "c"),
     ("GET /v1/attacks/{id}/sample", "c"),
     ("GET /v1/leases/{id}/attacks", "c"),

@@ -122,6 +122,8 @@ async fn a_customer_sees_only_floods_at_its_own_lease(backend: Backend) {
     let [own] = &acme.items(format!("{}/attacks", lease.path)).await[..] else { panic!() };
     assert_eq!((&own["direction"], &own["routers"]), (&json!("inbound"), &json!([])));
     assert_eq!(rival.items(format!("{}/attacks", next.path)).await, [Value::Null; 0]);
+    assert_eq!(acme.items("/v1/attacks").await, std::slice::from_ref(own));
+    assert_eq!(rival.items(format!("/v1/attacks?lease={}", lease.id)).await.len(), 0);
     let outbound = format!("{}/attacks?direction=outbound", lease.path);
     acme.ask(format!("GET {outbound}"), Value::Null).await.refused(403, "forbidden");
     assert_eq!(events(&rig, &rig.operator.items(outbound).await[0]).await, ["outbound_flood.start"]);

@@ -12,9 +12,10 @@ use super::{Plan, input::past};
   glacis attack list --lease LEASE
   glacis attack list --site ams --ongoing
   glacis attack list --direction outbound --from 7d
+  glacis attack show ATTACK
   glacis attack sample ATTACK --output flood.pcap")]
 pub(crate) enum Verb {
-    /// List attacks, newest first; a customer names its lease
+    /// List attacks, newest first
     List {
         #[arg(long)]
         lease: Option<String>,

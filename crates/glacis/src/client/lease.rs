@@ -10,6 +10,9 @@ use super::{Plan, input::Modes};
   glacis lease create --machine n1 --customer acme
   glacis lease update LEASE --port-gbps 10
   glacis lease move LEASE --machine n2
+  glacis lease ceilings LEASE udp=400kpps
+  glacis lease suspend LEASE --reason scanning
+  glacis lease resume LEASE
   glacis lease end LEASE --why 'contract over'")]
 pub(crate) enum Verb {
     /// List the running leases

@@ -2,6 +2,7 @@
 
 mod client;
 mod config;
+mod replay;
 mod rig;
 mod rules;
 mod serve;
