@@ -61,13 +61,21 @@ async fn report_attack(caller: Node, At(id): At<Id>, Body(report): Body<AttackRe
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn listed(caller: &Caller, db: &mut Db, mut filter: AttackFilter, paging: &Paging) -> Reply<Json<Page<Attack>>> {
+async fn listed(
+    caller: &Caller,
+    db: &mut Db,
+    mut filter: AttackFilter,
+    paging: &Paging,
+) -> Reply<Json<Page<Attack>>> {
     caller.narrow(&mut filter.customer)?;
     if caller.token.customer.is_some() && *filter.direction.get_or_insert_default() == Direction::Outbound {
         return Err(Code::Forbidden.because("outbound floods are alerts for the operator").into());
     }
     let Page { items, next_cursor } = db.attacks(&filter, paging).await?;
-    Ok(Json(Page { items: items.into_iter().filter_map(|attack| shown(caller, attack)).collect(), next_cursor }))
+    Ok(Json(Page {
+        items: items.into_iter().filter_map(|attack| shown(caller, attack)).collect(),
+        next_cursor,
+    }))
 }
 
 /// List the attacks and outbound floods, newest first
@@ -75,7 +83,10 @@ async fn listed(caller: &Caller, db: &mut Db, mut filter: AttackFilter, paging: 
 /// A customer gets the attacks on its own leases.
 #[utoipa::path(get, path = "/v1/attacks", tag = "attacks", params(AttackFilter, Paging),
     responses((status = 200, body = Page<Attack>)))]
-async fn list_attacks(caller: Owner, Listing(filter, paging): Listing<AttackFilter>) -> Reply<Json<Page<Attack>>> {
+async fn list_attacks(
+    caller: Owner,
+    Listing(filter, paging): Listing<AttackFilter>,
+) -> Reply<Json<Page<Attack>>> {
     listed(&caller, &mut caller.read().await?, filter, &paging).await
 }
 
