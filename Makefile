@@ -11,7 +11,7 @@ ifneq ($(wildcard ../shared/data),)
 export GLACIS_CORPUS ?= $(abspath ../shared/data)
 endif
 
-.PHONY: run test build-tests lint ebpf bench bench-tools
+.PHONY: run test build-tests lint ebpf package bench bench-tools
 # A benchmark needs the computer to itself, and apt runs one at a time.
 .NOTPARALLEL:
 
@@ -39,6 +39,12 @@ lint:
 ebpf:
 	@scripts/install.sh build ebpf
 	ebpf/build.sh
+
+package:
+	@scripts/install.sh build package
+	$(CARGO) build --locked --release --package glacis
+	$(CARGO) build --locked --release --package glacis-attest
+	deploy/package.sh $(TARGET)/release $(TARGET)/debian
 
 ALL_BENCHES = $(BENCHES) $(LAB_BENCHES)
 ifneq ($(filter bench,$(MAKECMDGOALS)),)

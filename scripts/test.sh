@@ -13,6 +13,8 @@ do_without() {
 
 # Most tests wait more than they compute.
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) * 2))}
+# Cargo shows the log of a test's daemon only if the test fails.
+export GLACIS_LAB_LOG=1
 cargo=(scripts/cargo.sh)
 options=()
 

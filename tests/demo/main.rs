@@ -76,19 +76,15 @@ fn whole_site(doors: Doors, stay: impl FnOnce() -> Result<()>) -> Result<()> {
     print_access(doors, &lab.operator, [&first.api, &second.api], &second.lease)?;
     let Tenant { machine, lease, .. } = &second;
     let (address, config) = (lease.address4(), lab.daemon.config());
-    let mail = format!("curl -sS telnet://{}:25 </dev/null", Internet::V4);
+    let mail =
+        format!("sudo nsenter -t {} -n bash -c 'head -1 </dev/tcp/{}/25'", machine.host.id(), Internet::V4);
+    let glacis = glacis_binary()?.display().to_string();
     println!("\n  # Port 25 from the second machine: refused, until the operator opens it.");
-    println!("  sudo nsenter -t {} -n {mail}", machine.host.id());
+    println!("  {mail}\n  {glacis} smtp open {address} --reason 'a test' && sleep 1\n  {mail}");
+    println!("\n  # What the router's filter knows of that machine, and has dropped.");
     println!(
-        "  curl -X PUT -H \"Authorization: Bearer $GLACIS_TOKEN\" -H 'Content-Type: application/json' \\\n    \
-         -d '{{\"open\": true, \"reason\": \"a test\"}}' $GLACIS_URL/v1/addresses/{address}/smtp"
-    );
-    println!("\n  # What the router's filter knows of that machine.");
-    let glacis = glacis_binary()?;
-    println!(
-        "  sudo nsenter -t {} -n -m {} explain {address} --config {}",
+        "  sudo nsenter -t {} -n -m {glacis} explain {address} --config {}",
         router.id(),
-        glacis.display(),
         config.display()
     );
     stay()
@@ -126,7 +122,7 @@ fn print_access(doors: Doors, operator: &Api, customers: [&Api; 2], lease: &Leas
     }
     println!("\nTo try, in another terminal:\n");
     println!("  export GLACIS_URL=http://{api} GLACIS_TOKEN={}", operator.token);
-    println!("  {} --help", glacis_binary()?.display());
+    println!("  {} lease list", glacis_binary()?.display());
     println!("  curl -H \"Authorization: Bearer $GLACIS_TOKEN\" $GLACIS_URL/v1/leases/{}/traffic", lease.id);
     println!("  dig @{} -p {} +short -x {}", dns.ip(), dns.port(), lease.address4());
     Ok(())

@@ -46,7 +46,7 @@ pub(crate) fn port_25(lab: &Lab, Tenant { machine, lease, api }: &Tenant) -> Res
 
 pub(crate) fn flood(lab: &Lab, lease: &Lease) -> Result<()> {
     println!("\n{} is flooded with reflected NTP.", CUSTOMERS[1]);
-    let Reflection { sent, passed, .. } = lab.reflect(lease.address4(), 1400)?;
+    let Reflection { sent, passed, .. } = lab.router().reflect(lease.address4(), 1400)?;
     ensure!(passed < sent.packets / 2, "the filter let {passed} of {} packets through", sent.packets);
     let (packets, seconds) = (sent.packets, sent.elapsed.as_secs_f64());
     println!("  of {packets} packets in {seconds:.1} s, the filter dropped {}", packets - passed);

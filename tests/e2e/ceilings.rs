@@ -13,7 +13,7 @@ const BURST_SECONDS: f64 = 0.1;
 
 /// Floods `target`, and checks that no more than the ceiling passed. Returns the share of it that did.
 pub(crate) fn flood_to_ceiling(lab: &Lab, target: IpAddr, payload: usize) -> Result<f64> {
-    let flood @ Reflection { sent, passed, frame_bytes } = lab.reflect(target, payload)?;
+    let flood @ Reflection { sent, passed, frame_bytes } = lab.router().reflect(target, payload)?;
     let rate = PACKETS_PER_SECOND.min(BITS_PER_SECOND / 8.0 / frame_bytes as f64);
     let ceiling = rate * (sent.elapsed.as_secs_f64() + BURST_SECONDS);
     assert!(sent.packets as f64 > 1.5 * ceiling, "the flood was too weak to tell: {flood:?}");

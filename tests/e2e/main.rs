@@ -2,6 +2,8 @@
 
 mod ceilings;
 mod ddos;
+mod demo;
+mod deploy;
 mod dns;
 mod floods;
 mod harness;

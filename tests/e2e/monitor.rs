@@ -16,7 +16,7 @@ fn a_monitoring_router_drops_nothing() -> Result<()> {
     for address in lease.addresses() {
         assert_eq!(machine.dial(address, 25)?, Greeted, "from {address}");
         assert!(wire.passes(&wire.ethernet.frame(&syn(Internet::server(address, 9), 80)))?);
-        let flood = lab.reflect(address, 48)?;
+        let flood = lab.router().reflect(address, 48)?;
         assert!(flood.passed > 10_000, "{flood:?}");
     }
     let drops = lab.explain(lease.address4())?["drops"].take();

@@ -1,6 +1,7 @@
 //! The usual lab: one site, whose one router runs the API, the name server and the filter.
 
 use std::{
+    env,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     thread,
 };
@@ -85,7 +86,9 @@ impl Lab {
     /// The sections of the router's config, with these keys in `[filter]`.
     pub fn config(filter_keys: &str) -> String {
         let dns = "[dns]\nlisten = [\"0.0.0.0:53\", \"[::]:53\"]";
-        format!("{}\n{dns}\n\n[filter]\nsite = \"ams\"\n{filter_keys}\n", api_config(Self::API))
+        // Maps of the default size would be most of a lab's memory and of its time to start.
+        let size = if filter_keys.contains("max_machines") { "" } else { "max_machines = 128\n" };
+        format!("{}\n{dns}\n\n[filter]\nsite = \"ams\"\n{size}{filter_keys}\n", api_config(Self::API))
     }
 
     pub fn router(&self) -> &Router {
@@ -163,7 +166,7 @@ impl Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        if thread::panicking() {
+        if thread::panicking() || env::var_os("GLACIS_LAB_LOG").is_some() {
             eprintln!("glacis serve wrote:\n{}", self.daemon.log());
         }
     }

@@ -4,7 +4,7 @@ use std::{iter, net::IpAddr, time::Duration};
 
 use anyhow::Result;
 
-use crate::{Counter, Internet, Lab, Pace, Packet, Sent};
+use crate::{Counter, Internet, Pace, Packet, Router, Sent, Wire};
 
 /// What became of a reflection flood.
 #[derive(Clone, Copy, Debug)]
@@ -16,11 +16,11 @@ pub struct Reflection {
     pub frame_bytes: usize,
 }
 
-impl Lab {
+impl Router {
     /// Sends 30,000 NTP replies a second, of `payload` bytes each, to `target` for one second.
     pub fn reflect(&self, target: IpAddr, payload: usize) -> Result<Reflection> {
-        let wire = self.inbound_wire()?;
-        let counter = Counter::inbound(&self.router().uplink, "udp sport 123")?;
+        let wire = Wire::new(&self.carrier, &self.uplink)?;
+        let counter = Counter::inbound(&self.uplink, "udp sport 123")?;
         let packet =
             Packet::udp((Internet::facing(target), 123).into(), (target, 4000).into(), &vec![0xd7; payload]);
         let frame = wire.ethernet.frame(&packet);

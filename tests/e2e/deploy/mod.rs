@@ -1,0 +1,9 @@
+//! What `deploy/` ships.
+
+mod monitoring;
+
+use std::path::{Path, PathBuf};
+
+fn deploy(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../deploy").join(path)
+}
