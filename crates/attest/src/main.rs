@@ -46,6 +46,8 @@ enum Command {
     #[command(mut_arg("files", |files| files.help("Saved output, whose GPUs are compared with the certificate's")))]
     #[command(mut_arg("live", |live| live.help("Compare this machine's GPUs with the certificate's")))]
     Verify(verify::Verify),
+    #[command(flatten)]
+    Manual(glacis_manual::Manual),
 }
 
 /// What a command prints, and how it ends.
@@ -83,6 +85,7 @@ fn run(command: Command) -> Result<Verdict> {
         Command::Enrol(args) => remote::enrol(args),
         Command::Submit(args) => remote::submit(&args),
         Command::Verify(args) => verify::verify(&args),
+        Command::Manual(command) => return command.run::<Command>().map(|()| Verdict::Pass),
     }?;
     let mut stdout = io::stdout().lock();
     match stdout.write_all(printable(&outcome.text).as_bytes()).and_then(|()| stdout.flush()) {

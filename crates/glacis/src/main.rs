@@ -68,6 +68,8 @@ enum Command {
         #[command(flatten)]
         file: ConfigFile,
     },
+    #[command(flatten)]
+    Manual(glacis_manual::Manual),
 }
 
 #[derive(Args)]
@@ -102,6 +104,7 @@ async fn main() -> ExitCode {
 async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Client(command) => client::run(*command).await?,
+        Command::Manual(command) => command.run::<Cli>()?,
         Command::Init { dir } => init::run(&dir)?,
         Command::Serve(file) => serve::run(file.load()?).await?,
         Command::Detach(file) => router::detach(&file.load()?)?,
