@@ -140,7 +140,10 @@ impl Mitigation {
         let (name, written) = self.written.entry(index).or_insert((name, 0));
         if rule.lifted_until.get() != *written {
             *written = rule.lifted_until.get();
-            self.lifted_here.insert(name.clone(), *written);
+            // After a restart the API's own lift is found here too, give or take the drift between two clocks.
+            if self.lifted_by_api.get(name).is_none_or(|until| until.abs_diff(*written) > 1000) {
+                self.lifted_here.insert(name.clone(), *written);
+            }
         }
         let lifted = self.lifted_here.get(name).max(self.lifted_by_api.get(name)).copied().unwrap_or(0);
         if lifted != *written {

@@ -78,5 +78,5 @@ fn wait_for_share(lab: &Lab, range: std::ops::Range<f64>) -> Result<()> {
 
 /// Waits until the newest item of a list of attacks is as wanted.
 fn wait_for_attack(api: &Api, path: &str, wanted: impl Fn(&Value) -> bool) -> Result<Value> {
-    wait_for(&format!("an attack in {path}"), || Ok(Some(api.get(path)?["items"][0].take()).filter(&wanted)))
+    wait_for(&format!("an attack in {path}"), || Ok(Some(api.get(path)?["items"][0].clone()).filter(&wanted)))
 }

@@ -59,13 +59,19 @@ fn a_suspended_lease_cannot_send_even_after_a_move() -> Result<()> {
 #[test]
 #[ignore = "needs root"]
 fn an_automatic_rule_is_lifted_through_the_api() -> Result<()> {
-    let lab = Lab::start()?;
+    let mut lab = Lab::start()?;
     let tenant = lab.tenant("acme")?;
-    during_reflection(&lab, tenant.lease.address4(), || {
+    let rule = during_reflection(&lab, tenant.lease.address4(), || {
         let attack = wait_for_attack(&lab.operator, "/v1/attacks", |attack| attack["rules"][0].is_object())?;
-        let rule = text(&attack["rules"][0]["id"])?;
+        let rule = text(&attack["rules"][0]["id"])?.to_owned();
         wait_for_share(&lab, STOPPED)?;
         cli(&lab, &lab.operator, &format!("rule lift {rule} --for 10m"))?;
+        wait_for_share(&lab, AT_CEILING).map(|()| rule)
+    })?;
+    // The next daemon must not take the lift for one that was made on the router.
+    lab.daemon.kill()?;
+    lab.restart()?;
+    during_reflection(&lab, tenant.lease.address4(), || {
         (0..3).try_for_each(|_| wait_for_share(&lab, AT_CEILING))?;
         cli(&lab, &lab.operator, &format!("rule restore {rule}"))?;
         wait_for_share(&lab, STOPPED)
@@ -80,7 +86,7 @@ fn an_automatic_rule_is_lifted_on_the_router_with_the_api_down() -> Result<()> {
     let address = tenant.lease.address4();
     during_reflection(&lab, address, || wait_for_share(&lab, STOPPED))?;
     lab.daemon.kill()?;
-    let rule = lab.explain(address)?["rules"][0]["id"].take();
+    let rule = lab.explain(address)?["rules"][0]["id"].clone();
     during_reflection(&lab, address, || {
         wait_for_share(&lab, STOPPED)?;
         lab.daemon.run(&format!("lift {} --for 10m", text(&rule)?))?.success()?;
