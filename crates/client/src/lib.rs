@@ -119,7 +119,7 @@ impl Client {
         let patience = PATIENCE + Duration::from_secs(query.wait.into());
         let (_, response) =
             self.send(Method::GET, path, true, patience, |request| request.query(query)).await?;
-        Ok(StreamReader::new(Box::pin(response.bytes_stream().map_err(io::Error::other))))
+        Ok(reader(response))
     }
 
     pub async fn report_counters(&self, site: &str, report: &CounterReport) -> Result<(), Error> {
@@ -140,6 +140,17 @@ impl Client {
     }
 
     async fn exchange(&self, call: &Call) -> Result<(&Endpoint, Vec<u8>), Error> {
+        let (endpoint, response) = self.start(call).await?;
+        let body = response.bytes().await.map_err(|error| endpoint.unreachable(error.without_url()))?;
+        Ok((endpoint, body.into()))
+    }
+
+    /// Makes a call, and gives its answer as it arrives.
+    pub async fn stream(&self, call: &Call) -> Result<impl AsyncBufRead + Send + Unpin + use<>, Error> {
+        Ok(reader(self.start(call).await?.1))
+    }
+
+    async fn start(&self, call: &Call) -> Result<(&Endpoint, Response), Error> {
         let repeatable = call.method != Method::POST || call.idempotency_key.is_some();
         let fill = |mut request: RequestBuilder| {
             if let Some(key) = &call.idempotency_key {
@@ -153,10 +164,7 @@ impl Client {
             }
             request.query(&call.query)
         };
-        let (endpoint, response) =
-            self.send(call.method.clone(), &call.path, repeatable, PATIENCE, fill).await?;
-        let body = response.bytes().await.map_err(|error| endpoint.unreachable(error.without_url()))?;
-        Ok((endpoint, body.into()))
+        self.send(call.method.clone(), &call.path, repeatable, PATIENCE, fill).await
     }
 
     /// Tries each URL once. A request that is not `repeatable` goes to one only; the next goes to another.
@@ -187,6 +195,10 @@ impl Client {
             }
         }
     }
+}
+
+fn reader(response: Response) -> impl AsyncBufRead + Send + Unpin {
+    StreamReader::new(Box::pin(response.bytes_stream().map_err(io::Error::other)))
 }
 
 impl fmt::Debug for Client {

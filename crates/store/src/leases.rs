@@ -193,7 +193,7 @@ impl Change {
         self.audit("lease.end", id, &detail).await
     }
 
-    async fn set_port(&mut self, id: &str, machine: &str, gbps: u32) -> Result<()> {
+    pub(crate) async fn set_port(&mut self, id: &str, machine: &str, gbps: u32) -> Result<()> {
         let speeds =
             self.row(sql!("SELECT sku_gbps, upgrade_gbps FROM machines WHERE id = $1", machine)).await?;
         let speeds = speeds.ok_or_else(|| Problem::not_found("machine", machine))?;

@@ -26,7 +26,7 @@ fn read_machine(row: &Row) -> Result<Machine> {
     )
 }
 
-fn check_link(vlan: Option<u16>, macs: &[Mac]) -> Result<(), Problem> {
+pub(crate) fn check_link(vlan: Option<u16>, macs: &[Mac]) -> Result<(), Problem> {
     if let Some(vlan) = vlan.filter(|vlan| !(1..=4094).contains(vlan)) {
         return Err(Code::Invalid.because(format!("vlan: {vlan} is not from 1 to 4094")));
     }

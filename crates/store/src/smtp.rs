@@ -50,7 +50,7 @@ impl Change {
         self.set_smtp(ip, &lease, state, action, reason).await
     }
 
-    async fn set_smtp(
+    pub(crate) async fn set_smtp(
         &mut self,
         ip: IpAddr,
         lease: &str,

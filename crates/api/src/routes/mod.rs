@@ -7,6 +7,7 @@ mod customers;
 mod events;
 mod feeds;
 mod health;
+mod import;
 mod leases;
 mod machines;
 mod overrides;
@@ -46,6 +47,7 @@ pub(crate) fn router() -> Router<App> {
         events::routes(),
         feeds::routes(),
         health::routes(),
+        import::routes(),
         leases::routes(),
         machines::routes(),
         overrides::routes(),

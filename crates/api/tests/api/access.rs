@@ -101,6 +101,8 @@ const ROUTES: &[(&str, &str)] = &[
     ("GET /v1/attacks/{id}", "c"),
     ("GET /v1/attacks/{id}/sample", "c"),
     ("GET /v1/leases/{id}/attacks", "c"),
+    ("POST /v1/import", ""),
+    ("GET /v1/export", ""),
     // Last, since it takes the other routes' objects away.
     ("DELETE /v1/leases/{id}", "p"),
 ];

@@ -6,7 +6,9 @@ mod database;
 
 mod access;
 mod attacks;
+mod attestation;
 mod feeds;
+mod import;
 mod inventory;
 mod leases;
 mod protocol;

@@ -4,8 +4,10 @@
 
 mod address;
 mod attack;
+mod attestation;
 mod customer;
 mod event;
+mod import;
 mod input;
 mod lease;
 mod machine;
@@ -19,6 +21,7 @@ mod record;
 mod rule;
 mod rule_input;
 mod site;
+mod sku;
 mod smtp;
 mod table;
 mod token;
@@ -37,6 +40,10 @@ pub(crate) enum Command {
     Pool(Noun<pool::Verb>),
     /// Machines
     Machine(Noun<machine::Verb>),
+    /// What is sold
+    Sku(Noun<sku::Verb>),
+    /// Verdicts on machines' hardware, and their certificates
+    Attestation(Noun<attestation::Verb>),
     /// Customers
     Customer(Noun<customer::Verb>),
     /// Leases: a machine with its addresses, given to a customer
@@ -61,6 +68,10 @@ pub(crate) enum Command {
     Node(Noun<node::Verb>),
     /// The audit log
     Event(Noun<event::Verb>),
+    /// Move a running site in, all or nothing, from CSV, NetBox exports or reverse zone files
+    Import(import::Import),
+    /// Print sites, pools, customers, machines, leases and records as CSV that `import` reads
+    Export(Options),
     /// Show the token in use
     Whoami(Options),
 }
@@ -96,6 +107,10 @@ pub(crate) async fn run(command: Command) -> Result<()> {
         Command::Token(noun) => noun.planned(),
         Command::Node(noun) => noun.planned(),
         Command::Event(noun) => noun.planned(),
+        Command::Sku(noun) => noun.planned(),
+        Command::Attestation(noun) => noun.planned(),
+        Command::Import(import) => return import.run().await,
+        Command::Export(options) => return import::export(&options).await,
         Command::Whoami(options) => (Plan::get(&["whoami"]), options),
     };
     plan.carry_out(&options).await

@@ -32,6 +32,8 @@ enum View {
     Table(Columns, Option<u32>),
     /// The items of a list whose cursor is an item's `id`, as they appear.
     Follow(Columns, Option<String>),
+    /// As a function writes it.
+    Text(fn(&Value) -> String),
     /// For an answer with no body.
     Done(String),
     /// Plain text, with one item on each line.
@@ -100,6 +102,10 @@ impl Plan {
         self
     }
 
+    pub(super) fn shown_by(self, write: fn(&Value) -> String) -> Self {
+        Self { view: View::Text(write), ..self }
+    }
+
     /// Marks the plan as destructive.
     pub(super) fn ask(self, question: String) -> Self {
         Self { question: Some(question), ..self }
@@ -128,7 +134,7 @@ impl Plan {
                 json!({"items": Vec::from_iter(String::from_utf8(download(&client, &call).await?)?.lines())})
             }
             View::Table(_, limit) => json!(pages(&client, &call, *limit).await?),
-            View::Fields | View::Done(_) => send(&client, &call).await?,
+            View::Fields | View::Text(_) | View::Done(_) => send(&client, &call).await?,
         };
         let text = match self.view {
             _ if options.json && answer.is_null() => "{}\n".to_owned(),
@@ -137,6 +143,7 @@ impl Plan {
             View::Lines => (answer["items"].as_array().into_iter().flatten())
                 .map(|line| printable(line.as_str().unwrap_or_default()) + "\n")
                 .collect(),
+            View::Text(write) => write(&answer),
             View::Table(columns, _) | View::Follow(columns, _) => table::table(columns, &answer["items"]),
             View::Done(message) => printable(&message) + "\n",
         };
@@ -151,7 +158,7 @@ fn without_nulls(mut body: Value) -> Value {
     body
 }
 
-async fn send<T: serde::de::DeserializeOwned>(client: &Client, call: &Call) -> Result<T> {
+pub(super) async fn send<T: serde::de::DeserializeOwned>(client: &Client, call: &Call) -> Result<T> {
     client.call(call).await.map_err(explained)
 }
 
@@ -159,7 +166,7 @@ async fn download(client: &Client, call: &Call) -> Result<Vec<u8>> {
     client.download(call).await.map_err(explained)
 }
 
-fn explained(error: glacis_client::Error) -> anyhow::Error {
+pub(super) fn explained(error: glacis_client::Error) -> anyhow::Error {
     match error.problem() {
         Some(problem) => anyhow!("{} ({})", printable(&problem.detail), printable(&problem.code)),
         None => error.into(),

@@ -33,7 +33,7 @@ impl Session {
         session
     }
 
-    fn environment(&self) -> [(&str, String); 2] {
+    pub(crate) fn environment(&self) -> [(&str, String); 2] {
         let token = std::fs::read_to_string(self.install.path("s/operator.token")).unwrap();
         [("GLACIS_URL", self.url.clone()), ("GLACIS_TOKEN", token)]
     }

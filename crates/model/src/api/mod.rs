@@ -4,6 +4,7 @@ pub mod address;
 pub mod attack;
 pub mod audit;
 pub mod customer;
+pub mod import;
 pub mod lease;
 pub mod machine;
 pub mod node;

@@ -1,0 +1,82 @@
+//! `glacis attestation`.
+
+use clap::Subcommand;
+use glacis_evidence::{Report, render};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    Plan,
+    table::{self, Columns, printable},
+};
+
+const COLUMNS: Columns = &["id", "created_at", "machine", "sku", "verdict", "gpus_changed", "lease"];
+
+#[derive(Subcommand)]
+#[command(after_help = "Examples:
+  glacis attestation token n1
+  glacis attestation list --gpus-changed
+  glacis attestation certificate --lease LEASE > certificate.json")]
+pub(crate) enum Verb {
+    /// Make the one-time token with which a machine runs `glacis-attest enrol`
+    Token { machine: String },
+    /// List attestations, the newest first
+    List {
+        #[arg(long)]
+        machine: Option<String>,
+        #[arg(long)]
+        lease: Option<String>,
+        #[arg(long)]
+        customer: Option<String>,
+        #[arg(long, value_parser = ["pass", "fail", "unknown"])]
+        verdict: Option<String>,
+        /// Only those whose GPUs differ from the machine's last
+        #[arg(long)]
+        gpus_changed: bool,
+    },
+    /// Show an attestation, with each check
+    Show { id: String },
+    /// Print a certificate, for `glacis-attest verify`
+    #[group(required = true, multiple = false)]
+    Certificate {
+        /// An attestation
+        id: Option<String>,
+        /// The newest for this lease's machine
+        #[arg(long)]
+        lease: Option<String>,
+    },
+    /// Print the public key that signs certificates
+    Key,
+}
+
+impl From<Verb> for Plan {
+    fn from(verb: Verb) -> Self {
+        match verb {
+            Verb::Token { machine } => Self::post(&["machines", &machine, "tokens"], json!({})),
+            Verb::List { machine, lease, customer, verdict, gpus_changed } => {
+                Self::list(&["attestations"], COLUMNS)
+                    .query("machine", machine)
+                    .query("lease", lease)
+                    .query("customer", customer)
+                    .query("verdict", verdict)
+                    .query("gpus_changed", gpus_changed.then_some(true))
+            }
+            Verb::Show { id } => Self::get(&["attestations", &id]).shown_by(with_checks),
+            Verb::Certificate { id, lease } => {
+                let owner = if lease.is_some() { "leases" } else { "attestations" };
+                Self::get(&[owner, &lease.or(id).unwrap_or_default(), "certificate"])
+                    .shown_by(|signed| format!("{signed:#}\n"))
+            }
+            Verb::Key => Self::get(&["certificate-key"])
+                .shown_by(|key| printable(key["public_key"].as_str().unwrap_or_default()) + "\n"),
+        }
+    }
+}
+
+fn with_checks(attestation: &Value) -> String {
+    let Ok(report) = Report::deserialize(attestation) else { return table::fields(attestation) };
+    let mut rest = attestation.clone();
+    rest.as_object_mut().map(|fields| fields.remove("checks"));
+    let checks: String = render::report(&report).lines().map(|line| printable(line) + "\n").collect();
+    format!("{}\n{checks}", table::fields(&rest))
+}

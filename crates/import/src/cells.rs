@@ -1,0 +1,82 @@
+//! Values as people and spreadsheets write them.
+
+use std::{net::IpAddr, str::FromStr};
+
+use glacis_model::{
+    api::{address::SmtpState, import::Status},
+    net::parse_address,
+};
+use ipnet::IpNet;
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+
+use crate::quote;
+
+/// Values separated by spaces, commas or semicolons.
+pub(crate) fn list<T, E>(text: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Vec<T>, E> {
+    text.split([' ', ',', ';', '|', '\n', '\t']).filter(|item| !item.is_empty()).map(parse).collect()
+}
+
+/// A whole number, which a data frame may have saved as `10.0`.
+fn whole<T: FromStr>(text: &str) -> Option<T> {
+    text.strip_suffix(".0").unwrap_or(text).parse().ok()
+}
+
+pub(crate) fn vlan(text: &str) -> Result<u16, String> {
+    whole(text).ok_or_else(|| format!("{} is not a number from 1 to 4094", quote(text)))
+}
+
+pub(crate) fn gbps(text: &str) -> Result<u32, String> {
+    let lower = text.to_lowercase();
+    let units = ["gbit/s", "gbps", "gb/s", "gbit", "gbe", "gb", "g"];
+    let number = units.iter().find_map(|unit| lower.strip_suffix(unit)).unwrap_or(&lower);
+    whole(number.trim()).ok_or_else(|| format!("{} is not a speed in Gbit/s, such as 10", quote(text)))
+}
+
+/// An address, alone or with the mask of its subnet, as NetBox has it.
+pub(crate) fn interface(text: &str) -> Result<IpAddr, String> {
+    let masked = text.parse::<IpNet>().map(|net| net.addr().to_canonical());
+    masked.or_else(|_| parse_address(text)).map_err(|_| format!("{} is not an IP address", quote(text)))
+}
+
+/// The same, but refusing what must mean a whole network.
+pub(crate) fn address(text: &str) -> Result<IpAddr, String> {
+    match text.parse::<IpNet>() {
+        Ok(net) if net == net.trunc() && net.prefix_len() < if net.addr().is_ipv4() { 31 } else { 64 } => {
+            Err(format!("{net} is a network; give each IPv4 address or /64 a row, or use the pool column"))
+        }
+        _ => interface(text),
+    }
+}
+
+pub(crate) fn smtp(text: &str) -> Result<SmtpState, String> {
+    match text.to_lowercase().as_str() {
+        "open" | "yes" | "y" | "true" | "1" | "1.0" | "allowed" => Ok(SmtpState::Open),
+        "closed" | "no" | "n" | "false" | "0" | "0.0" | "blocked" => Ok(SmtpState::Closed),
+        "requested" => Ok(SmtpState::Requested),
+        "refused" => Ok(SmtpState::Refused),
+        _ => Err(format!("{} is not one of open, closed, requested and refused", quote(text))),
+    }
+}
+
+/// `None` for the state that the rest of the row implies.
+pub(crate) fn status(text: &str) -> Result<Option<Status>, String> {
+    match text.to_lowercase().as_str() {
+        "active" | "leased" => Ok(None),
+        "draining" => Ok(Some(Status::Draining)),
+        "reserved" => Ok(Some(Status::Reserved)),
+        "held" => Ok(Some(Status::Held)),
+        _ => Err(format!("{} is not one of active, reserved, held and draining", quote(text))),
+    }
+}
+
+/// A date or time with the year first, in UTC unless it has an offset. Day and month first are ambiguous.
+pub(crate) fn time(text: &str) -> Result<Timestamp, String> {
+    let bare = text.trim_end_matches("UTC").trim_end().replace('/', "-");
+    let in_utc = |_| TimeZone::UTC.to_timestamp(bare.parse::<DateTime>()?);
+    bare.parse::<Timestamp>().or_else(in_utc).map_err(|_| {
+        format!(
+            "{} is not a date with the year first, such as 2025-03-01 or 2025-03-01T14:30:00Z",
+            quote(text)
+        )
+    })
+}

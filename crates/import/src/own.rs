@@ -1,0 +1,116 @@
+//! Our own CSV, read and written.
+
+use std::net::IpAddr;
+
+use glacis_model::api::{address::SmtpState, import::Row};
+use serde_json::{Value, json};
+
+use crate::{
+    Hints, Parsed, cells, columns,
+    table::{Line, Table, needs_guard},
+};
+
+pub(crate) fn read(table: Table, hints: &Hints, parsed: &mut Parsed) {
+    parsed.notes = table.bind(columns::own_field, parsed);
+    table.rows(parsed, |line, parsed| {
+        let mut row = row(line, hints);
+        let mut addresses =
+            line.value("address", |text| cells::list(text, cells::address)).unwrap_or_default();
+        if addresses.len() > 1
+            && (row.ptr.is_some() || row.smtp.is_some_and(|smtp| smtp != SmtpState::Closed))
+        {
+            line.fault("address", "a PTR and port 25 belong to one address, so give each address a row");
+        }
+        addresses.extend(line.value("ipv6", cells::address));
+        row.address = addresses.first().copied();
+        let others = addresses.into_iter().skip(1);
+        let others: Vec<Row> = others
+            .map(|address| Row {
+                address: Some(address),
+                ptr: None,
+                smtp: None,
+                nameservers: None,
+                ..row.clone()
+            })
+            .collect();
+        for row in [row].into_iter().chain(others).filter(|row| *row != Row::default()) {
+            parsed.push(row, line.number);
+        }
+    });
+}
+
+/// All but the address.
+fn row(line: &mut Line, hints: &Hints) -> Row {
+    let mut row = Row {
+        site: line.value("site", str::parse),
+        country: line.value("country", str::parse),
+        city: line.value("city", str::parse),
+        gateway4: line.value("gateway4", str::parse),
+        gateway6: line.value("gateway6", str::parse),
+        pool: line.value("pool", str::parse),
+        reverse_zone: line.value("reverse_zone", str::parse),
+        machine: line.value("machine", str::parse),
+        sku: line.value("sku", str::parse),
+        port_gbps: line.value("port_gbps", cells::gbps),
+        vlan: line.value("vlan", cells::vlan),
+        macs: line.value("macs", |text| cells::list(text, str::parse)),
+        next_hop4: line.value("next_hop4", str::parse),
+        next_hop6: line.value("next_hop6", str::parse),
+        customer: line.value("customer", |text| text.to_ascii_lowercase().parse()),
+        customer_name: line.value("customer_name", str::parse),
+        customer_ref: line.value("customer_ref", str::parse),
+        lease_start: line.value("lease_start", cells::time),
+        lease_ref: line.value("lease_ref", str::parse),
+        address: None,
+        ptr: line.value("ptr", str::parse),
+        records: line.value("records", |text| cells::list(text, str::parse)),
+        txt: line.cell("txt").map(str::to_owned),
+        nameservers: line.value("nameservers", |text| cells::list(text, str::parse)),
+        smtp: line.value("smtp", cells::smtp),
+        status: line.value("status", cells::status).flatten(),
+        note: line.value("note", str::parse),
+        foreign: false,
+    };
+    for hop in line.value("next_hops", |text| cells::list(text, cells::interface)).unwrap_or_default() {
+        let again = match hop {
+            IpAddr::V4(hop) => row.next_hop4.replace(hop).is_some(),
+            IpAddr::V6(hop) => row.next_hop6.replace(hop).is_some(),
+        };
+        if again {
+            line.fault("next_hops", "a machine has one next hop for IPv4 and one for IPv6");
+        }
+    }
+    if row.site.is_some() || row.pool.is_some() || row.sku.is_some() {
+        row.site = hints.site(row.site);
+    }
+    row
+}
+
+/// The rows as CSV that reads back the same.
+pub fn write(rows: &[Row]) -> String {
+    let fields = columns::OWN.map(|(field, _)| field);
+    let lines = rows.iter().map(|row| {
+        let row = json!(row);
+        fields.map(|field| quoted(text(&row[field]))).join(",") + "\n"
+    });
+    [fields.join(",") + "\n"].into_iter().chain(lines).collect()
+}
+
+fn text(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) if needs_guard(text) => format!("'{text}"),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(" "),
+        other => other.to_string(),
+    }
+}
+
+/// A spreadsheet may split at semicolons or tabs too, and so start a cell with what follows one.
+fn quoted(text: String) -> String {
+    if text.contains([',', ';', '\t', '|', '"', '\n', '\r']) {
+        format!("\"{}\"", text.replace('"', "\"\""))
+    } else {
+        text
+    }
+}

@@ -1,0 +1,162 @@
+//! The rows that an import would turn into the same state.
+
+use std::{collections::BTreeMap, net::IpAddr, str::FromStr};
+
+use glacis_model::{
+    api::{
+        address::SmtpState,
+        import::{Row as Line, Status},
+    },
+    mac::Mac,
+    names::{HostName, RecordLabel},
+    net::Unit,
+};
+
+use crate::{Db, Error, Result, sql::Row};
+
+const MACHINES: &str = "SELECT m.*, l.id AS lease, l.customer, l.port_gbps, l.started_at, l.external_ref
+    FROM machines m LEFT JOIN leases l ON l.machine = m.id AND l.ended_at IS NULL";
+const ADDRESSES: &str = "SELECT unit, lease, reserved, hold, smtp, smtp_reason, nameservers
+    FROM addresses LEFT JOIN delegations USING (unit)
+    WHERE lease IS NOT NULL OR reserved IS NOT NULL OR hold IS NOT NULL ORDER BY family, COALESCE(place, 0), unit";
+
+/// A column of text, as the checked type that it was written from.
+fn checked<T: FromStr>(row: &Row, column: &str) -> Result<Option<T>> {
+    let text = row.get::<Option<String>>(column)?;
+    text.map(|text| text.parse().map_err(|_| Error::Unreadable(column.to_owned()))).transpose()
+}
+
+/// The PTR and the forward labels of each address that has any.
+type Names = BTreeMap<IpAddr, (Option<HostName>, Vec<RecordLabel>)>;
+
+impl Db {
+    /// Sites, pools, customers, each machine with its addresses, the operator's own addresses, and TXT records.
+    pub async fn export(&mut self) -> Result<Vec<Line>> {
+        let mut lines = self.sorted("SELECT * FROM sites", "id", site).await?;
+        lines.extend(self.all(sql!("SELECT * FROM pools ORDER BY low"), pool).await?);
+        lines.extend(self.sorted("SELECT * FROM customers WHERE deleted_at IS NULL", "id", customer).await?);
+        let names = self.names().await?;
+        let mut by_lease: BTreeMap<Option<String>, Vec<Row>> = BTreeMap::new();
+        for row in self.rows(sql!(ADDRESSES)).await? {
+            by_lease.entry(row.get("lease")?).or_default().push(row);
+        }
+        let machines =
+            self.sorted(MACHINES, "id", |row| Ok((machine(row)?, row.get::<Option<String>>("lease")?)));
+        for (machine, lease) in machines.await? {
+            match lease.and_then(|lease| by_lease.remove(&Some(lease))) {
+                Some(held) => held.iter().try_for_each(|row| addresses(row, &machine, &names, &mut lines))?,
+                None => lines.push(machine),
+            }
+        }
+        for row in by_lease.get(&None).into_iter().flatten() {
+            addresses(row, &Line::default(), &names, &mut lines)?;
+        }
+        let texts = "SELECT *, customer || ' ' || label AS name FROM texts";
+        lines.extend(self.sorted(texts, "name", txt).await?.into_iter().flatten());
+        Ok(lines)
+    }
+
+    /// Sorted here, since the order of text in PostgreSQL depends on its locale.
+    async fn sorted<T>(
+        &mut self,
+        query: &'static str,
+        by: &str,
+        read: fn(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let rows = self.rows(sql!(query)).await?;
+        let keyed = rows.iter().map(|row| Ok((row.get::<String>(by)?, read(row)?)));
+        Ok(keyed.collect::<Result<BTreeMap<_, _>>>()?.into_values().collect())
+    }
+
+    async fn names(&mut self) -> Result<Names> {
+        let mut names = Names::new();
+        for row in self.rows(sql!("SELECT address, name FROM ptrs")).await? {
+            names.entry(row.get("address")?).or_default().0 = checked(&row, "name")?;
+        }
+        for row in self.rows(sql!("SELECT address, label FROM records")).await? {
+            names.entry(row.get("address")?).or_default().1.extend(checked(&row, "label")?);
+        }
+        names.values_mut().for_each(|(_, labels)| labels.sort());
+        Ok(names)
+    }
+}
+
+fn site(row: &Row) -> Result<Line> {
+    Ok(read!(row => Line {
+        gateway4, gateway6;
+        site: checked(row, "id")?, country: checked(row, "country")?, city: checked(row, "city")?, ..Line::default()
+    }))
+}
+
+fn pool(row: &Row) -> Result<Line> {
+    let status = row.get::<bool>("draining")?.then_some(Status::Draining);
+    Ok(Line {
+        site: checked(row, "site")?,
+        pool: row.get("prefix")?,
+        reverse_zone: checked(row, "reverse_zone")?,
+        status,
+        ..Line::default()
+    })
+}
+
+fn customer(row: &Row) -> Result<Line> {
+    let (customer_name, customer_ref) = (checked(row, "name")?, checked(row, "external_ref")?);
+    Ok(Line { customer: checked(row, "id")?, customer_name, customer_ref, ..Line::default() })
+}
+
+fn txt(row: &Row) -> Result<Vec<Line>> {
+    let name = Line {
+        customer: checked(row, "customer")?,
+        records: Some(Vec::from_iter(checked(row, "label")?)),
+        ..Line::default()
+    };
+    Ok(row
+        .get::<Vec<String>>("txt")?
+        .into_iter()
+        .map(|txt| Line { txt: Some(txt), ..name.clone() })
+        .collect())
+}
+
+fn machine(row: &Row) -> Result<Line> {
+    Ok(read!(row => Line {
+        port_gbps, vlan, next_hop4, next_hop6;
+        site: checked(row, "site")?,
+        machine: checked(row, "id")?,
+        sku: checked(row, "sku")?,
+        macs: Some(row.get::<Vec<Mac>>("macs")?).filter(|macs| !macs.is_empty()),
+        customer: checked(row, "customer")?,
+        lease_start: row.get("started_at")?,
+        lease_ref: checked(row, "external_ref")?,
+        ..Line::default()
+    }))
+}
+
+/// A line for each address of the unit that has names, or else one for the unit.
+fn addresses(row: &Row, machine: &Line, names: &Names, lines: &mut Vec<Line>) -> Result<()> {
+    let unit: Unit = row.get("unit")?;
+    let mut line = Line { address: Some(unit.address()), ..machine.clone() };
+    let servers = row.get::<Option<Vec<String>>>("nameservers")?;
+    line.nameservers =
+        servers.map(|servers| servers.iter().filter_map(|server| server.parse().ok()).collect());
+    if machine.machine.is_some() {
+        line.smtp = Some(row.get("smtp")?);
+        line.note = checked(row, "smtp_reason")?.filter(|_| line.smtp != Some(SmtpState::Closed));
+    } else if let Some(reason) = checked(row, "reserved")? {
+        (line.status, line.note) = (Some(Status::Reserved), Some(reason));
+    } else {
+        (line.status, line.note) = (Some(Status::Held), checked(row, "hold")?);
+    }
+    let before = lines.len();
+    lines.extend(names.range(unit.address()..=unit.prefix().broadcast()).map(|(address, (ptr, labels))| {
+        Line {
+            address: Some(*address),
+            ptr: ptr.clone(),
+            records: Some(labels.clone()).filter(|labels| !labels.is_empty()),
+            ..line.clone()
+        }
+    }));
+    if lines.len() == before {
+        lines.push(line);
+    }
+    Ok(())
+}
