@@ -1,6 +1,6 @@
 # docs/lab.md describes each target.
 
-BENCHES := xdp
+BENCHES := xdp detector
 # Those in tests/benches/lab, which run the real daemon in the lab.
 LAB_BENCHES := changes dns floods veth
 

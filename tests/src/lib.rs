@@ -5,6 +5,7 @@
 
 mod api;
 mod cores;
+mod corpus;
 mod counter;
 mod daemon;
 mod dig;
@@ -24,6 +25,7 @@ mod wait;
 mod wire;
 
 pub use api::{Api, Lease, Reply, text};
+pub use corpus::{Recorded, captures};
 pub use counter::{Count, Counter};
 pub use daemon::{Daemon, glacis_binary};
 pub use dig::{Answer, Dig};

@@ -51,6 +51,9 @@ pub struct Limits {
 impl Limits {
     pub fn new(class: Class, port_gbps: u32) -> Self {
         const NONE: f64 = f64::INFINITY;
+        // Linux keeps each stray fragment for 30 to 60 s, and reassembles nothing once about 1,800 are waiting.
+        // That is so whatever the port.
+        let port_gbps = if class == Class::Fragment { 1 } else { port_gbps };
         // Thousands of packets and millions of bits, for each Gbit/s. The large ceilings let a port fill with
         // full-size packets.
         let [ceiling, flood, alarm_ceiling] = match class {
@@ -58,7 +61,7 @@ impl Limits {
             Class::Tcp => [(90., 1000.), (30., 500.), (10., 50.)],
             Class::Amplifier => [(5., 20.), (5., 20.), (5., 20.)],
             Class::Udp => [(90., 1000.), (50., 500.), (20., 100.)],
-            Class::Fragment => [(20., 200.), (10., 100.), (5., 50.)],
+            Class::Fragment => [(1., 20.), (1., 20.), (0.01, 1.)],
             Class::IcmpError => [(2., 10.), (2., 10.), (2., 10.)],
             Class::Icmp => [(5., 50.), (5., 50.), (2., 10.)],
             Class::Other => [(90., 1000.), (30., 500.), (10., 50.)],

@@ -43,7 +43,7 @@ pub struct Config {
     pub flows_per_machine: Option<u32>,
     /// How long an alarm and its rules outlast a flood.
     #[serde(default = "default_stand_down")]
-    pub(crate) stand_down_seconds: u32,
+    pub stand_down_seconds: u32,
 }
 
 impl Config {

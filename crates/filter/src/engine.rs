@@ -69,6 +69,10 @@ impl Engine {
         &self.tables
     }
 
+    pub fn into_tables(self) -> Tables {
+        self.tables
+    }
+
     /// Makes the maps say what `desired` does. A slot is set up before any address points to it.
     pub fn apply(&mut self, desired: &Desired, now: Now) -> Result<(), Error> {
         let has_site = &self.tables.settings().has_site;

@@ -22,24 +22,33 @@ pub struct Outcome {
     pub verdict: Verdict,
     /// In monitor mode there can be several, and the frame passes.
     pub reasons: Vec<Reason>,
+    /// It came from an uplink and the machine had asked for it.
+    pub known: bool,
     pub sample: Option<Sample>,
     pub lesson: Option<Lesson>,
 }
 
 pub struct Host<'a> {
     tables: &'a Tables,
+    cpu: u32,
     outcome: RefCell<Outcome>,
 }
 
 impl<'a> Host<'a> {
     pub(crate) fn new(tables: &'a Tables) -> Self {
-        let outcome = Outcome { verdict: Verdict::Pass, reasons: Vec::new(), sample: None, lesson: None };
-        Self { tables, outcome: outcome.into() }
+        let outcome =
+            Outcome { verdict: Verdict::Pass, reasons: Vec::new(), known: false, sample: None, lesson: None };
+        Self { tables, cpu: 0, outcome: outcome.into() }
     }
 
     /// Judges a frame at the time set by [`Tables::hold_clock`].
     pub fn judge(tables: &'a Tables, role: Role, frame: &mut Captured<'_>) -> Outcome {
-        let host = Self::new(tables);
+        Self::judge_on(tables, 0, role, frame)
+    }
+
+    /// The same, counted for one of the tables' CPUs.
+    pub fn judge_on(tables: &'a Tables, cpu: u32, role: Role, frame: &mut Captured<'_>) -> Outcome {
+        let host = Self { cpu, ..Self::new(tables) };
         let verdict = glacis_packet::judge(&host, &role, frame);
         Outcome { verdict, ..host.outcome.into_inner() }
     }
@@ -75,7 +84,7 @@ impl Env for Host<'_> {
     }
 
     fn cpu(&self) -> u32 {
-        0
+        self.cpu
     }
 
     fn jiffies(&self) -> u64 {
@@ -88,6 +97,10 @@ impl Env for Host<'_> {
 
     fn share(&self, lesson: Lesson) {
         self.outcome.borrow_mut().lesson = Some(lesson);
+    }
+
+    fn witness_known(&self) {
+        self.outcome.borrow_mut().known = true;
     }
 
     fn witness(&self, reason: Reason) {

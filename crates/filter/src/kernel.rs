@@ -1,17 +1,15 @@
 //! Loads the committed eBPF object.
 
-use std::{collections::HashMap, path::Path};
+use std::path::Path;
 
 use aya::{
     Ebpf, EbpfLoader,
-    maps::{Map, MapData},
     programs::{ProgramError, TestRun, TestRunOptions, Xdp},
 };
-use glacis_packet::{Role, Verdict};
 use nix::time::{ClockId, clock_getres};
 
 use crate::{
-    Config, Error, Geometry, Now, Tables,
+    Error, Geometry, Now, Tables,
     error::Doing,
     geometry::{LESSON_RING_BYTES, MAX_PREFIXES, SAMPLE_RING_BYTES},
     interface::{Roles, VLANS},
@@ -31,13 +29,13 @@ pub(crate) fn possible_cpus() -> Result<u32, Error> {
 }
 
 /// The object, with one interface's roles built in.
-pub struct Program(Ebpf);
+pub(crate) struct Program(Ebpf);
 
 impl Program {
-    /// With a folder, the maps are those pinned in it, or are made and pinned there.
+    /// The maps are those pinned in `folder`, or are made and pinned there.
     pub(crate) fn load(
         geometry: Geometry,
-        folder: Option<&Path>,
+        folder: &Path,
         roles: &Roles,
         hides_tags: bool,
     ) -> Result<Self, Error> {
@@ -57,10 +55,7 @@ impl Program {
         for (name, entries) in
             geometry.arrays().map(|(name, entries, _)| (name, entries)).into_iter().chain(others)
         {
-            loader.map_max_entries(name, entries);
-            if let Some(folder) = folder {
-                loader.map_pin_path(name, folder.join(name));
-            }
+            loader.map_max_entries(name, entries).map_pin_path(name, folder.join(name));
         }
         let megabytes = geometry.bytes() / 1_000_000;
         let mut program =
@@ -69,7 +64,7 @@ impl Program {
         Ok(program)
     }
 
-    fn loaded(&mut self, name: &str) -> Result<&mut Xdp, Error> {
+    pub(crate) fn loaded(&mut self, name: &str) -> Result<&mut Xdp, Error> {
         let action = || format!("load the XDP program {name}");
         let program = self.0.program_mut(name).ok_or("the object lacks it").doing(action)?;
         let program: &mut Xdp = program.try_into().doing(action)?;
@@ -92,7 +87,7 @@ impl Program {
     }
 
     /// Makes the program's clock, which runs on jiffies, agree with [`Now`].
-    pub fn set_clock(&mut self, tables: &Tables) -> Result<(), Error> {
+    pub(crate) fn set_clock(&mut self, tables: &Tables) -> Result<(), Error> {
         let action = || "set the filter's clock".to_owned();
         // A coarse clock moves once a jiffy.
         let jiffy = clock_getres(ClockId::CLOCK_MONOTONIC_COARSE).doing(action)?.tv_nsec() as u64;
@@ -115,53 +110,5 @@ impl Program {
                 return Ok(());
             }
         }
-    }
-}
-
-/// The kernel's program over maps of its own, attached to nothing. Frames reach it by `BPF_PROG_TEST_RUN`.
-pub struct Scratch {
-    pub program: Program,
-}
-
-impl Scratch {
-    /// Without a role, untagged frames are from an uplink and tagged ones from a customer port.
-    pub fn load(config: &Config, role: Option<Role>) -> Result<(Self, Tables), Error> {
-        let geometry = Geometry::new(config, possible_cpus()?);
-        let mut table = Box::new([Role::Customer as u8; VLANS]);
-        table[0] = Role::Uplink as u8;
-        let mut program =
-            Program::load(geometry, None, &role.map_or(Roles::ByVlan(table), Roles::Whole), false)?;
-        let names: Vec<String> = program.0.maps().map(|(name, _)| name.to_owned()).collect();
-        let mut maps: HashMap<String, MapData> = HashMap::new();
-        for name in names {
-            if let Some(Map::Array(map) | Map::LpmTrie(map)) = program.0.take_map(&name) {
-                maps.insert(name, map);
-            }
-        }
-        let mut find = |name: &str| maps.remove(name).ok_or_else(|| Error::Layout(name.to_owned()));
-        let tables = Tables::new(geometry, Some(&mut find))?.initialised();
-        Ok((Self { program }, tables))
-    }
-
-    /// Judges a frame, which is left as the program leaves it.
-    pub fn judge(&mut self, frame: &mut [u8]) -> Result<Verdict, Error> {
-        let input = frame.to_vec();
-        let options = TestRunOptions { data_in: Some(&input), data_out: Some(frame), ..Default::default() };
-        let action = || "run a frame through the kernel".to_owned();
-        match self.program.filter()?.test_run(options).doing(action)?.return_value {
-            1 => Ok(Verdict::Drop),
-            2 => Ok(Verdict::Pass),
-            3 => Ok(Verdict::Reset),
-            other => Err(format!("the program returned {other}")).doing(action),
-        }
-    }
-
-    pub fn filter(&mut self) -> Result<&Xdp, Error> {
-        self.program.filter().map(|program| &*program)
-    }
-
-    /// A program that passes every frame unread.
-    pub fn empty(&mut self) -> Result<&Xdp, Error> {
-        self.program.loaded("empty").map(|program| &*program)
     }
 }

@@ -28,6 +28,7 @@ mod region;
 mod reporter;
 mod rulebook;
 mod rules;
+mod scratch;
 mod service;
 mod slots;
 mod tables;
@@ -45,8 +46,8 @@ pub use crate::{
     explain::{Explanation, explain, lift},
     geometry::Geometry,
     host::{Host, Outcome},
-    kernel::{Program, Scratch},
     pins::detach,
+    scratch::Scratch,
     service::{Filter, FilterReplica},
     tables::Tables,
 };

@@ -15,9 +15,10 @@ use aya::programs::{
 use tracing::info;
 
 use crate::{
-    Error, Program,
+    Error,
     check::Port,
     error::{Doing, entries},
+    kernel::Program,
     netlink,
 };
 

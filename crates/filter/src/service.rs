@@ -23,10 +23,10 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::{
-    Config, Desired, Engine, Error, Geometry, Now, Program, Tables,
+    Config, Desired, Engine, Error, Geometry, Now, Tables,
     check::{Port, survey},
     error::Doing,
-    kernel::possible_cpus,
+    kernel::{Program, possible_cpus},
     links,
     metrics::Metrics,
     outbox::Outbox,
@@ -86,7 +86,7 @@ impl Filter {
         fs::create_dir_all(&folder).doing(|| format!("create {}", folder.display()))?;
         let mut ports = Vec::new();
         for port in surveyed {
-            let program = Program::load(geometry, Some(&folder), &port.roles, port.hides_tags)?;
+            let program = Program::load(geometry, &folder, &port.roles, port.hides_tags)?;
             ports.push((port, program));
         }
         let tables = Tables::pinned(&folder, geometry)?.initialised();

@@ -35,9 +35,6 @@ pub struct Tables {
     pub(crate) trie: Trie,
 }
 
-/// Finds a map by its name.
-pub(crate) type Maps<'a> = &'a mut dyn FnMut(&str) -> Result<MapData, Error>;
-
 pub(crate) fn pinned_map(folder: &Path, name: &str) -> Result<MapData, Error> {
     let path = folder.join(name);
     MapData::from_pin(&path).doing(|| format!("open {}", path.display()))
@@ -50,10 +47,10 @@ impl Tables {
     }
 
     pub(crate) fn pinned(folder: &Path, geometry: Geometry) -> Result<Self, Error> {
-        Self::new(geometry, Some(&mut |name| pinned_map(folder, name)))
+        Self::new(geometry, Some(folder))
     }
 
-    pub(crate) fn new(geometry: Geometry, mut maps: Option<Maps<'_>>) -> Result<Self, Error> {
+    fn new(geometry: Geometry, folder: Option<&Path>) -> Result<Self, Error> {
         let [
             settings,
             machines,
@@ -69,18 +66,19 @@ impl Tables {
         ] = geometry.arrays();
         Ok(Self {
             geometry,
-            settings: region(settings, &mut maps)?,
-            machines: region(machines, &mut maps)?,
-            ledgers: region(ledgers, &mut maps)?,
-            tallies: region(tallies, &mut maps)?,
-            owners: region(owners, &mut maps)?,
-            hints: region(hints, &mut maps)?,
-            flows: region(flows, &mut maps)?,
-            notes: region(notes, &mut maps)?,
-            greetings: region(greetings, &mut maps)?,
-            rules: region(rules, &mut maps)?,
-            rule_tallies: region(rule_tallies, &mut maps)?,
-            trie: maps.map_or_else(|| Ok(Trie::default()), |maps| Trie::open(maps("PREFIXES")?))?,
+            settings: region(settings, folder)?,
+            machines: region(machines, folder)?,
+            ledgers: region(ledgers, folder)?,
+            tallies: region(tallies, folder)?,
+            owners: region(owners, folder)?,
+            hints: region(hints, folder)?,
+            flows: region(flows, folder)?,
+            notes: region(notes, folder)?,
+            greetings: region(greetings, folder)?,
+            rules: region(rules, folder)?,
+            rule_tallies: region(rule_tallies, folder)?,
+            trie: folder
+                .map_or_else(|| Ok(Trie::default()), |folder| Trie::open(pinned_map(folder, "PREFIXES")?))?,
         })
     }
 
@@ -135,9 +133,9 @@ impl Tables {
 
 fn region<T: Cells>(
     (name, entries, size): (&str, u32, usize),
-    maps: &mut Option<Maps<'_>>,
+    folder: Option<&Path>,
 ) -> Result<Region<T>, Error> {
-    let map = maps.as_mut().map(|maps| maps(name)).transpose()?;
+    let map = folder.map(|folder| pinned_map(folder, name)).transpose()?;
     if let Some(map) = &map {
         // aya reuses a pinned map without looking at it.
         let info = map.info().doing(|| format!("inspect the map {name}"))?;

@@ -53,6 +53,12 @@ impl Tuple {
         Self { protocol: 256, local_port: id >> 16, remote_port: id & 0xffff, ..Self::inbound(packet) }
     }
 
+    /// The two addresses alone.
+    #[inline(always)]
+    pub(crate) fn hosts(self) -> Self {
+        Self { protocol: 257, local_port: 0, remote_port: 0, ..self }
+    }
+
     /// NH, the keyed hash of UMAC (RFC 4418): without the salt, nobody can aim at a known flow's tag.
     #[inline(always)]
     pub(crate) fn hash(&self, settings: &Settings) -> u64 {
@@ -106,7 +112,7 @@ pub fn tick(now: u64) -> u32 {
 pub(crate) fn lifetime(of: u32) -> u32 {
     const SECOND: u32 = 4;
     match of {
-        state::CONNECTED => 11_400 * SECOND,
+        state::CONNECTED => 11_500 * SECOND,
         state::CLOSING => 600 * SECOND,
         state::TALKING => 190 * SECOND,
         _ => 60 * SECOND,

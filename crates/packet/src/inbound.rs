@@ -19,6 +19,7 @@ use crate::{
 
 const HANDSHAKE_SECONDS: u64 = 64;
 const DATAGRAM_SECONDS: u64 = 2;
+const PARTNER_SECONDS: u64 = 60;
 
 /// What the note of a first fragment says of the rest.
 const KNOWN_DATAGRAM: u32 = 0;
@@ -77,6 +78,9 @@ fn is_flood<E: Env>(visit: &Visit<E>, frame: &impl Frame, packet: &Packet) -> bo
     };
     let hash = tuple.hash(visit.settings);
     let mut class = classify(visit, packet, hash);
+    if class.is_none() {
+        visit.env.witness_known();
+    }
 
     if !visit.machine.inbound_rules.is_empty() {
         let features = Features::new(packet, packet.destination, packet.source, class.is_none());
@@ -111,7 +115,15 @@ fn classify<E: Env>(visit: &Visit<E>, packet: &Packet, hash: u64) -> Option<Clas
         return match Topic::Datagram.key(hash, 0).read(visit.env, visit.now, DATAGRAM_SECONDS) {
             Some(KNOWN_DATAGRAM) => None,
             Some(_) => Some(Class::Udp),
-            None => Some(Class::Fragment),
+            // It has overtaken its first fragment, or that was lost.
+            None => {
+                let partner = Topic::Partner.key(Tuple::inbound(packet).hosts().hash(visit.settings), 0);
+                Some(
+                    partner
+                        .read(visit.env, visit.now, PARTNER_SECONDS)
+                        .map_or(Class::Fragment, |_| Class::Udp),
+                )
+            }
         };
     }
     let is_tcp = packet.protocol == TCP;

@@ -40,6 +40,11 @@ pub(crate) fn from<E: Env>(visit: &Visit<E>, packet: &Packet) -> Option<Class> {
     let unchanged = next == held.state() || (next > state::HEARD && held.state() == state::HEARD);
     if !(unchanged && fresh(next)) {
         visit.remember(bucket, hash, next);
+        if matches!(next, state::OPENED | state::TALKING) && packet.protocol != TCP {
+            let partner = Topic::Partner.key(Tuple::outbound(packet).hosts().hash(visit.settings), 0);
+            partner.write(visit.env, visit.now, 0);
+            visit.share(Lesson::NOTE, partner.0);
+        }
     }
     class
 }
@@ -57,7 +62,7 @@ fn after_segment<E: Env>(visit: &Visit<E>, packet: &Packet, hash: u64, held: u32
     if flags & SYN != 0 {
         let key = Topic::Handshake.key(hash, packet.sequence.wrapping_add(1));
         key.write(visit.env, visit.now, 0);
-        visit.share(Lesson::HANDSHAKE, key.0);
+        visit.share(Lesson::NOTE, key.0);
         // A client that reuses a port is known already, so its handshake's last packet is not looked for.
         if held == state::CLOSING {
             visit.tally.accepted.add(1);

@@ -48,6 +48,9 @@ pub trait Env {
     /// Hears of each reason to drop as it is counted.
     #[inline(always)]
     fn witness(&self, _reason: Reason) {}
+    /// Hears that an inbound packet is of a known flow.
+    #[inline(always)]
+    fn witness_known(&self) {}
 }
 
 #[repr(C)]
@@ -192,13 +195,13 @@ pub struct Sample {
 #[repr(C)]
 pub struct Lesson {
     pub slot: u32,
-    /// [`Lesson::FLOW`] or [`Lesson::HANDSHAKE`].
+    /// [`Lesson::FLOW`] or [`Lesson::NOTE`].
     pub kind: u32,
-    /// A [`Flow`](crate::flow::Flow), or the key of a handshake's note.
+    /// A [`Flow`](crate::flow::Flow), or the key of a note.
     pub value: u64,
 }
 
 impl Lesson {
     pub const FLOW: u32 = 0;
-    pub const HANDSHAKE: u32 = 1;
+    pub const NOTE: u32 = 1;
 }

@@ -12,6 +12,8 @@ pub(crate) enum Topic {
     Handshake = 1,
     /// A first fragment was let in.
     Datagram,
+    /// The machine has a flow of datagrams with this address.
+    Partner,
     /// An unsolicited datagram was let in.
     Request,
     /// The machine sent a bare ACK on an unknown connection; the number is its sequence number.

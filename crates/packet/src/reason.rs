@@ -46,7 +46,7 @@ reasons! {
     TcpCeiling "ceiling_tcp" "TCP of no known connection, above its ceiling",
     AmplifierCeiling "ceiling_amplifier" "unsolicited UDP from amplifier ports, above its ceiling",
     UdpCeiling "ceiling_udp" "other unsolicited UDP, above its ceiling",
-    FragmentCeiling "ceiling_fragment" "fragments with no first fragment, above their ceiling",
+    FragmentCeiling "ceiling_fragment" "strangers' fragments with no first fragment, above their ceiling",
     IcmpErrorCeiling "ceiling_icmp_error" "ICMP errors about no known flow, above their ceiling",
     IcmpCeiling "ceiling_icmp" "other ICMP, above its ceiling",
     OtherCeiling "ceiling_other" "other unsolicited protocols, above their ceiling",

@@ -90,8 +90,9 @@ impl<'a> Attack<'a> {
         let explanation = self.arena.lab.explain(self.target)?;
         let actions =
             ["alarms", "rules"].into_iter().filter_map(|list| explanation[list].as_array()).flatten();
-        let times: Result<Vec<Timestamp>> =
-            actions.map(|action| Ok(text(&action["since"])?.parse()?)).collect();
+        let times: Result<Vec<Timestamp>> = actions
+            .map(|action| Ok(text(action.get("since").unwrap_or(&action["installed_at"]))?.parse()?))
+            .collect();
         Ok(times.with_context(|| format!("glacis explain said {explanation}"))?.into_iter().max())
     }
 

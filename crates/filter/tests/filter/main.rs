@@ -1,0 +1,12 @@
+//! The filter's verdicts and decisions: on the host with an injected clock, and in the kernel beside that.
+
+mod ceilings;
+mod corpus;
+mod detection;
+mod flows;
+mod properties;
+mod rig;
+mod rules;
+mod signatures;
+mod site;
+mod state;

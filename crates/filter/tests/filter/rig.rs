@@ -1,0 +1,197 @@
+//! A router in memory, with a clock that the test moves, and optionally the kernel's program as its twin.
+
+use std::net::{IpAddr, SocketAddr};
+
+use glacis_filter::{Config, Desired, Engine, Explanation, Geometry, Host, Now, Outcome, Scratch, Tables};
+use glacis_lab::{Packet, Segment};
+use glacis_model::filter_state::FilterEntry;
+use glacis_packet::{Captured, Role, Verdict, reason::Reason};
+use nix::{sched, unistd::Pid};
+
+use crate::site::{frame, machine, site, stranger};
+
+pub(crate) struct Router {
+    pub engine: Engine,
+    pub desired: Desired,
+    pub now: Now,
+    pub config: Config,
+    twin: Option<(Scratch, Engine)>,
+    next_tick: u64,
+}
+
+pub(crate) fn config() -> Config {
+    let mut config = Config::offline("ams");
+    (config.max_machines, config.flows_per_machine) = (100, Some(4096));
+    config
+}
+
+impl Router {
+    pub(crate) fn new(machines: u32) -> Self {
+        Self::with(config(), site(machines))
+    }
+
+    pub(crate) fn with(config: Config, desired: Desired) -> Self {
+        let now = Now { ms: 1_000_000, wall: "2026-01-01T00:00:00Z".parse().unwrap() };
+        let engine =
+            Engine::new(Tables::in_memory(Geometry::new(&config, 1)).unwrap(), &config, now).unwrap();
+        let mut router = Self { engine, desired, now, config, twin: None, next_tick: now.ms };
+        router.apply();
+        router.wait(0);
+        router
+    }
+
+    /// From here on the kernel judges every frame too, and must agree.
+    pub(crate) fn twinned(mut self) -> Self {
+        // Credit and samples are by CPU.
+        let mut cpus = sched::CpuSet::new();
+        cpus.set(sched::sched_getcpu().unwrap()).unwrap();
+        sched::sched_setaffinity(Pid::from_raw(0), &cpus).unwrap();
+        let (kernel, tables) = Scratch::load(&self.config).unwrap();
+        self.twin = Some((kernel, Engine::new(tables, &self.config, self.now).unwrap()));
+        self.apply();
+        self.wait(0);
+        self
+    }
+
+    fn engines(&mut self) -> impl Iterator<Item = &mut Engine> {
+        [&mut self.engine].into_iter().chain(self.twin.as_mut().map(|(_, engine)| engine))
+    }
+
+    pub(crate) fn apply(&mut self) {
+        let (desired, now) = (std::mem::take(&mut self.desired), self.now);
+        self.engines().for_each(|engine| engine.apply(&desired, now).unwrap());
+        self.desired = desired;
+    }
+
+    pub(crate) fn put(&mut self, entry: FilterEntry) {
+        self.desired.put(entry);
+        self.apply();
+    }
+
+    /// Moves the clock on with the daemon dead.
+    pub(crate) fn skip(&mut self, ms: u64) {
+        let now = self.now.plus(ms);
+        self.now = now;
+        self.engines().for_each(|engine| engine.tables().hold_clock(now.ms));
+    }
+
+    /// Moves the clock on, and runs the detector if a tick is due.
+    pub(crate) fn wait(&mut self, ms: u64) {
+        self.skip(ms);
+        let now = self.now;
+        if now.ms >= self.next_tick {
+            self.next_tick = now.ms + 100;
+            self.engines().for_each(|engine| engine.tick(now).unwrap());
+        }
+    }
+
+    pub(crate) fn judge(&mut self, role: Role, frame: &mut [u8]) -> Outcome {
+        let original = self.twin.is_some().then(|| frame.to_vec());
+        let outcome = Host::judge(self.engine.tables(), role, &mut Captured::whole(frame));
+        if let Some(((kernel, _), original)) = self.twin.as_mut().zip(original) {
+            let mut copy = original.clone();
+            assert_eq!(kernel.judge(role, &mut copy).unwrap(), outcome.verdict, "{role:?} {original:02x?}");
+            assert_eq!(copy, frame, "{role:?} {original:02x?}");
+        }
+        if let Some(sample) = &outcome.sample {
+            self.engines().for_each(|engine| engine.observe(sample));
+        }
+        outcome
+    }
+
+    /// Why the frame is dropped, if it is.
+    pub(crate) fn reason(&mut self, role: Role, frame: &[u8]) -> Option<Reason> {
+        let outcome = self.judge(role, &mut frame.to_vec());
+        (outcome.verdict != Verdict::Pass).then(|| *outcome.reasons.last().unwrap())
+    }
+
+    pub(crate) fn inbound(&mut self, packet: &Packet) -> Option<Reason> {
+        self.reason(Role::Uplink, &frame(packet))
+    }
+
+    pub(crate) fn outbound(&mut self, packet: &Packet) -> Option<Reason> {
+        self.reason(Role::Customer, &frame(packet))
+    }
+
+    /// Sends `rate` packets a second for `ms` milliseconds, and returns the share that passed.
+    pub(crate) fn flood(
+        &mut self,
+        role: Role,
+        rate: u32,
+        ms: u32,
+        mut packet: impl FnMut(u32) -> Packet,
+    ) -> f64 {
+        let (mut sent, mut passed) = (0, 0);
+        for elapsed in 1..=ms {
+            while u64::from(sent) < u64::from(rate) * u64::from(elapsed) / 1000 {
+                let number = (self.now.ms as u32).wrapping_mul(1000).wrapping_add(sent);
+                passed += u32::from(self.reason(role, &frame(&packet(number))).is_none());
+                sent += 1;
+            }
+            self.wait(1);
+        }
+        f64::from(passed) / f64::from(sent)
+    }
+
+    /// Whether the packet passes ahead of the ceilings, as one that the machine asked for.
+    pub(crate) fn knows(&mut self, packet: &Packet) -> bool {
+        self.judge(Role::Uplink, &mut frame(packet)).known
+    }
+
+    pub(crate) fn explain(&self, address: IpAddr) -> Explanation {
+        Explanation::of(self.engine.tables(), address, self.now)
+    }
+
+    pub(crate) fn assert_twins_counted_alike(&self, machines: u32) {
+        let (_, twin) = self.twin.as_ref().unwrap();
+        for lease in (0..machines).map(|number| Some(format!("l{number}"))).chain([None]) {
+            assert_eq!(self.engine.counts(lease.as_deref()), twin.counts(lease.as_deref()), "{lease:?}");
+        }
+    }
+}
+
+/// The two ends of a flow between machine 0 and the internet.
+#[derive(Clone, Copy)]
+pub(crate) struct Ends {
+    pub near: SocketAddr,
+    pub far: SocketAddr,
+}
+
+impl Ends {
+    pub(crate) fn new(number: u32, v6: bool) -> Self {
+        Self {
+            near: (machine(0, v6), 443).into(),
+            far: (stranger(number, v6), 20_000 + number as u16 % 10_000).into(),
+        }
+    }
+
+    pub(crate) fn sent(self, flags: u8, sequence: u32, acknowledgement: u32, payload: &[u8]) -> Packet {
+        Packet::tcp(
+            self.near,
+            self.far,
+            Segment { sequence, acknowledgement, payload, ..Segment::new(flags) },
+        )
+    }
+
+    pub(crate) fn received(self, flags: u8, sequence: u32, acknowledgement: u32, payload: &[u8]) -> Packet {
+        Self { near: self.far, far: self.near }.sent(flags, sequence, acknowledgement, payload)
+    }
+
+    pub(crate) fn udp_out(self, payload: &[u8]) -> Packet {
+        Packet::udp(self.near, self.far, payload)
+    }
+
+    pub(crate) fn udp_in(self, payload: &[u8]) -> Packet {
+        Packet::udp(self.far, self.near, payload)
+    }
+}
+
+pub(crate) const SYN: u8 = Segment::SYN;
+pub(crate) const ACK: u8 = Segment::ACK;
+pub(crate) const FAMILIES: [bool; 2] = [false, true];
+
+/// An NTP server's answer to `monlist`.
+pub(crate) fn reflection(number: u32, target: IpAddr) -> Packet {
+    let source = stranger(number, target.is_ipv6());
+    Packet::udp((source, 123).into(), (target, number as u16).into(), b"\xd7\0\x03\x2a\0\x06\0\x48")
+}
