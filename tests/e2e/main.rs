@@ -12,6 +12,7 @@ mod monitor;
 mod names;
 mod refusals;
 mod restart;
+mod routes;
 mod smtp;
 mod traffic;
 mod trunk;

@@ -41,6 +41,11 @@ impl Download {
         Ok(Self { client: machine.host.spawn(client.split(' '))?, server })
     }
 
+    /// Whether the server has been sending for a second.
+    pub fn is_under_way(&self) -> Result<bool> {
+        Ok(self.server.log()?.contains("bits/sec"))
+    }
+
     pub fn finish(self) -> Result<Received> {
         let report: Value = serde_json::from_str(&self.client.finish()?.success()?)?;
         let sum = &report["end"]["sum_received"];

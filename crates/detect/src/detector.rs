@@ -44,6 +44,8 @@ pub trait Site {
     fn pool_of(&self, address: u64) -> Option<Pool>;
     /// What the site's other routers see of the slot, if it has drawn their attention.
     fn peer_load(&self, slot: u32) -> Option<Load>;
+    /// The slots that have drawn it, of which they would like this router's figures.
+    fn watched_by_peers(&self) -> impl Iterator<Item = u32>;
     /// Whether flows may be running that another router has seen opened and not told this one of.
     fn lacks_flows(&self) -> bool;
 }
@@ -57,7 +59,8 @@ pub struct Detector {
     /// The samples of each pool's machines that are not worth a look by themselves, and of its free addresses.
     pool_meters: Meters,
     readings: HashMap<u32, (u64, Reading)>,
-    loads: HashMap<u32, Load>,
+    /// With whether this router is watching the slot for reasons of its own.
+    loads: HashMap<u32, (bool, Load)>,
     attacks: BTreeMap<(u32, bool), Attack>,
     normal: Normal,
 }
@@ -90,9 +93,9 @@ impl Detector {
         self.attacks.values()
     }
 
-    /// This router's own view of the slots that it is watching closely.
-    pub fn loads(&self) -> impl Iterator<Item = (u32, &Load)> {
-        self.loads.iter().map(|(slot, load)| (*slot, load))
+    /// This router's own view of each slot that it is watching (`true`), or that only a peer is.
+    pub fn loads(&self) -> impl Iterator<Item = (u32, bool, &Load)> {
+        self.loads.iter().map(|(slot, (watched, load))| (*slot, *watched, load))
     }
 
     /// Takes over an attack that was under way before a restart.
@@ -124,11 +127,11 @@ impl Detector {
                 self.pass_on(class, meter, &mut pool_meters, site);
             }
         }
-        self.measure(watched.iter().map(|(slot, _)| *slot).collect(), now, site);
+        self.measure(&watched.iter().map(|(slot, _)| *slot).collect(), now, site);
 
         let mut totals: HashMap<(u32, bool), Pace> = HashMap::new();
         for (&(slot, class), meter) in &mut meters {
-            if let Some(own) = self.loads.get(&slot).filter(|_| watched.contains(&(slot, class))) {
+            if let Some((_, own)) = self.loads.get(&slot).filter(|_| watched.contains(&(slot, class))) {
                 let load = *own + site.peer_load(slot).unwrap_or_default();
                 let offered = own.offered[class as usize];
                 if self.judge(slot, class, meter, &load, now, site) {
@@ -155,6 +158,12 @@ impl Detector {
         for (key, total) in totals {
             if let Some(Attack { peak, .. }) = self.attacks.get_mut(&key) {
                 *peak = Pace { packets: peak.packets.max(total.packets), bits: peak.bits.max(total.bits) };
+            }
+        }
+        if site.lacks_flows() {
+            // A limit is for what real traffic could match, and some of that is no longer known for real.
+            for attack in self.attacks.values_mut() {
+                attack.fingerprints.retain(|rule| rule.remedy == Remedy::Drop || !rule.class.holds_replies());
             }
         }
         self.normal.admit(now, |slot| self.attacks.contains_key(&(slot, false)));
@@ -190,13 +199,17 @@ impl Detector {
         }
     }
 
-    fn measure(&mut self, slots: HashSet<u32>, now: u64, site: &impl Site) {
+    fn measure(&mut self, watched: &HashSet<u32>, now: u64, site: &impl Site) {
+        let slots: HashSet<u32> = watched.iter().copied().chain(site.watched_by_peers()).collect();
         self.readings.retain(|slot, _| slots.contains(slot));
         self.loads.clear();
         for slot in slots {
             let reading = site.reading(slot);
             if let Some((then, earlier)) = self.readings.insert(slot, (now, reading)) {
-                self.loads.insert(slot, reading.since(&earlier, now.saturating_sub(then)));
+                self.loads.insert(
+                    slot,
+                    (watched.contains(&slot), reading.since(&earlier, now.saturating_sub(then))),
+                );
             }
         }
     }
@@ -240,10 +253,7 @@ impl Detector {
             Vec::new()
         };
         let attack = self.raise(slot, class, began, now);
-        rules
-            .into_iter()
-            .filter(|rule| !unsure || rule.remedy == Remedy::Drop)
-            .for_each(|rule| attack.add(rule));
+        rules.into_iter().for_each(|rule| attack.add(rule));
         let features: Vec<Features> = suspects.iter().map(|seen| seen.features).collect();
         let vectors = vector::names(class, &features).filter(|_| is_flood).chain(is_scan.then_some("scan"));
         attack.record(vectors, suspects.iter().rev().map(|seen| &seen.sample));

@@ -1,6 +1,9 @@
 //! The `[filter]` section.
 
-use std::{net::IpAddr, path::PathBuf};
+use std::{
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+};
 
 use glacis_model::filter_state::Mode;
 use ipnet::IpNet;
@@ -35,6 +38,14 @@ pub struct Config {
     pub bogons: Vec<IpNet>,
     #[serde(default)]
     pub mode: Mode,
+    /// Where the site's other routers listen.
+    #[serde(default)]
+    pub(crate) peers: Vec<SocketAddr>,
+    /// Where this one does. By default, on every address at the first peer's port.
+    pub(crate) peer_listen: Option<SocketAddr>,
+    /// Route each lease's addresses through its machine's next hops.
+    #[serde(default)]
+    pub(crate) install_routes: bool,
     /// Attach in the kernel's generic mode where a driver has no XDP of its own.
     #[serde(default)]
     pub(crate) generic_xdp: bool,
@@ -58,6 +69,9 @@ impl Config {
             infrastructure_smtp: Vec::new(),
             bogons: Vec::new(),
             mode: Mode::Enforce,
+            peers: Vec::new(),
+            peer_listen: None,
+            install_routes: false,
             generic_xdp: false,
             max_machines: default_max_machines(),
             flows_per_machine: None,
@@ -67,6 +81,14 @@ impl Config {
 
     pub fn feed_path(&self) -> String {
         format!("/v1/feeds/sites/{}", self.site)
+    }
+
+    /// `None` for a router with no peers.
+    pub fn peer_address(&self) -> Option<SocketAddr> {
+        let first = self.peers.first()?;
+        let any: IpAddr =
+            if self.peers.iter().all(SocketAddr::is_ipv4) { [0; 4].into() } else { [0u16; 8].into() };
+        Some(self.peer_listen.unwrap_or((any, first.port()).into()))
     }
 
     pub fn validate(&self) -> Result<(), Error> {
@@ -86,6 +108,15 @@ impl Config {
             format!("flows_per_machine takes a power of two from {} to {}", FLOWS.start(), FLOWS.end())
         } else if !(1..=3600).contains(&self.stand_down_seconds) {
             "stand_down_seconds takes 1 to 3600".to_owned()
+        } else if self.peer_listen.is_some() && self.peers.is_empty() {
+            "has peer_listen and no peers".to_owned()
+        } else if let Some(twice) = self
+            .peers
+            .iter()
+            .enumerate()
+            .find_map(|(at, peer)| self.peers[..at].contains(peer).then_some(peer))
+        {
+            format!("peers has {twice} twice")
         } else if let Some(all) = self.bogons.iter().find(|bogon| bogon.prefix_len() == 0) {
             format!("bogons has {all}, which would drop everything")
         } else {

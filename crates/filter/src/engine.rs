@@ -1,8 +1,6 @@
 //! All that the daemon decides, over any [`Tables`] and any clock.
 
-use std::collections::HashMap;
-
-use glacis_detect::{Detector, Load};
+use glacis_detect::Detector;
 use glacis_model::{
     attack::AttackReport,
     filter_state::{Mode, Modes},
@@ -18,6 +16,7 @@ use crate::{
     attacks::Attacks,
     machines::{self, monitored_jobs},
     mitigation::Mitigation,
+    peers::Heard,
     rulebook::Rulebook,
     rules,
     slots::{Slots, Tenant},
@@ -26,13 +25,13 @@ use crate::{
 
 pub struct Engine {
     pub(crate) tables: Tables,
-    config: Config,
+    pub(crate) config: Config,
     pub(crate) slots: Slots,
     rulebook: Rulebook,
     pub(crate) detector: Detector,
     mitigation: Mitigation,
     pub(crate) attacks: Attacks,
-    pub(crate) peer_loads: HashMap<u32, Load>,
+    pub(crate) heard: Heard,
     /// How many leases and pools, and how many rules, found no room in the maps.
     pub(crate) overflow: (usize, usize),
 }
@@ -47,10 +46,11 @@ impl Engine {
             detector: Detector::new(u64::from(config.stand_down_seconds) * 1000),
             mitigation: Mitigation::default(),
             attacks: Attacks::default(),
-            peer_loads: HashMap::new(),
+            heard: Heard::default(),
             overflow: (0, 0),
             tables,
         };
+        engine.tables.settings().has_peers.set((!config.peers.is_empty()).into());
         for mut attack in engine.mitigation.adopt(&engine.tables, now.ms) {
             engine.attacks.resume(&engine.tables, &mut attack);
             engine.detector.adopt(attack);
@@ -151,8 +151,12 @@ impl Engine {
 
     /// Runs the detector, and puts what it decides into the maps. To be called about every 100 ms.
     pub fn tick(&mut self, now: Now) -> Result<(), Error> {
-        let view =
-            View { tables: &self.tables, slots: &self.slots, peer_loads: &self.peer_loads, now: now.ms };
+        let view = View {
+            tables: &self.tables,
+            slots: &self.slots,
+            peer_loads: self.heard.loads(now.ms),
+            now: now.ms,
+        };
         for attack in self.detector.tick(now.ms, &view) {
             self.attacks.end(&self.tables, &attack, now);
         }

@@ -30,6 +30,8 @@ pub struct Explanation {
     pub port_gbps: Option<u32>,
     /// Without it, sources are not checked.
     pub has_site: bool,
+    /// On a router with peers: whether it has all their flows. If not, unknown replies have no ceiling.
+    pub hears_peers: Option<bool>,
     pub smtp_open: bool,
     pub suspended: bool,
     pub modes: JobModes,
@@ -172,6 +174,8 @@ impl Explanation {
             pool,
             port_gbps: Some(ledger.port_gbps.get()).filter(|gbps| *gbps != 0),
             has_site: tables.settings().has_site.get() != 0,
+            hears_peers: (tables.settings().has_peers.get() != 0)
+                .then(|| tables.settings().peers_fresh_until.get() > now.ms),
             smtp_open: owner.smtp_open(),
             suspended: machine.suspended.get() != 0,
             modes: JobModes { ddos: mode(job::DDOS), smtp: mode(job::SMTP), source: mode(job::SOURCE) },
@@ -240,6 +244,17 @@ impl fmt::Display for Explanation {
             format!("{job} {}", if mode == Mode::Enforce { "enforces" } else { "only monitors" })
         });
         writeln!(f, "Jobs: {}.", jobs.join(", "))?;
+        match self.hears_peers {
+            Some(true) => writeln!(
+                f,
+                "This router has peers, so only syn, icmp and icmp_error have a ceiling outside an alarm."
+            )?,
+            Some(false) => writeln!(
+                f,
+                "This router does not hear its peers, so only syn, icmp and icmp_error have a ceiling."
+            )?,
+            None => {}
+        }
         if let Some(vlan) = self.vlan {
             writeln!(f, "It must send on VLAN {vlan}.")?;
         }

@@ -13,7 +13,7 @@ pub(crate) const VLANS: usize = 4096;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct PortSpec {
-    name: String,
+    pub name: String,
     vlans: Option<Vec<RangeInclusive<usize>>>,
 }
 

@@ -12,7 +12,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::{Counts, Engine};
+use crate::{Counts, Engine, Now};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 pub(crate) type Totals = Vec<(u32, Counts)>;
@@ -36,6 +36,8 @@ pub(crate) struct Metrics {
     samples: Counter,
     detector_seconds: Counter<f64>,
     reports_waiting: Gauge,
+    peers: Gauge,
+    peers_heard: Gauge,
 }
 
 impl Metrics {
@@ -58,6 +60,8 @@ impl Metrics {
             "Leases, pools and rules that found no room in the maps",
             self.unplaced.clone(),
         );
+        registry.register("peers", "Other routers of the site", self.peers.clone());
+        registry.register("peers_heard", "Those whose flows this router has", self.peers_heard.clone());
         registry.register("samples", "Samples that the detector has read", self.samples.clone());
         registry.register(
             "detector_seconds",
@@ -114,6 +118,8 @@ impl Metrics {
             self.attacks_under_way.get_or_create(&labels).set(under_way as i64);
         }
         self.fingerprints.set(engine.detector.attacks().map(|attack| attack.fingerprints.len() as i64).sum());
+        self.peers.set(engine.config.peers.len() as i64);
+        self.peers_heard.set(engine.heard.fresh_peers(Now::read().ms) as i64);
         self.leases.set(engine.slots.leases().len() as i64);
         self.unplaced.get_or_create(&[("kind", "slot")]).set(engine.overflow.0 as i64);
         self.unplaced.get_or_create(&[("kind", "rule")]).set(engine.overflow.1 as i64);

@@ -1,11 +1,11 @@
-//! Asks the kernel about network interfaces.
+//! Requests to the kernel about interfaces and routes.
 
 use std::{io, os::fd::AsRawFd};
 
 use netlink_packet_core::{NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
 use netlink_packet_route::{
     RouteNetlinkMessage,
-    link::{InfoKind, LinkAttribute, LinkInfo, LinkMessage, LinkXdp},
+    link::{InfoData, InfoKind, InfoVlan, LinkAttribute, LinkInfo, LinkMessage, LinkXdp},
 };
 use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket};
 
@@ -15,6 +15,7 @@ use crate::{Error, error::Doing};
 pub(crate) fn ask(request: RouteNetlinkMessage, flags: u16) -> io::Result<Vec<RouteNetlinkMessage>> {
     let socket =
         socket(AddressFamily::Netlink, SockType::Raw, SockFlag::SOCK_CLOEXEC, SockProtocol::NetlinkRoute)?;
+    filter_in_kernel(&socket);
     let mut message = NetlinkMessage::from(request);
     message.header.flags = NLM_F_REQUEST | NLM_F_ACK | flags;
     message.finalize();
@@ -39,6 +40,14 @@ pub(crate) fn ask(request: RouteNetlinkMessage, flags: u16) -> io::Result<Vec<Ro
     }
 }
 
+/// Has a dump send only what its request names, which spares us a router's million other routes.
+#[allow(unsafe_code, reason = "the option has no safe wrapper")]
+fn filter_in_kernel(socket: &impl AsRawFd) {
+    let (on, option) = (1i32, libc::NETLINK_GET_STRICT_CHK);
+    // SAFETY: the value is an int that outlives the call. Should it fail, the dump is only longer.
+    unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_NETLINK, option, (&raw const on).cast(), 4) };
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Device {
     pub name: String,
@@ -46,6 +55,9 @@ pub(crate) struct Device {
     pub kind: Option<InfoKind>,
     /// The bond or bridge that it is in.
     pub controller: Option<u32>,
+    /// For a VLAN device: its id, and the interface under it.
+    pub vlan: Option<u16>,
+    pub parent: Option<u32>,
     /// The id of its XDP program.
     pub program: Option<u32>,
 }
@@ -66,11 +78,20 @@ fn device(link: LinkMessage) -> Device {
         match attribute {
             LinkAttribute::IfName(name) => device.name = name,
             LinkAttribute::Controller(index) => device.controller = Some(index),
+            LinkAttribute::Link(index) => device.parent = Some(index),
             LinkAttribute::LinkInfo(infos) => {
-                device.kind = infos.into_iter().find_map(|info| match info {
-                    LinkInfo::Kind(kind) => Some(kind),
-                    _ => None,
-                });
+                for info in infos {
+                    match info {
+                        LinkInfo::Kind(kind) => device.kind = Some(kind),
+                        LinkInfo::Data(InfoData::Vlan(details)) => {
+                            device.vlan = details.into_iter().find_map(|detail| match detail {
+                                InfoVlan::Id(id) => Some(id),
+                                _ => None,
+                            });
+                        }
+                        _ => {}
+                    }
+                }
             }
             LinkAttribute::Xdp(details) => {
                 device.program = details.into_iter().find_map(|detail| match detail {

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use glacis_packet::flow::{Flow, FlowBucket, tick};
+use glacis_packet::flow::{FlowBucket, tick};
 use tracing::warn;
 
 use crate::{
@@ -54,8 +54,7 @@ pub(crate) fn inherit_flows(engine: &Engine, old: &Tables, now: Now) {
     let (host, tick) = (Host::new(&engine.tables), tick(now.ms));
     for (id, old_slot) in Slots::load(old, now.ms).leases() {
         let Some(slot) = engine.slots.lease(id) else { continue };
-        let flows = old.flows_of(old_slot).iter().flat_map(|bucket| &bucket.0).map(|way| Flow(way.get()));
-        for flow in flows.filter(|flow| flow.expiry() > tick) {
+        for flow in old.known_flows(old_slot).filter(|flow| flow.expiry() > tick) {
             if let Some(bucket) = FlowBucket::of(&host, engine.tables.settings(), slot, flow.0) {
                 bucket.store(flow, tick);
             }

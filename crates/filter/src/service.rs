@@ -5,6 +5,7 @@
 
 use std::{
     fs::{self, File},
+    net::TcpListener,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
@@ -19,6 +20,7 @@ use glacis_model::{
 use glacis_node::Replica;
 use glacis_packet::maps::Sample;
 use prometheus_client::registry::Registry;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
@@ -30,8 +32,10 @@ use crate::{
     links,
     metrics::Metrics,
     outbox::Outbox,
+    peers::Peering,
     pins,
     reporter::Reporter,
+    routes,
     tables::pinned_map,
 };
 
@@ -71,13 +75,22 @@ pub struct Filter {
     shared: Shared,
     outbox: Outbox,
     samples: RingBuf<MapData>,
+    peering: Option<Peering>,
+    routes: watch::Sender<routes::Wanted>,
     new_maps: Tentative,
     _claim: File,
 }
 
 impl Filter {
     /// Loads the program, over the pinned maps if they fit. Nothing filters differently yet. Blocks.
-    pub fn load(config: &Config, state_folder: &Path, router: &str) -> Result<Self, Error> {
+    ///
+    /// `peer_listener` is bound to [`Config::peer_address`].
+    pub fn load(
+        config: &Config,
+        state_folder: &Path,
+        router: &str,
+        peer_listener: Option<TcpListener>,
+    ) -> Result<Self, Error> {
         let surveyed = survey(config)?;
         let claim = pins::claim(&config.pin_dir)?;
         let geometry = Geometry::new(config, possible_cpus()?);
@@ -91,15 +104,28 @@ impl Filter {
         }
         let tables = Tables::pinned(&folder, geometry)?.initialised();
         ports[0].1.set_clock(&tables)?;
-        let samples = RingBuf::try_from(Map::RingBuf(pinned_map(&folder, "SAMPLES")?))
-            .doing(|| "read samples".to_owned())?;
+        let ring = |name| {
+            RingBuf::try_from(Map::RingBuf(pinned_map(&folder, name)?))
+                .doing(|| format!("read the map {name}"))
+        };
+        let (samples, lessons) = (ring("SAMPLES")?, ring("LESSONS")?);
         let engine = Engine::new(tables, config, Now::read())?;
+        let shared = Shared { engine: Arc::new(engine.into()), metrics: Arc::default() };
+        let peering = peer_listener.map(|listener| Peering {
+            shared: shared.clone(),
+            router: router.to_owned(),
+            peers: config.peers.clone(),
+            listener,
+            lessons,
+        });
         Ok(Self {
             config: config.clone(),
             router: router.to_owned(),
             geometry,
             ports,
-            shared: Shared { engine: Arc::new(engine.into()), metrics: Arc::default() },
+            shared,
+            peering,
+            routes: watch::Sender::default(),
             outbox: Outbox::new(state_folder),
             samples,
             new_maps,
@@ -108,7 +134,12 @@ impl Filter {
     }
 
     pub fn replica(&self) -> FilterReplica {
-        FilterReplica { shared: self.shared.clone(), desired: Desired::default(), from_disk: true }
+        FilterReplica {
+            shared: self.shared.clone(),
+            routes: self.routes.clone(),
+            desired: Desired::default(),
+            from_disk: true,
+        }
     }
 
     pub fn register(&self, registry: &mut Registry) {
@@ -133,7 +164,7 @@ impl Filter {
     }
 
     /// Detects floods and reports, until `shutdown`. The kernel goes on filtering after that.
-    pub async fn run(self, client: Client, shutdown: CancellationToken) -> Result<(), Error> {
+    pub async fn run(mut self, client: Client, shutdown: CancellationToken) -> Result<(), Error> {
         let reporter = Reporter {
             shared: self.shared.clone(),
             outbox: self.outbox.clone(),
@@ -142,11 +173,24 @@ impl Filter {
             router: self.router.clone(),
         };
         let stop = shutdown.child_token();
+        let (peering, routing) =
+            (self.peering.take(), routes::keep(self.config.clone(), self.routes.subscribe()));
+        let routing = tokio::spawn(stop.clone().run_until_cancelled_owned(routing));
+        let sharing = tokio::spawn({
+            let stop = stop.clone();
+            async move {
+                let Some(peering) = peering else { return Ok(()) };
+                let _stop_the_rest = stop.drop_guard_ref();
+                stop.run_until_cancelled(peering.run()).await.unwrap_or(Ok(()))
+            }
+        });
         let detecting = tokio::task::spawn_blocking({
             let stop = stop.clone();
             move || self.detect(&stop)
         });
-        let (detected, ()) = tokio::join!(detecting, reporter.run(stop));
+        let (detected, shared, routed, ()) = tokio::join!(detecting, sharing, routing, reporter.run(stop));
+        routed.doing(|| "install routes".to_owned())?;
+        shared.unwrap_or_else(|panic| Err(panic.into())).doing(|| "share flows with the peers".to_owned())?;
         detected.doing(|| "run the detector".to_owned())?
     }
 
@@ -181,6 +225,7 @@ impl Filter {
 /// Puts the site's feed into the maps.
 pub struct FilterReplica {
     shared: Shared,
+    routes: watch::Sender<routes::Wanted>,
     desired: Desired,
     from_disk: bool,
 }
@@ -216,6 +261,9 @@ impl Replica for FilterReplica {
             return Err("the kernel holds later state".into());
         }
         engine.apply(&self.desired, Now::read())?;
+        if engine.config.install_routes {
+            self.routes.send_replace(routes::wanted(&self.desired));
+        }
         let words = engine.tables.settings().cursor.iter();
         words.zip([cursor.epoch, cursor.number]).for_each(|(word, value)| word.set(value));
         Ok(())

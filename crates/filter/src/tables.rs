@@ -5,7 +5,7 @@ use std::{os::fd::AsFd, path::Path};
 use aya::maps::MapData;
 use glacis_packet::{
     cell::Wide,
-    flow::FlowBucket,
+    flow::{Flow, FlowBucket},
     maps::{Ledger, Machine, Settings, Tally},
     note::Greetings,
     owner::OwnerBucket,
@@ -123,6 +123,11 @@ impl Tables {
 
     pub(crate) fn tallies_of_rule(&self, index: u32) -> impl Iterator<Item = &RuleTally> {
         self.rule_tallies.iter().skip(index as usize).step_by(MAX_RULES as usize)
+    }
+
+    /// Some of them may have expired.
+    pub(crate) fn known_flows(&self, slot: u32) -> impl Iterator<Item = Flow> {
+        self.flows_of(slot).iter().flat_map(|bucket| &bucket.0).map(|way| Flow(way.get()))
     }
 
     pub(crate) fn flows_of(&self, slot: u32) -> &[FlowBucket] {

@@ -10,7 +10,8 @@ use crate::{Tables, slots::Slots};
 pub(crate) struct View<'a> {
     pub tables: &'a Tables,
     pub slots: &'a Slots,
-    pub peer_loads: &'a HashMap<u32, Load>,
+    /// With whether a peer is watching the slot.
+    pub peer_loads: HashMap<u32, (bool, Load)>,
     pub now: u64,
 }
 
@@ -50,7 +51,11 @@ impl Site for View<'_> {
     }
 
     fn peer_load(&self, slot: u32) -> Option<Load> {
-        self.peer_loads.get(&slot).copied()
+        self.peer_loads.get(&slot).map(|(_, load)| *load)
+    }
+
+    fn watched_by_peers(&self) -> impl Iterator<Item = u32> {
+        self.peer_loads.iter().filter(|(_, (watched, _))| *watched).map(|(slot, _)| *slot)
     }
 
     fn lacks_flows(&self) -> bool {

@@ -171,7 +171,7 @@ impl FlowBucket {
 
     /// The live entry with this tag, and its way.
     #[inline(always)]
-    pub(crate) fn find(&self, hash: u64, now: u64) -> Option<(&Wide, Flow)> {
+    pub fn find(&self, hash: u64, now: u64) -> Option<(&Wide, Flow)> {
         let (tag, tick) = (Flow(hash).tag(), tick(now));
         for way in &self.0 {
             let flow = Flow(way.get());

@@ -7,7 +7,7 @@ use crate::{
     flow::{Tuple, state},
     frame::Frame,
     link::Link,
-    maps::{Env, ROUTER_SLOT},
+    maps::{Env, Lesson, ROUTER_SLOT},
     note::{GREETING_BUCKETS, Topic},
     owner::{Kind, Owner},
     parse::{ACK, Packet, RST, SYN, TCP, traits},
@@ -142,6 +142,7 @@ fn classify<E: Env>(visit: &Visit<E>, packet: &Packet, hash: u64) -> Option<Clas
         } else if flow.state() == state::OPENED && !packet.has(traits::ICMP_ERROR) {
             visit.tally.connected.add(1);
             way.set(flow.in_state(state::HEARD).0);
+            visit.share(Lesson::FLOW, flow.in_state(state::HEARD).0);
         }
         return None;
     }

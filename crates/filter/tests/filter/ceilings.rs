@@ -21,7 +21,7 @@ fn passed_in_a_second(router: &mut Router, packet: &Packet) -> usize {
         };
         (0..ms).map(each_ms).sum()
     };
-    passed(200);
+    passed(600);
     passed(1000)
 }
 
@@ -60,6 +60,6 @@ fn monitor_mode_counts_what_a_ceiling_would_drop() {
     router.put(FilterEntry::Lease(LeaseState { modes, ..lease(0) }));
     assert_eq!(passed_in_a_second(&mut router, &reflection(1, machine(0, false))), 60_000);
     let counts = router.engine.counts(Some("l0")).unwrap();
-    assert_eq!((counts.filtered.packets, counts.traffic[0].inbound.packets), (0, 72_000));
-    assert_near(counts.monitored[Reason::AmplifierCeiling as usize] as usize, 72_000 - 6_500);
+    assert_eq!((counts.filtered.packets, counts.traffic[0].inbound.packets), (0, 96_000));
+    assert_near(counts.monitored[Reason::AmplifierCeiling as usize] as usize, 96_000 - 8_500);
 }

@@ -15,10 +15,14 @@ pub(super) fn preflight(config: &Config, filter: &glacis_filter::Config) -> Resu
     Ok(())
 }
 
-pub(super) fn start(config: &glacis_filter::Config, node: &mut Node<'_>) -> Result<()> {
+pub(super) fn start(
+    config: &glacis_filter::Config,
+    peers: Option<std::net::TcpListener>,
+    node: &mut Node<'_>,
+) -> Result<()> {
     let folder = node.config.filter_folder();
     let (filter, follower) = block_in_place(|| -> Result<_> {
-        let mut filter = Filter::load(config, &folder, &node.config.node_name)?;
+        let mut filter = Filter::load(config, &folder, &node.config.node_name, peers)?;
         let follower = Follower::open(&folder, &config.feed_path(), filter.replica())?;
         filter.attach()?;
         Ok((filter, follower))

@@ -85,7 +85,7 @@ pub(crate) async fn run(config: Config) -> Result<()> {
     let mut node =
         Node { config: &config, client, tasks: &mut tasks, registry: &mut registry, feeds: Vec::new() };
     if let Some(filter) = &config.filter {
-        filter::start(filter, &mut node)?;
+        filter::start(filter, sockets.peers, &mut node)?;
     }
     if let Some(server) = sockets.dns {
         dns::start(server, &mut node)?;

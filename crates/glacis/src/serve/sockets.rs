@@ -13,15 +13,19 @@ use crate::config::Config;
 pub(crate) struct Sockets {
     pub(super) api: Option<TcpListener>,
     pub(super) dns: Option<glacis_dns::Server>,
+    pub(super) peers: Option<std::net::TcpListener>,
     pub(super) metrics: Option<TcpListener>,
 }
 
 impl Sockets {
     pub(crate) async fn bind(config: &Config) -> Result<Self> {
         let dns = config.dns.as_ref().map(glacis_dns::Server::bind).transpose();
+        let peers =
+            listen("[filter]", config.filter.as_ref().and_then(glacis_filter::Config::peer_address)).await?;
         Ok(Self {
             api: listen("[api]", config.api.as_ref().map(|api| api.listen)).await?,
             dns: dns.map_err(|error| refusal("[dns]", error.address, &error.source))?,
+            peers: peers.map(TcpListener::into_std).transpose()?,
             metrics: listen("[metrics]", config.metrics.as_ref().map(|metrics| metrics.listen)).await?,
         })
     }

@@ -1,0 +1,170 @@
+//! The link between a site's routers, over which each tells the others of its flows and its loads.
+//!
+//! Each router connects to every peer and only sends, and listens for what they send. A new connection starts
+//! with a copy of all flows, so whatever was missed while it was down does not matter.
+
+mod exchange;
+mod wire;
+
+use std::{
+    io,
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use aya::maps::{MapData, RingBuf};
+use glacis_packet::maps::Lesson;
+use tokio::{
+    io::{Interest, unix::AsyncFd},
+    net::{TcpListener, TcpStream},
+    sync::{Semaphore, broadcast},
+    task::JoinSet,
+    time::{MissedTickBehavior, interval, sleep, timeout},
+};
+use tracing::{debug, info, warn};
+
+pub(crate) use self::exchange::Heard;
+use self::wire::{Channel, Message};
+use crate::{Now, service::Shared};
+
+const HEARTBEAT: Duration = Duration::from_millis(100);
+const PATIENCE: Duration = Duration::from_secs(3);
+const RETRY: Duration = Duration::from_millis(250);
+/// Mends what was lost to a full ring, or sent before the peer knew the lease.
+const COPY_EVERY: Duration = Duration::from_secs(60);
+const REPEAT_WARNING: Duration = Duration::from_secs(60);
+const LESSONS_AT_ONCE: usize = 8192;
+const BATCHES_WAITING: usize = 4096;
+/// How many connections may be proving themselves at once.
+const STRANGERS: usize = 32;
+
+type Batch = Arc<Vec<Message>>;
+
+pub(crate) struct Peering {
+    pub shared: Shared,
+    pub router: String,
+    pub peers: Vec<SocketAddr>,
+    pub listener: std::net::TcpListener,
+    pub lessons: RingBuf<MapData>,
+}
+
+impl Peering {
+    /// Returns only on a failure that no retry would mend.
+    pub(crate) async fn run(self) -> io::Result<()> {
+        let (news, mut tasks) = (broadcast::Sender::<Batch>::new(BATCHES_WAITING), JoinSet::new());
+        for peer in self.peers {
+            tasks.spawn(keep_telling(self.shared.clone(), self.router.clone(), peer, news.clone()));
+        }
+        self.listener.set_nonblocking(true)?;
+        tasks.spawn(listen(self.shared.clone(), self.router, TcpListener::from_std(self.listener)?));
+        #[allow(unsafe_code, reason = "waiting on the kernel's ring has no safe wrapper")]
+        // SAFETY: the ring owns its descriptor, and keeps it open and unchanged until it is dropped.
+        let mut ring = unsafe { AsyncFd::register_with_interest(self.lessons, Interest::READABLE) }?;
+        loop {
+            let mut ready = ring.readable_mut().await?;
+            let next = || {
+                ready.get_inner_mut().next().and_then(|bytes| bytemuck::try_pod_read_unaligned(&bytes).ok())
+            };
+            let lessons: Vec<Lesson> = std::iter::from_fn(next).take(LESSONS_AT_ONCE).collect();
+            if lessons.len() < LESSONS_AT_ONCE {
+                ready.clear_ready();
+            }
+            // With no peer connected there is nobody to tell.
+            let _ = news.send(Arc::new(self.shared.engine().tell_lessons(&lessons, Now::read())));
+            tokio::task::yield_now().await;
+        }
+    }
+}
+
+async fn open(shared: &Shared, stream: TcpStream, sending: bool) -> io::Result<Channel> {
+    let secret =
+        shared.engine().site_secret().ok_or_else(|| io::Error::other("this router has no state yet"))?;
+    timeout(PATIENCE, Channel::open(stream, &secret, sending)).await?
+}
+
+async fn keep_telling(shared: Shared, router: String, peer: SocketAddr, news: broadcast::Sender<Batch>) {
+    let mut warned: Option<Instant> = None;
+    loop {
+        if let Err(error) = tell(&shared, &router, peer, news.subscribe()).await
+            && warned.is_none_or(|at| at.elapsed() > REPEAT_WARNING)
+        {
+            warn!("cannot share flows with the router at {peer}, and will keep trying: {error}");
+            warned = Some(Instant::now());
+        }
+        sleep(RETRY).await;
+    }
+}
+
+async fn tell(
+    shared: &Shared,
+    router: &str,
+    peer: SocketAddr,
+    mut news: broadcast::Receiver<Batch>,
+) -> io::Result<()> {
+    let mut channel = open(shared, timeout(PATIENCE, TcpStream::connect(peer)).await??, true).await?;
+    let slots = || shared.engine().slots.leases().map(|(_, slot)| slot).collect::<Vec<u32>>();
+    let (mut uncopied, mut copied_at) = (slots(), None::<Instant>);
+    let mut heartbeat = interval(HEARTBEAT);
+    heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut batch: Batch = Arc::new(vec![Message::Hello { router: router.to_owned() }]);
+    loop {
+        for message in batch.iter() {
+            timeout(PATIENCE, channel.send(message)).await??;
+        }
+        if uncopied.is_empty() && copied_at.get_or_insert_with(Instant::now).elapsed() > COPY_EVERY {
+            (uncopied, copied_at) = (slots(), Some(Instant::now()));
+        }
+        batch = tokio::select! {
+            biased;
+            _ = heartbeat.tick(), if copied_at.is_some() => Arc::new(vec![shared.engine().tell_loads()]),
+            batch = news.recv() => batch.map_err(|_| io::Error::other("it fell behind"))?,
+            () = tokio::task::yield_now(), if !uncopied.is_empty() => {
+                Arc::new(uncopied.pop().map_or_else(Vec::new, |slot| shared.engine().tell_flows(slot, Now::read())))
+            }
+        };
+    }
+}
+
+async fn listen(shared: Shared, own_name: String, listener: TcpListener) {
+    let (strangers, mut listening) = (Arc::new(Semaphore::new(STRANGERS)), JoinSet::new());
+    loop {
+        let Ok((stream, address)) = listener.accept().await else {
+            sleep(RETRY).await;
+            continue;
+        };
+        while listening.try_join_next().is_some() {}
+        let Ok(permit) = strangers.clone().try_acquire_owned() else { continue };
+        let (shared, own_name) = (shared.clone(), own_name.clone());
+        listening.spawn(async move {
+            let introduced = introduce(&shared, stream, &own_name).await;
+            drop(permit);
+            match introduced {
+                Ok((router, channel)) => {
+                    info!("hearing the flows of {router}");
+                    let Err(error) = hear(&shared, &router, channel).await;
+                    warn!(
+                        "no longer hearing the flows of {router}, so unknown replies have no ceiling: {error}"
+                    );
+                }
+                Err(error) => debug!("turned {address} away from the routers' link: {error}"),
+            }
+        });
+    }
+}
+
+async fn introduce(shared: &Shared, stream: TcpStream, own_name: &str) -> io::Result<(String, Channel)> {
+    let mut channel = open(shared, stream, false).await?;
+    match timeout(PATIENCE, channel.receive()).await?? {
+        Some(Message::Hello { router }) if router != own_name => Ok((router, channel)),
+        _ => Err(io::Error::other("it gave no node_name, or this router's own")),
+    }
+}
+
+async fn hear(shared: &Shared, router: &str, mut channel: Channel) -> io::Result<std::convert::Infallible> {
+    loop {
+        if let Some(message) = timeout(PATIENCE, channel.receive()).await?? {
+            shared.engine().hear(router, message, Now::read());
+        }
+    }
+}
