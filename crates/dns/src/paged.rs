@@ -10,6 +10,8 @@ use std::{
 };
 
 const PAGE_ENTRIES: usize = 128;
+/// A page grows by this many entries. Doubling would leave a third of the memory unused.
+const GROWTH: usize = 8;
 
 #[derive(Clone, Default)]
 pub(crate) struct PagedMap {
@@ -33,12 +35,18 @@ impl PagedMap {
 
     /// Sets the value of `key`, or removes it.
     pub(crate) fn set(&mut self, key: u128, value: Option<&[u8]>) {
+        let home = self.pages.range_mut(key..).next();
+        // Most changes leave the page under the same last key, and not full.
+        if let Some((_, page)) =
+            home.filter(|(_, page)| value.is_some() && page.keys.len() + 1 < PAGE_ENTRIES)
+        {
+            self.len = self.len.wrapping_add_signed(Arc::make_mut(page).set(key, value));
+            return;
+        }
         let home = self.pages.range(key..).next().or(self.pages.last_key_value()).map(|(last, _)| *last);
         let mut shared = home.and_then(|last| self.pages.remove(&last)).unwrap_or_default();
         let page = Arc::make_mut(&mut shared);
-        self.len -= page.keys.len();
-        page.set(key, value);
-        self.len += page.keys.len();
+        self.len = self.len.wrapping_add_signed(page.set(key, value));
         let upper = (page.keys.len() == PAGE_ENTRIES).then(|| Arc::new(page.split()));
         for page in [shared].into_iter().chain(upper) {
             if let Some(&last) = page.keys.last() {
@@ -81,16 +89,18 @@ impl Page {
         &self.bytes[self.start(index)..self.start(index + 1)]
     }
 
-    fn set(&mut self, key: u128, value: Option<&[u8]>) {
+    /// Tells by how much the number of entries changed.
+    fn set(&mut self, key: u128, value: Option<&[u8]>) -> isize {
         let old: Range<usize> = self.keys.binary_search(&key).map_or_else(|at| at..at, |at| at..at + 1);
         let (start, old_end) = (self.start(old.start), self.start(old.end));
         let new_end = start + value.map_or(0, <[u8]>::len);
         for end in &mut self.ends[old.end..] {
             *end = *end - old_end as u32 + new_end as u32;
         }
-        self.bytes.splice(start..old_end, value.unwrap_or_default().iter().copied());
-        self.ends.splice(old.clone(), value.map(|_| new_end as u32));
-        self.keys.splice(old, value.map(|_| key));
+        replace(&mut self.bytes, start..old_end, value.unwrap_or_default());
+        replace(&mut self.ends, old.clone(), value.map(|_| new_end as u32).as_slice());
+        replace(&mut self.keys, old.clone(), value.map(|_| key).as_slice());
+        isize::from(value.is_some()) - old.len().cast_signed()
     }
 
     /// Moves the upper half to a new page. Both get allocations that just fit.
@@ -107,6 +117,13 @@ impl Page {
         (*self, upper) = (part(0..PAGE_ENTRIES / 2), part(PAGE_ENTRIES / 2..PAGE_ENTRIES));
         upper
     }
+}
+
+fn replace<T: Copy>(items: &mut Vec<T>, old: Range<usize>, new: &[T]) {
+    if items.capacity() < items.len() - old.len() + new.len() {
+        items.reserve_exact(new.len() * GROWTH);
+    }
+    items.splice(old, new.iter().copied());
 }
 
 #[cfg(test)]

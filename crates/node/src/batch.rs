@@ -2,7 +2,8 @@
 
 use std::io::{self, BufRead, Read};
 
-use glacis_model::feed::{Cursor, Entry, FORMAT, Line, LineOf};
+use glacis_model::feed::{Cursor, Entry, FORMAT, Line};
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::Replica;
 
@@ -41,21 +42,29 @@ pub(crate) fn read_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Re
 
 /// Reads one batch, to learn that it is whole before a replica sees any of it.
 pub(crate) fn verify<E: Entry>(reader: &mut impl BufRead) -> Result<Summary, BadBatch> {
-    read::<E>(reader, |_| {})
+    read::<E, E::Key>(reader, |_| {})
+}
+
+/// Reads one batch that was verified before it was saved, for its checksum to show that it is unchanged.
+pub(crate) fn measure(reader: &mut impl BufRead) -> Result<Summary, BadBatch> {
+    read::<IgnoredAny, IgnoredAny>(reader, |_| {})
 }
 
 /// Hands the puts and deletes of one verified batch to `replica`.
 pub(crate) fn replay<R: Replica>(reader: &mut impl BufRead, replica: &mut R) -> Result<Summary, BadBatch> {
-    read::<R::Entry>(reader, |line| match line {
+    read(reader, |line| match line {
         Line::Put(entry) => replica.put(entry),
         Line::Delete(key) => replica.delete(key),
         Line::Begin { .. } | Line::End { .. } => {}
     })
 }
 
-fn read<E: Entry>(reader: &mut impl BufRead, mut change: impl FnMut(LineOf<E>)) -> Result<Summary, BadBatch> {
+fn read<E: DeserializeOwned, K: DeserializeOwned>(
+    reader: &mut impl BufRead,
+    mut change: impl FnMut(Line<E, K>),
+) -> Result<Summary, BadBatch> {
     let (mut text, mut crc, mut bytes, mut line) = (Vec::new(), crc32fast::Hasher::new(), 0, 0);
-    let mut next = || -> Result<LineOf<E>, BadBatch> {
+    let mut next = || -> Result<Line<E, K>, BadBatch> {
         let length = read_line(reader, &mut text)? as u64;
         if !text.ends_with(b"\n") {
             return Err(if length == MAX_LINE {

@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-use glacis_model::feed::{Cursor, Entry};
+use glacis_model::feed::Cursor;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
@@ -121,11 +121,11 @@ impl Stored {
     }
 
     /// Verifies batch after batch, and says what stopped it, unless that was the end of the file.
-    fn scan<E: Entry>(&mut self) -> io::Result<(Extent, Option<BadBatch>)> {
+    fn scan(&mut self) -> io::Result<(Extent, Option<BadBatch>)> {
         let mut extent = Extent { end: self.reader.stream_position()?, ..Extent::default() };
         let mut line = Vec::new();
         while extent.batches == 0 || !self.reader.fill_buf()?.is_empty() {
-            let summary = match batch::verify::<E>(&mut self.reader) {
+            let summary = match batch::measure(&mut self.reader) {
                 Ok(summary) => summary,
                 Err(fault) => return Ok((extent, Some(fault))),
             };
@@ -227,7 +227,7 @@ impl Disk {
             }
         }
 
-        let (extent, fault) = stored.scan::<R::Entry>()?;
+        let (extent, fault) = stored.scan()?;
         match fault {
             Some(fault) if extent.batches == 0 => return Err(fault),
             Some(fault) if stored.has_seal_after(extent.end)? => {
@@ -250,7 +250,8 @@ impl Disk {
             warn!(%file, "ignoring the saved state: it lacks the latest changes");
             return Ok(None);
         }
-        stored.replay(extent.batches, replica)
+        // A later version may have saved entries that this one cannot read. Then only a snapshot mends it.
+        stored.replay(extent.batches, replica).inspect_err(|_| self.journal = None)
     }
 
     pub(crate) fn dir(&self) -> &Path {

@@ -5,7 +5,7 @@
 //! turns up again in a later page. So a batch ends on the exact state as of its last page. Its cursor is from
 //! before its first page, which at worst makes the next batch repeat something.
 
-use std::{fmt::Write, time::Duration};
+use std::time::Duration;
 
 use glacis_model::{
     feed::{Cursor, Entry, FORMAT, Line},
@@ -158,25 +158,27 @@ impl Batch {
         if !db.head().await?.follows(self.deletes_after) {
             return Err(Code::Unavailable.because("the feed was pruned or restored while being read").into());
         }
+        // The database joins the lines, since the driver's cost for each row would be most of a snapshot's.
+        // A page has each key once, so their order within it does not matter.
         let page = sql!(
-            "SELECT number, key, entry FROM feed WHERE feed = $1 AND number > $2
-             AND (entry IS NOT NULL OR number > $3) ORDER BY number LIMIT $4",
+            r#"SELECT COUNT(*) AS n, MAX(number) AS last,
+                 string_agg(COALESCE('{"put":' || entry, '{"delete":' || key) || $5, '') AS lines
+               FROM (SELECT number, key, entry FROM feed WHERE feed = $1 AND number > $2
+                 AND (entry IS NOT NULL OR number > $3) ORDER BY number LIMIT $4) page"#,
             self.feed,
             self.position,
             self.deletes_after.number,
-            PAGE
+            PAGE,
+            "}\n"
         );
-        let rows = db.rows(page).await?;
-        for row in &rows {
-            let _ = match row.get::<Option<String>>("entry")? {
-                Some(entry) => writeln!(lines, r#"{{"put":{entry}}}"#),
-                None => writeln!(lines, r#"{{"delete":{}}}"#, row.get::<String>("key")?),
-            };
-        }
-        self.count += rows.len() as u64;
-        match rows.last().filter(|_| rows.len() == PAGE as usize) {
-            Some(last) => (self.position, self.lines) = (last.get("number")?, Some(String::new())),
-            None => lines += &(json(&Line::<(), ()>::End { count: self.count }) + "\n"),
+        let page = db.row(page).await?.ok_or_else(|| Error::Unreadable("feed".to_owned()))?;
+        let count: u32 = page.get("n")?;
+        lines += &page.get::<Option<String>>("lines")?.unwrap_or_default();
+        self.count += u64::from(count);
+        if count == PAGE {
+            (self.position, self.lines) = (page.get("last")?, Some(String::new()));
+        } else {
+            lines += &(json(&Line::<(), ()>::End { count: self.count }) + "\n");
         }
         Ok(Some(lines))
     }
