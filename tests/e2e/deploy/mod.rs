@@ -1,6 +1,8 @@
 //! What `deploy/` ships.
 
+mod installed;
 mod monitoring;
+mod packages;
 
 use std::path::{Path, PathBuf};
 

@@ -115,11 +115,15 @@ impl Flood {
     }
 }
 
-/// The victim must learn of the attack, and a neighbour that was not attacked must have no alarm.
+/// The victim must learn of the attack, and its neighbour have no alarm. An attack on a pool is the operator's.
 fn check_reports(arena: &Arena, flood: &Flood) -> Result<()> {
     let Arena { lab, victim, neighbour, .. } = arena;
+    if flood.spread == Spread::Pool {
+        let reported = || Ok(lab.operator.get("/v1/attacks")?["items"][0].is_object());
+        return wait_until("the attack to be reported", reported);
+    }
     wait_until("the attack to be reported", || Ok(victim.attacks()? > 0))?;
-    ensure!(flood.spread == Spread::Pool || lab.alarms(neighbour)? == 0, "the neighbour has an alarm");
+    ensure!(lab.alarms(neighbour)? == 0, "the neighbour has an alarm");
     Ok(())
 }
 
