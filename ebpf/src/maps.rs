@@ -44,6 +44,7 @@ arrays! {
     GREETINGS: Greetings,
     RULES: Rule,
     RULE_TALLIES: RuleTally,
+    MEMOS: Wide,
 }
 
 #[map]
@@ -72,6 +73,7 @@ impl Env for Maps {
         note: NOTES -> Wide,
         greetings: GREETINGS -> Greetings,
         rule: RULES -> Rule,
+        memo: MEMOS -> Wide,
         rule_tally: RULE_TALLIES -> RuleTally,
     }
 

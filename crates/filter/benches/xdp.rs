@@ -239,6 +239,16 @@ fn main() -> ExitCode {
             println!("| {name} | {family} | {} | {} |", cells(times), spread.as_deref().unwrap_or(" | | | "));
         }
     }
+    // A CPU remembers the hot packet's source, so the trie itself is timed with sources that are all different.
+    let listed = |number: u32| {
+        frame(&Packet::udp((stranger(1_000_000 + number, false), 9).into(), ends(RULED, false).0, b""))
+    };
+    let listed: Vec<_> = (0..50_000).map(listed).collect();
+    let [empty, theirs, ours] = compare(&mut kernel, &mut peer, Role::Uplink, &listed, 1);
+    println!(
+        "\nThe list, from 50,000 sources in single runs: {ours:.0} ns; empty {empty:.0}, xdp-filter {theirs:.0}, ratio {:.2}.",
+        ours / theirs
+    );
     // A reset turns the frame round, so each run needs a new one.
     let (near, far) = ends(7, false);
     let mail = vec![frame(&Packet::syn(near, (far.ip(), 25).into())); 10_000];

@@ -6,7 +6,7 @@ use glacis_packet::{
     maps::{LAYOUT, Ledger, Machine, Sample, Settings, Tally},
     note::{GREETING_BUCKETS, Greetings, NOTES},
     owner::{OwnerBucket, hint},
-    rule::{MAX_RULES, Rule, RuleTally},
+    rule::{MAX_RULES, MEMOS, Rule, RuleTally},
 };
 
 use crate::Config;
@@ -51,7 +51,7 @@ impl Geometry {
     }
 
     /// Each array's name, entries, and bytes an entry.
-    pub(crate) fn arrays(self) -> [(&'static str, u32, usize); 11] {
+    pub(crate) fn arrays(self) -> [(&'static str, u32, usize); 12] {
         [
             ("SETTINGS", 1, size_of::<Settings>()),
             ("MACHINES", self.slots, size_of::<Machine>()),
@@ -64,6 +64,7 @@ impl Geometry {
             ("GREETINGS", GREETING_BUCKETS, size_of::<Greetings>()),
             ("RULES", MAX_RULES, size_of::<Rule>()),
             ("RULE_TALLIES", MAX_RULES * self.cpus, size_of::<RuleTally>()),
+            ("MEMOS", MEMOS * self.cpus, size_of::<Wide>()),
         ]
     }
 

@@ -72,6 +72,7 @@ impl Env for Host<'_> {
         note: notes -> Wide,
         greetings: greetings -> Greetings,
         rule: rules -> Rule,
+        memo: memos -> Wide,
         rule_tally: rule_tallies -> RuleTally,
     }
 

@@ -83,6 +83,7 @@ impl Rulebook {
             Action::Limit => action::LIMIT,
             Action::Allow => action::ALLOW,
         });
+        rule.salt.set(rand::random());
         rule.rate.set(draft.rate.0);
         rule.installed.set(now);
         write_text(&rule.name, draft.name);

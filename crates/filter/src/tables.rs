@@ -32,6 +32,7 @@ pub struct Tables {
     pub(crate) greetings: Region<Greetings>,
     pub(crate) rules: Region<Rule>,
     pub(crate) rule_tallies: Region<RuleTally>,
+    pub(crate) memos: Region<Wide>,
     pub(crate) trie: Trie,
 }
 
@@ -63,6 +64,7 @@ impl Tables {
             greetings,
             rules,
             rule_tallies,
+            memos,
         ] = geometry.arrays();
         Ok(Self {
             geometry,
@@ -77,6 +79,7 @@ impl Tables {
             greetings: region(greetings, folder)?,
             rules: region(rules, folder)?,
             rule_tallies: region(rule_tallies, folder)?,
+            memos: region(memos, folder)?,
             trie: folder
                 .map_or_else(|| Ok(Trie::default()), |folder| Trie::open(pinned_map(folder, "PREFIXES")?))?,
         })

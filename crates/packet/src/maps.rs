@@ -39,6 +39,8 @@ pub trait Env {
     fn rule(&self, index: u32) -> Option<&Rule>;
     /// At `cpu * MAX_RULES + rule`.
     fn rule_tally(&self, index: u32) -> Option<&RuleTally>;
+    /// At `cpu * MEMOS + index`.
+    fn memo(&self, index: u32) -> Option<&Wide>;
     fn cpu(&self) -> u32;
     fn jiffies(&self) -> u64;
     /// Hands a sample to the daemon, if there is room for one.

@@ -4,6 +4,7 @@ use crate::{
     addr::Addr,
     ceiling::Rate,
     cell::{Wide, Word},
+    flow::stir,
     maps::{Env, Volume},
     owner::PrefixKey,
     parse::Packet,
@@ -13,6 +14,9 @@ use crate::{
 pub const MAX_RULES: u32 = 16_384;
 /// How many of them one list names.
 pub const MAX_LISTED: usize = 32;
+
+/// How many answers about prefix lists each CPU remembers.
+pub const MEMOS: u32 = 4096;
 
 pub const WORDS: usize = 6;
 
@@ -122,6 +126,8 @@ pub struct Rule {
     /// The list in the trie that must hold the far end, or 0.
     pub prefixes: Word,
     pub action: Word,
+    /// Random, so that no answer about another list is taken for one about this.
+    pub salt: Wide,
     pub expires: Wide,
     /// Until then, what the rule matches is let be.
     pub lifted_until: Wide,
@@ -151,9 +157,23 @@ impl Rule {
         if differences != 0 || self.classes.get() & class_bit == 0 || self.expires.get() <= now {
             return false;
         }
+        self.prefixes.get() == 0 || self.lists(env, features)
+    }
+
+    /// Whether the far end is in the rule's list. A large list is a deep trie, so each CPU remembers its answers.
+    #[inline(always)]
+    fn lists(&self, env: &impl Env, features: &Features) -> bool {
         let remote = Addr { hi: features.get(Field::REMOTE[0]), lo: features.get(Field::REMOTE[1]) };
-        let list = self.prefixes.get();
-        list == 0 || env.prefix(&PrefixKey::host(list, remote, features.get(Field::V6) != 0)).is_some()
+        let v6 = features.get(Field::V6);
+        let key = stir(stir(remote.hi ^ self.salt.get()).wrapping_add(remote.lo)) ^ v6 << 63;
+        let Some(memo) = env.memo(env.cpu() * MEMOS + (key >> 1) as u32 % MEMOS) else { return false };
+        let remembered = memo.get();
+        if remembered >> 1 == key >> 1 {
+            return remembered & 1 != 0;
+        }
+        let listed = env.prefix(&PrefixKey::host(self.prefixes.get(), remote, v6 != 0)).is_some();
+        memo.set(key & !1 | u64::from(listed));
+        listed
     }
 }
 
@@ -203,7 +223,7 @@ impl RuleList {
     }
 
     /// The index of the first rule that matches, or [`MAX_RULES`].
-    #[inline(never)]
+    #[inline(always)]
     fn first_match(&self, env: &impl Env, features: &Features, class_bit: u32, now: u64) -> u32 {
         let head = self.head.get() as usize;
         for (position, index) in self.banks[head & 1].iter().enumerate() {
