@@ -32,4 +32,11 @@ else
   options+=(--skip corpus)
 fi
 
-exec "${cargo[@]}" test --locked --workspace --no-fail-fast -- "${options[@]}" "$@"
+cargo+=(test --locked --workspace --no-fail-fast)
+[ $# = 0 ] || exec "${cargo[@]}" -- "${options[@]}" "$@"
+
+# The flood drills need the computer to themselves.
+status=0
+"${cargo[@]}" -- "${options[@]}" --skip floods:: || status=$?
+"${cargo[@]}" --tests -- "${options[@]}" floods:: || status=$?
+exit "$status"
