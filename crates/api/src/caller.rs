@@ -23,6 +23,7 @@ use jiff::Timestamp;
 use crate::{
     App,
     failure::{Failure, Reply},
+    limits,
 };
 
 /// The header whose text goes into the audit log as the reason for a change.
@@ -86,7 +87,7 @@ async fn authenticate(parts: &Parts, app: &App) -> Reply<Token> {
     }
     let token = app.store.read().await?.token_with_secret(secret).await?;
     match token.ok_or_else(|| refuse("the token is unknown"))? {
-        token if token.works_at(Timestamp::now()) => Ok(token),
+        token if token.works_at(Timestamp::now()) => limits::charge(parts, app, &token).map(|()| token),
         Token { revoked_at: Some(_), .. } => Err(refuse("the token was revoked").into()),
         _ => Err(refuse("the token has expired").into()),
     }

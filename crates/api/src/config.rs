@@ -18,6 +18,8 @@ use serde::Deserialize;
 
 use crate::{
     Error,
+    limits::Limits,
+    tls::{Identity, TlsConfig},
     webhook::{self, Webhook},
 };
 
@@ -31,6 +33,9 @@ const MAX_REST: SignedDuration = SignedDuration::from_hours(366 * 24);
 pub struct Config {
     #[serde(default = "default_listen")]
     pub listen: SocketAddr,
+    pub(crate) tls: Option<TlsConfig>,
+    #[serde(default)]
+    pub(crate) limits: Limits,
     domain: HostName,
     nameservers: Vec<HostName>,
     /// The addresses of the name servers that are inside the domain.
@@ -102,13 +107,24 @@ pub(crate) fn bad(key: &'static str, why: impl ToString) -> Error {
 impl Config {
     /// The files that it names, so that relative ones can be anchored.
     pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        self.catalogue.iter_mut().chain(self.webhook.iter_mut().map(|webhook| &mut webhook.secret_file))
+        let tls = self.tls.iter_mut().flat_map(|tls| [&mut tls.cert_file, &mut tls.key_file]);
+        self.catalogue
+            .iter_mut()
+            .chain(tls)
+            .chain(self.webhook.iter_mut().map(|webhook| &mut webhook.secret_file))
+    }
+
+    /// Where `[api.tls]` listens.
+    pub fn tls_listen(&self) -> Option<SocketAddr> {
+        self.tls.as_ref().map(|tls| tls.listen)
     }
 
     /// Finds what is wrong with the section and the files that it names.
     pub fn validate(&self) -> Result<(), Error> {
         self.location(Path::new(""))?;
         self.policy()?;
+        self.limits.validate()?;
+        self.tls.as_ref().map(Identity::load).transpose()?;
         self.webhook()?;
         self.catalogue().map(drop)
     }
@@ -121,6 +137,10 @@ impl Config {
         match &self.database {
             None => Ok(Location::Sqlite(state_dir.join(SQLITE_FILE))),
             Some(Secret(url)) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
+                // Part of such a password would pass for the host or the database's name, which errors show.
+                if url.splitn(4, ['/', '?', '#']).nth(3).is_some_and(|rest| rest.contains('@')) {
+                    return Err(bad("database", "in a name or password, write / ? # @ as %2F %3F %23 %40"));
+                }
                 Ok(Location::Postgres(url.clone()))
             }
             Some(_) => {

@@ -1,31 +1,44 @@
 //! The HTTP API.
 
+mod backup;
 mod caller;
 mod config;
 mod confirm;
+mod connections;
 mod error;
 mod failure;
 mod floods;
+mod limits;
 mod metrics;
 mod openapi;
 mod operator_token;
 mod posted;
 mod request;
 mod routes;
+mod tls;
 mod upkeep;
 mod webhook;
 
 use std::{io, path::Path, sync::Arc, time::Duration};
 
-use axum::{Extension, middleware, serve::ListenerExt};
+use axum::{Extension, middleware};
+use futures_util::future::join_all;
 use glacis_model::catalogue::Catalogue;
 use glacis_store::{Store, new_secret};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-pub use crate::{config::Config, error::Error, operator_token::OPERATOR_TOKEN_FILE};
-use crate::{confirm::Confirmer, floods::FloodMetrics, metrics::Metrics, webhook::Webhook};
+pub use crate::{
+    backup::{backup, restore},
+    config::Config,
+    error::Error,
+    operator_token::OPERATOR_TOKEN_FILE,
+};
+use crate::{
+    confirm::Confirmer, floods::FloodMetrics, limits::Meter, metrics::Metrics, tls::Identity,
+    webhook::Webhook,
+};
 
 /// How long requests under way may take once the API is stopping.
 const GRACE: Duration = Duration::from_secs(5);
@@ -37,6 +50,7 @@ struct Shared {
     catalogue: Catalogue,
     confirmer: Confirmer,
     metrics: Metrics,
+    meter: Meter,
     flood_metrics: FloodMetrics,
     webhook: Option<Webhook>,
     local_node_token: String,
@@ -46,7 +60,7 @@ struct Shared {
 type App = Arc<Shared>;
 
 /// An API with its database open.
-pub struct Api(App);
+pub struct Api(App, Option<(TcpListener, Identity)>);
 
 /// Tries the database and gives a line about it. Changes nothing.
 pub async fn check(config: &Config, state_dir: &Path) -> Result<String, Error> {
@@ -71,17 +85,28 @@ impl Api {
         if webhook.is_some() {
             store.start_webhook().await.map_err(failed)?;
         }
-        Ok(Self(Arc::new(Shared {
-            confirmer: Confirmer::new(config.resolver),
-            config,
-            store,
-            catalogue,
-            metrics: Metrics::new(registry.sub_registry_with_prefix("api")),
-            flood_metrics: FloodMetrics::new(registry.sub_registry_with_prefix("api")),
-            webhook,
-            local_node_token: new_secret(),
-            stopping: CancellationToken::new(),
-        })))
+        Ok(Self(
+            Arc::new(Shared {
+                confirmer: Confirmer::new(config.resolver),
+                config,
+                store,
+                catalogue,
+                metrics: Metrics::new(registry.sub_registry_with_prefix("api")),
+                flood_metrics: FloodMetrics::new(registry.sub_registry_with_prefix("api")),
+                webhook,
+                meter: Meter::default(),
+                local_node_token: new_secret(),
+                stopping: CancellationToken::new(),
+            }),
+            None,
+        ))
+    }
+
+    /// Also answers on `listener`, with the certificate of `[api.tls]`.
+    pub fn listen_with_tls(&mut self, listener: TcpListener) -> Result<(), Error> {
+        let missing = Error::Config { key: "tls", why: "the section is missing".to_owned() };
+        self.1 = Some((listener, Identity::load(self.0.config.tls.as_ref().ok_or(missing)?)?));
+        Ok(())
     }
 
     /// A token for the nodes in this process. It reaches every site, and is never stored.
@@ -96,25 +121,27 @@ impl Api {
         registry: Arc<Registry>,
         shutdown: CancellationToken,
     ) -> io::Result<()> {
-        let app = self.0;
+        let Self(app, secure) = self;
         let router = routes::router()
             .layer(Extension(registry))
+            .layer(middleware::from_fn_with_state(app.clone(), limits::enforce))
+            .layer(middleware::from_fn_with_state(app.clone(), routes::changes::stamp))
             .layer(middleware::from_fn_with_state(app.clone(), metrics::observe))
             .with_state(app.clone());
-        // A feed is written in pieces, which must not wait for one another's acknowledgements.
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let secure = secure.map(|(listener, identity)| (listener, Some(identity)));
+        let listeners = secure.into_iter().chain([(listener, None)]);
         let serving =
-            axum::serve(listener, router).with_graceful_shutdown(app.stopping.clone().cancelled_owned());
+            join_all(listeners.map(|(on, tls)| connections::serve(on, tls, &router, &app.stopping)));
         let background = async {
             shutdown.run_until_cancelled(upkeep::run(&app)).await;
             app.stopping.cancel();
             tokio::time::sleep(GRACE).await;
         };
-        let result = tokio::select! {
-            result = serving => result,
-            () = background => Ok(()),
-        };
+        tokio::select! {
+            _ = serving => {}
+            () = background => {}
+        }
         let _ = tokio::time::timeout(GRACE, app.store.close()).await;
-        result
+        Ok(())
     }
 }

@@ -29,6 +29,7 @@ pub(crate) struct Metrics {
     pub(crate) state_number: Gauge,
     pub(crate) pool_addresses: Family<Labels, Gauge>,
     pub(crate) node_behind: Family<Labels, Gauge>,
+    pub(crate) node_lag: Family<Labels, Gauge>,
     pub(crate) node_seen: Family<Labels, Gauge>,
 }
 
@@ -64,6 +65,12 @@ impl Metrics {
                 registry,
                 "node_behind",
                 "Changed entries that a node has not acknowledged",
+                Family::default(),
+            ),
+            node_lag: add(
+                registry,
+                "node_lag_seconds",
+                "The age of the oldest change that a node lacks",
                 Family::default(),
             ),
             node_seen: add(

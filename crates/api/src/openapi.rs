@@ -4,7 +4,7 @@ use glacis_model::problem::Problem;
 use serde_json::{Value, json};
 use utoipa::{OpenApi, openapi};
 
-use crate::caller::REASON_HEADER;
+use crate::{caller::REASON_HEADER, routes::changes::STATE_HEADER};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -21,6 +21,9 @@ pub(crate) fn base() -> openapi::OpenApi {
 pub(crate) fn finish(document: &openapi::OpenApi) -> Value {
     let mut document = json!(document);
     document["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
+    let state = "A state that holds the change, for /v1/changes/{state}";
+    document["components"]["headers"] =
+        json!({"State": {"description": state, "schema": {"type": "string"}}});
     for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
         for (method, operation) in item.as_object_mut().into_iter().flatten() {
             complete(path, method, operation);
@@ -55,6 +58,10 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
         ));
     }
     operation["parameters"] = parameters.into();
+    let answers = operation["responses"].as_object_mut().into_iter().flatten();
+    for (_, answer) in answers.filter(|(status, _)| method != "get" && status.starts_with('2')) {
+        answer["headers"][STATE_HEADER] = json!({"$ref": "#/components/headers/State"});
+    }
     let problem = json!({"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}});
     operation["responses"]["default"] = json!({"description": "A problem", "content": problem});
 }

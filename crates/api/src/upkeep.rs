@@ -63,6 +63,10 @@ async fn measure(app: &App) -> Result<()> {
     let label = |id: &String| vec![("node", id.clone())];
     replace(&metrics.node_behind, nodes.iter().map(|node| (label(&node.id), node.behind as i64)).collect());
     replace(
+        &metrics.node_lag,
+        nodes.iter().map(|node| (label(&node.id), node.lag_ms as i64 / 1000)).collect(),
+    );
+    replace(
         &metrics.node_seen,
         nodes.iter().map(|node| (label(&node.id), node.seen_at.as_second())).collect(),
     );

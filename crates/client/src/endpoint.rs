@@ -3,11 +3,18 @@
 use std::{net::IpAddr, time::Duration};
 
 use glacis_model::problem::Problem;
-use reqwest::{RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{Certificate, RequestBuilder, Response, StatusCode, Url, redirect};
 
 use crate::Error;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Below the time for which the API keeps an idle connection.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+// TCP's own retries back off, so that after an outage a change could be as late again as the outage was long.
+// A feed's connection is probed instead, and soon given up for a new one.
+const FEED_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const FEED_PROBE_EVERY: Duration = Duration::from_secs(1);
+const FEED_DEAD_AFTER: Duration = Duration::from_secs(3);
 /// The longest silence within an answer. It is above the longest that the API holds a feed request.
 const READ_TIMEOUT: Duration = Duration::from_secs(90);
 
@@ -15,20 +22,47 @@ pub(crate) struct Endpoint {
     /// With no trailing slash.
     pub(crate) url: String,
     pub(crate) http: reqwest::Client,
+    pub(crate) feed_http: reqwest::Client,
 }
 
 impl Endpoint {
-    pub(crate) fn new(text: &str) -> Result<Self, Error> {
+    /// With no `authorities`, those of the system are trusted.
+    pub(crate) fn new(text: &str, authorities: Option<&[Certificate]>) -> Result<Self, Error> {
         let url = Url::parse(text.trim())
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .filter(|url| url.query().is_none() && url.fragment().is_none())
-            .ok_or_else(|| Error::Setup(format!("{text:?} is not a URL such as http://127.0.0.1:8080")))?;
+            .ok_or_else(|| {
+                // These characters come with passwords and tokens.
+                let shown = if text.contains(['@', '?', '#']) {
+                    "the API's URL".to_owned()
+                } else {
+                    format!("{text:?}")
+                };
+                Error::Setup(format!("{shown} is not a URL such as http://127.0.0.1:8080"))
+            })?;
         if url.password().is_some() || !url.username().is_empty() {
             return Err(Error::Setup("the API's URL cannot hold a user name or password".to_owned()));
         }
-        let http = http_client(&url)?;
-        Ok(Self { url: url.as_str().trim_end_matches('/').to_owned(), http })
+        let builder = || match authorities {
+            Some(authorities) => reqwest::Client::builder().tls_certs_only(authorities.iter().cloned()),
+            None => reqwest::Client::builder(),
+        };
+        let probed = builder()
+            .connect_timeout(FEED_CONNECT_TIMEOUT)
+            .tcp_keepalive(FEED_PROBE_EVERY)
+            .tcp_keepalive_interval(FEED_PROBE_EVERY)
+            .tcp_user_timeout(FEED_DEAD_AFTER);
+        Ok(Self {
+            url: url.as_str().trim_end_matches('/').to_owned(),
+            http: build(builder().connect_timeout(CONNECT_TIMEOUT), &url)?,
+            feed_http: build(probed, &url)?,
+        })
+    }
+
+    /// Whether a token sent here crosses a network unencrypted.
+    pub(crate) fn is_exposed(&self) -> bool {
+        Url::parse(&self.url).is_ok_and(|url| url.scheme() == "http" && !is_loopback(&url))
     }
 
     /// Sends a request, and gives the answer if it is a success.
@@ -64,12 +98,16 @@ impl Endpoint {
 
 /// An HTTP client for `url` that follows no redirect, and reaches loopback without a proxy.
 pub fn http_client(url: &Url) -> Result<reqwest::Client, Error> {
+    build(reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT), url)
+}
+
+fn build(http: reqwest::ClientBuilder, url: &Url) -> Result<reqwest::Client, Error> {
     // This fails only when the process already has a provider, which serves as well.
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but sqlx links it already")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let mut http = reqwest::Client::builder()
+    let mut http = http
         .user_agent(concat!("glacis/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT)
         .read_timeout(READ_TIMEOUT)
         .redirect(redirect::Policy::none());
     if is_loopback(url) {
@@ -112,8 +150,10 @@ mod tests {
             "ftp://example.net",
             "http://example.net/?a",
             "http://a:secret@example.net",
+            "ftp://a:secret@example.net",
+            "http://example.net/?token=secret",
         ] {
-            let Err(Error::Setup(message)) = Endpoint::new(url) else { panic!("{url} was accepted") };
+            let Err(Error::Setup(message)) = Endpoint::new(url, None) else { panic!("{url} was accepted") };
             assert!(!message.contains("secret"), "{message}");
         }
     }

@@ -16,7 +16,7 @@ use futures_util::TryStreamExt;
 use glacis_model::{counters::CounterReport, feed::FeedQuery};
 pub use reqwest::Method;
 use reqwest::{
-    RequestBuilder, Response,
+    Certificate, RequestBuilder, Response,
     header::{AUTHORIZATION, HeaderValue},
 };
 use serde::de::DeserializeOwned;
@@ -94,7 +94,13 @@ impl Call {
 }
 
 impl Client {
+    /// A client that trusts the system's certificate authorities.
     pub fn new(urls: Vec<String>, token: String) -> Result<Self, Error> {
+        Self::trusting(urls, token, None)
+    }
+
+    /// A client that trusts only the certificate authorities in `pem`, if that is given.
+    pub fn trusting(urls: Vec<String>, token: String, pem: Option<&str>) -> Result<Self, Error> {
         if urls.is_empty() {
             return Err(Error::Setup("the API's URL is missing".to_owned()));
         }
@@ -106,8 +112,18 @@ impl Client {
                 Error::Setup("the token is empty, or holds characters that no token has".to_owned())
             })?;
         authorization.set_sensitive(true);
-        let endpoints = urls.iter().map(|url| Endpoint::new(url)).collect::<Result<_, _>>()?;
+        let authorities = pem.map(|pem| Certificate::from_pem_bundle(pem.as_bytes()).unwrap_or_default());
+        if authorities.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Error::Setup("the CA file holds no certificate in PEM".to_owned()));
+        }
+        let endpoints =
+            urls.iter().map(|url| Endpoint::new(url, authorities.as_deref())).collect::<Result<_, _>>()?;
         Ok(Self { endpoints, preferred: Arc::default(), authorization })
+    }
+
+    /// The URLs to which the token would cross a network unencrypted.
+    pub fn exposed_urls(&self) -> impl Iterator<Item = &str> {
+        self.endpoints.iter().filter(|endpoint| endpoint.is_exposed()).map(|endpoint| endpoint.url.as_str())
     }
 
     /// One batch of the feed at `path`, such as `/v1/feeds/dns`, as it arrives.
@@ -180,7 +196,8 @@ impl Client {
         let mut tries_left = if repeatable { self.endpoints.len() } else { 1 };
         loop {
             let endpoint = &self.endpoints[index];
-            let request = endpoint.http.request(method.clone(), format!("{}{path}", endpoint.url));
+            let http = if path.starts_with("/v1/feeds/") { &endpoint.feed_http } else { &endpoint.http };
+            let request = http.request(method.clone(), format!("{}{path}", endpoint.url));
             let request = fill(request.header(AUTHORIZATION, self.authorization.clone()));
             match endpoint.send(request, patience).await {
                 Err(error) if error.is_retryable() => {

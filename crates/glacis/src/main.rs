@@ -1,11 +1,13 @@
 //! The `glacis` command.
 
+mod backup;
 mod check;
 mod client;
 mod config;
 mod init;
 mod replay;
 mod router;
+mod secrets;
 mod serve;
 mod state_dir;
 
@@ -43,6 +45,23 @@ enum Command {
     Serve(ConfigFile),
     /// Check the config and that this host can run it; change nothing
     Check(ConfigFile),
+    /// Copy the database to a file, while the API runs or not
+    Backup {
+        /// A new file, or - for standard output
+        file: PathBuf,
+        #[command(flatten)]
+        config: ConfigFile,
+    },
+    /// Make the config's database what a backup holds, whichever kind of database it was taken from
+    Restore {
+        /// The backup, or - for standard input
+        file: PathBuf,
+        /// Discard the sites and customers that the database holds
+        #[arg(long)]
+        replace: bool,
+        #[command(flatten)]
+        config: ConfigFile,
+    },
     #[command(flatten)]
     Client(Box<client::Command>),
     /// Take the filter out of this router's kernel; nothing else does
@@ -96,7 +115,7 @@ async fn main() -> ExitCode {
     let command = Cli::parse().command;
     start_logging();
     run(command).await.unwrap_or_else(|error| {
-        eprintln!("glacis: {error:#}");
+        eprintln!("glacis: {}", secrets::hidden(&format!("{error:#}")));
         ExitCode::FAILURE
     })
 }
@@ -105,6 +124,10 @@ async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Client(command) => client::run(*command).await?,
         Command::Manual(command) => command.run::<Cli>()?,
+        Command::Backup { file, config } => backup::backup(&config.load()?, &file).await?,
+        Command::Restore { file, replace, config } => {
+            backup::restore(&config.load()?, &file, replace).await?
+        }
         Command::Init { dir } => init::run(&dir)?,
         Command::Serve(file) => serve::run(file.load()?).await?,
         Command::Detach(file) => router::detach(&file.load()?)?,
@@ -119,9 +142,11 @@ async fn run(command: Command) -> Result<ExitCode> {
 fn start_logging() {
     let filter =
         EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("GLACIS_LOG");
+    // sqlx would quote the parts of a database URL, and the lines of .pgpass, that it does not understand.
+    let quiet = "sqlx_postgres::options=off".parse().expect("a directive");
     tracing_subscriber::fmt()
-        .with_env_filter(filter.from_env_lossy())
-        .with_writer(io::stderr)
+        .with_env_filter(filter.from_env_lossy().add_directive(quiet))
+        .with_writer(|| secrets::Log)
         .with_ansi(io::stderr().is_terminal())
         .with_target(false)
         .init();

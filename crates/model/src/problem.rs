@@ -77,6 +77,7 @@ codes! {
     ForeignAddress = "foreign_address", 422, "The customer does not hold the address";
     BadSignature = "bad_signature", 422, "The machine's key did not sign this statement";
     IdempotencyMismatch = "idempotency_mismatch", 422, "The Idempotency-Key was used for another request";
+    RateLimited = "rate_limited", 429, "The token has made too many requests";
     Internal = "internal", 500, "The server failed";
     Unavailable = "unavailable", 503, "The database is away";
 }

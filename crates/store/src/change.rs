@@ -39,14 +39,20 @@ pub struct Change {
 
 impl Store {
     pub async fn change(&self, actor: Actor) -> Result<Change> {
-        let mut db = self.write().await?;
-        let lock = if self.0.postgres { "FOR UPDATE" } else { "" };
-        let head = db.row(sql!("SELECT number, audit FROM head").push(lock)).await?;
+        self.write().await?.into_change(actor).await
+    }
+}
+
+impl Db {
+    /// Takes the lock, in a transaction that may write.
+    pub(crate) async fn into_change(mut self, actor: Actor) -> Result<Change> {
+        let lock = if self.store.0.postgres { "FOR UPDATE" } else { "" };
+        let head = self.row(sql!("SELECT number, audit FROM head").push(lock)).await?;
         let head = head.ok_or_else(|| Error::Unreadable("head".to_owned()))?;
         let (number, audit_id) = (head.get("number")?, head.get("audit")?);
-        db.now = now();
+        self.now = now();
         Ok(Change {
-            db,
+            db: self,
             actor,
             number,
             audit_id,

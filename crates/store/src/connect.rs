@@ -43,6 +43,18 @@ impl fmt::Display for Location {
 }
 
 impl Location {
+    /// Makes SQLite's file, if there is none.
+    pub(crate) fn create(&self) -> Result<()> {
+        if let Self::Sqlite(path) = self
+            && !path.exists()
+        {
+            // SQLite gives its other files the mode of this one.
+            let created = File::options().append(true).create(true).mode(0o600).open(path);
+            created.map_err(|source| Error::Create { path: path.clone(), source })?;
+        }
+        Ok(())
+    }
+
     fn options(&self) -> Result<AnyConnectOptions> {
         Ok(match self {
             Self::Sqlite(path) => {
@@ -61,13 +73,7 @@ impl Location {
 impl Store {
     /// Opens the database, creating it or bringing it to this version's format as needed.
     pub async fn open(location: &Location, policy: Policy) -> Result<Self> {
-        if let Location::Sqlite(path) = location
-            && !path.exists()
-        {
-            // SQLite gives its other files the mode of this one.
-            let created = File::options().append(true).create(true).mode(0o600).open(path);
-            created.map_err(|source| Error::Create { path: path.clone(), source })?;
-        }
+        location.create()?;
         let store = Self::connect(location, policy).await?;
         store.migrate().await?;
         let mut change = store.change(Actor::system()).await?;
@@ -87,7 +93,7 @@ impl Store {
         Ok(applied?.last().copied())
     }
 
-    async fn connect(location: &Location, policy: Policy) -> Result<Self> {
+    pub(crate) async fn connect(location: &Location, policy: Policy) -> Result<Self> {
         sqlx::any::install_default_drivers();
         let postgres = matches!(location, Location::Postgres(_));
         let options = location.options()?.disable_statement_logging();

@@ -14,9 +14,17 @@ pub enum Error {
     Unreadable(String),
     #[error(
         "the database has format {found}, which this version of Glacis does not know (its own is {known}); \
-         upgrade Glacis, or restore a backup"
+         upgrade Glacis, or restore a backup into an empty database"
     )]
     NewerFormat { found: u32, known: u32 },
+    #[error("it has not been set up yet")]
+    NoDatabase,
+    #[error("it holds sites or customers; give --replace to discard all that it holds")]
+    NotEmpty,
+    #[error("the backup cannot be used: {0}")]
+    BadBackup(String),
+    #[error("could not use the backup's file")]
+    BackupIo(#[source] std::io::Error),
     #[error("could not create {}", path.display())]
     Create { path: std::path::PathBuf, source: std::io::Error },
 }

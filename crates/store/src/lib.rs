@@ -12,6 +12,7 @@ mod attack_reports;
 mod attacks;
 mod attestations;
 mod audit;
+mod backup;
 mod change;
 mod connect;
 mod counters;
@@ -51,6 +52,7 @@ use tokio::sync::watch;
 
 pub use crate::{
     attestations::AttestationPolicy,
+    backup::Backup,
     change::{Actor, Change},
     connect::Location,
     error::{Error, Result},

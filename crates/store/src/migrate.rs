@@ -3,7 +3,7 @@
 use crate::{Db, Error, Result, Store};
 
 /// In order. One that is missing from a database is applied, and one that is unknown here is refused.
-const MIGRATIONS: &[(u32, &str)] = &[
+pub(crate) const MIGRATIONS: &[(u32, &str)] = &[
     (1, include_str!("../migrations/01_core.sql")),
     (2, include_str!("../migrations/02_traffic.sql")),
     (4, include_str!("../migrations/04_dns.sql")),
@@ -17,24 +17,51 @@ const POSTGRES_LOCK: &str = "DO $$ BEGIN PERFORM pg_advisory_xact_lock(113702370
 impl Store {
     pub(crate) async fn migrate(&self) -> Result<()> {
         let mut db = self.write().await?;
-        if self.0.postgres {
-            db.script(POSTGRES_LOCK.to_owned()).await?;
-        }
-        let applied = db.applied_migrations().await?;
-        db.run(sql!("CREATE TABLE IF NOT EXISTS migrations (number BIGINT PRIMARY KEY, at BIGINT NOT NULL)"))
-            .await?;
-        for (number, script) in MIGRATIONS.iter().filter(|(number, _)| !applied.contains(number)) {
-            db.script(script.replace(" BLOB", if self.0.postgres { " BYTEA" } else { " BLOB" })).await?;
-            db.run(sql!("INSERT INTO migrations VALUES ($1, $2)", number, db.now)).await?;
-        }
-        let epoch = rand::random::<u64>() >> 1;
-        db.run(sql!("INSERT INTO head VALUES (1, $1, 0, 0, 0) ON CONFLICT DO NOTHING", epoch)).await?;
-        db.ensure_certificate_key().await?;
+        db.lock_schema().await?;
+        db.upgrade().await?;
         db.commit().await
     }
 }
 
+/// The refusal, if one of these migrations is unknown here.
+pub(crate) fn unknown_format(applied: &[u32]) -> Option<Error> {
+    let known = || MIGRATIONS.iter().map(|(number, _)| *number);
+    let found = *applied.iter().rfind(|number| !known().any(|known| known == **number))?;
+    Some(Error::NewerFormat { found, known: known().max().unwrap_or(0) })
+}
+
 impl Db {
+    pub(crate) async fn lock_schema(&mut self) -> Result<()> {
+        if self.store.0.postgres {
+            self.script(POSTGRES_LOCK.to_owned()).await?;
+        }
+        Ok(())
+    }
+
+    /// Brings the tables to this version's format, with the rows that must be there.
+    pub(crate) async fn upgrade(&mut self) -> Result<()> {
+        let applied = self.applied_migrations().await?;
+        self.apply_migrations(|number| !applied.contains(&number)).await?;
+        let epoch = rand::random::<u64>() >> 1;
+        self.run(sql!("INSERT INTO head VALUES (1, $1, 0, 0, 0) ON CONFLICT DO NOTHING", epoch)).await?;
+        self.ensure_certificate_key().await
+    }
+
+    pub(crate) async fn apply_migrations(&mut self, wanted: impl Fn(u32) -> bool) -> Result<()> {
+        self.run(sql!(
+            "CREATE TABLE IF NOT EXISTS migrations (number BIGINT PRIMARY KEY, at BIGINT NOT NULL)"
+        ))
+        .await?;
+        for &(number, script) in MIGRATIONS {
+            if wanted(number) {
+                self.script(script.replace(" BLOB", if self.store.0.postgres { " BYTEA" } else { " BLOB" }))
+                    .await?;
+                self.run(sql!("INSERT INTO migrations VALUES ($1, $2)", number, self.now)).await?;
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) async fn applied_migrations(&mut self) -> Result<Vec<u32>> {
         let table = if self.store.0.postgres {
             "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'migrations'"
@@ -46,10 +73,6 @@ impl Db {
         }
         let applied: Vec<u32> =
             self.all(sql!("SELECT number FROM migrations ORDER BY number"), |row| row.get("number")).await?;
-        let known = || MIGRATIONS.iter().map(|(number, _)| *number);
-        match applied.iter().rfind(|number| !known().any(|known| known == **number)) {
-            Some(&found) => Err(Error::NewerFormat { found, known: known().max().unwrap_or(0) }),
-            None => Ok(applied),
-        }
+        unknown_format(&applied).map_or(Ok(applied), Err)
     }
 }

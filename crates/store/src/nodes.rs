@@ -1,7 +1,10 @@
 //! How far each node has come.
 
 use glacis_model::{
-    api::{Page, Paging, node::Node},
+    api::{
+        Page, Paging,
+        node::{Node, Spread},
+    },
     feed::Cursor,
     problem::Problem,
 };
@@ -59,12 +62,27 @@ impl Db {
     pub async fn nodes(&mut self, paging: &Paging) -> Result<Page<Node>> {
         let sql = sql!(
             "SELECT nodes.*, (SELECT COUNT(*) FROM feed WHERE feed.feed = nodes.feed AND feed.number > nodes.number)
-             AS behind FROM nodes WHERE TRUE"
+             AS behind, COALESCE((SELECT CASE WHEN at < $1 THEN $1 - at END FROM feed WHERE feed.feed = nodes.feed
+             AND feed.number > nodes.number ORDER BY feed.number LIMIT 1), 0) AS lag_ms FROM nodes WHERE TRUE", self.now
         );
         let nodes = self.all(sql.paged::<String>("id", paging)?, |row| {
-            Ok(read!(row => Node { id, name, site, version, number, behind, seen_at }))
+            Ok(read!(row => Node { id, name, site, version, number, behind, lag_ms, seen_at }))
         });
         Ok(page(nodes.await?, paging, |node| node.id.clone()))
+    }
+
+    /// Which nodes lack something of `state`. One whose feed has had no news lacks nothing.
+    pub async fn spread(&mut self, state: Cursor) -> Result<Spread> {
+        if !self.head().await?.knows(state) {
+            return Err(Problem::not_found("state", format!("{state}; was the database restored?")).into());
+        }
+        let lacking = sql!(
+            "SELECT id FROM nodes WHERE number < $1 AND number <
+             (SELECT MAX(feed.number) FROM feed WHERE feed.feed = nodes.feed) ORDER BY id",
+            state.number
+        );
+        let waiting_for = self.all(lacking, |row| row.get("id")).await?;
+        Ok(Spread { state, reached: waiting_for.is_empty(), waiting_for })
     }
 
     /// The state number that every router of `site` has reached.

@@ -2,6 +2,7 @@
 
 use std::{fmt::Write, str::FromStr};
 
+use futures_util::TryStreamExt;
 use glacis_model::{
     api::{Page, Paging},
     problem::Code,
@@ -179,6 +180,15 @@ impl Db {
         Ok(sql.into_query().fetch_all(&mut *self.transaction).await?.into_iter().map(Row).collect())
     }
 
+    /// Hands over each row as it arrives, for results that may not fit in memory.
+    pub(crate) async fn each(&mut self, sql: Sql, mut take: impl FnMut(&Row) -> Result<()>) -> Result<()> {
+        let mut rows = sql.into_query().fetch(&mut *self.transaction);
+        while let Some(row) = rows.try_next().await? {
+            take(&Row(row))?;
+        }
+        Ok(())
+    }
+
     pub(crate) async fn row(&mut self, sql: Sql) -> Result<Option<Row>> {
         Ok(self.rows(sql).await?.into_iter().next())
     }
@@ -205,10 +215,19 @@ impl Db {
         rows: Vec<Vec<Value>>,
         tail: &'static str,
     ) -> Result<()> {
+        self.insert_with(|| sql!(head), rows, tail).await
+    }
+
+    pub(crate) async fn insert_with(
+        &mut self,
+        head: impl Fn() -> Sql,
+        rows: Vec<Vec<Value>>,
+        tail: &'static str,
+    ) -> Result<()> {
         let mut rows = rows.into_iter();
         while let Some(first) = rows.next() {
             let more = rows.by_ref().take(ROWS_PER_INSERT - 1);
-            let sql = more.fold(sql!(head).tuple(first), |sql, row| sql.push(",").tuple(row));
+            let sql = more.fold(head().tuple(first), |sql, row| sql.push(",").tuple(row));
             self.run(sql.push(tail)).await?;
         }
         Ok(())

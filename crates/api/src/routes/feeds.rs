@@ -26,10 +26,9 @@ use super::{Routes, done};
 use crate::{
     caller::{Caller, Node, Operator},
     failure::Reply,
+    limits::MAX_WAIT,
     request::{At, Paged, Params},
 };
-
-const MAX_WAIT_SECONDS: u32 = 60;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -72,7 +71,7 @@ async fn follow(caller: &Caller, feed: Feed<'_>, query: FeedQuery, headers: Head
             warn!("could not note how far node {name} has come: {error}");
         }
     }
-    let wait = Duration::from_secs(query.wait.min(MAX_WAIT_SECONDS).into());
+    let wait = Duration::from_secs(query.wait.into()).min(MAX_WAIT);
     app.store.await_news(feed, query.after, tokio::time::timeout(wait, app.stopping.cancelled())).await?;
 
     let batch = app.store.batch(feed, query.after).await?;

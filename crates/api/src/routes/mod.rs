@@ -3,6 +3,7 @@
 mod addresses;
 mod attacks;
 mod attestations;
+pub(crate) mod changes;
 mod customers;
 mod events;
 mod feeds;
@@ -43,6 +44,7 @@ pub(crate) fn router() -> Router<App> {
         addresses::routes(),
         attacks::routes(),
         attestations::routes(),
+        changes::routes(),
         customers::routes(),
         events::routes(),
         feeds::routes(),

@@ -23,6 +23,7 @@ const ROUTES: &[(&str, &str)] = &[
     ("POST /v1/sites/{id}/counters", "n"),
     ("GET /v1/feeds/dns", "n"),
     ("GET /v1/feeds/sites/{id}", "n"),
+    ("GET /v1/changes/{state}", "p"),
     ("GET /v1/nodes", ""),
     ("DELETE /v1/nodes/{id}", ""),
     ("GET /v1/pools", "p"),

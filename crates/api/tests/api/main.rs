@@ -11,6 +11,8 @@ mod feeds;
 mod import;
 mod inventory;
 mod leases;
+mod limits;
+mod nodes;
 mod protocol;
 mod records;
 mod rig;

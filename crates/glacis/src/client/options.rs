@@ -11,7 +11,7 @@ use clap::Args;
 use glacis_client::Client;
 
 use super::table::printable;
-use crate::config::read_text;
+use crate::config::{connect, read_text};
 
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
@@ -35,6 +35,9 @@ pub(crate) struct Options {
     /// A file with the token, in place of GLACIS_TOKEN
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
+    /// The certificate authorities to trust, in PEM, in place of the system's
+    #[arg(long, global = true, env = "GLACIS_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
 }
 
 impl Options {
@@ -45,7 +48,7 @@ impl Options {
                 env::var("GLACIS_TOKEN").ok().context("no token: set GLACIS_TOKEN, or give --token-file")?
             }
         };
-        Ok(Client::new(self.url.clone(), token)?)
+        connect(&self.url, token, self.ca_file.as_deref())
     }
 
     /// Asks a person at a terminal whether to go on.

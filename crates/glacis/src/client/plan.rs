@@ -23,6 +23,8 @@ pub(crate) struct Plan {
     call: Call,
     view: View,
     question: Option<String>,
+    /// A field that must be true, and the error if it is not.
+    required: Option<(&'static str, &'static str)>,
 }
 
 enum View {
@@ -44,7 +46,7 @@ enum View {
 
 impl Plan {
     fn new(method: Method, path: &[&str]) -> Self {
-        Self { call: Call::new(method, path), view: View::Fields, question: None }
+        Self { call: Call::new(method, path), view: View::Fields, question: None, required: None }
     }
 
     fn with_body(mut self, body: Value) -> Self {
@@ -106,6 +108,11 @@ impl Plan {
         Self { view: View::Text(write), ..self }
     }
 
+    /// Shows the answer, and then fails unless its `field` is true.
+    pub(super) fn require(self, field: &'static str, otherwise: &'static str) -> Self {
+        Self { required: Some((field, otherwise)), ..self }
+    }
+
     /// Marks the plan as destructive.
     pub(super) fn ask(self, question: String) -> Self {
         Self { question: Some(question), ..self }
@@ -147,7 +154,11 @@ impl Plan {
             View::Table(columns, _) | View::Follow(columns, _) => table::table(columns, &answer["items"]),
             View::Done(message) => printable(&message) + "\n",
         };
-        print(&text).map(drop)
+        print(&text)?;
+        match self.required {
+            Some((field, otherwise)) if answer[field] != true => Err(anyhow!(otherwise)),
+            _ => Ok(()),
+        }
     }
 }
 

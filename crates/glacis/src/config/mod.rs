@@ -37,6 +37,8 @@ pub(crate) struct Config {
 pub(crate) struct Control {
     urls: Vec<String>,
     token_file: PathBuf,
+    /// The authorities to trust, in place of the system's.
+    ca_file: Option<PathBuf>,
 }
 
 /// A listener for `/metrics`, `/healthz` and `/readyz`.
@@ -95,7 +97,9 @@ impl Config {
     /// A relative path starts at the config's folder, so that it does not matter where `glacis` is run.
     fn anchor_paths(&mut self, folder: &Path) {
         let mut paths = vec![&mut self.state_dir];
-        paths.extend(self.control.as_mut().map(|control| &mut control.token_file));
+        if let Some(control) = &mut self.control {
+            paths.extend(control.ca_file.iter_mut().chain([&mut control.token_file]));
+        }
         paths.extend(self.api.iter_mut().flat_map(glacis_api::Config::paths_mut));
         for path in paths {
             *path = folder.join(&path);
@@ -107,8 +111,15 @@ impl Control {
     pub(crate) fn client(&self) -> Result<Client> {
         let token = read_text(&self.token_file)
             .with_context(|| format!("could not read the token_file {}", self.token_file.display()))?;
-        Client::new(self.urls.clone(), token).context("[control] cannot be used")
+        connect(&self.urls, token, self.ca_file.as_deref()).context("[control] cannot be used")
     }
+}
+
+pub(crate) fn connect(urls: &[String], token: String, ca_file: Option<&Path>) -> Result<Client> {
+    let read = |path: &Path| {
+        read_text(path).with_context(|| format!("could not read the CA file {}", path.display()))
+    };
+    Ok(Client::trusting(urls.to_vec(), token, ca_file.map(read).transpose()?.as_deref())?)
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {

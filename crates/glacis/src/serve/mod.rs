@@ -18,7 +18,7 @@ use glacis_api::Api;
 use glacis_client::Client;
 use glacis_node::{Follower, Replica, Status};
 use prometheus_client::registry::Registry;
-use tracing::info;
+use tracing::{info, warn};
 
 pub(crate) use self::sockets::Sockets;
 use self::tasks::Tasks;
@@ -55,7 +55,11 @@ pub(crate) fn preflight(config: &Config) -> Result<()> {
         api.validate()?;
     }
     if let Some(control) = &config.control {
-        control.client()?;
+        for url in control.client()?.exposed_urls() {
+            warn!(
+                "[control] sends its token to {url} unencrypted; use https, unless that network is your own"
+            );
+        }
     }
     if let Some(filter) = &config.filter {
         filter::preflight(config, filter)?;
@@ -93,8 +97,12 @@ pub(crate) async fn run(config: Config) -> Result<()> {
     let feeds = node.feeds;
 
     let registry = Arc::new(registry);
-    if let Some((api, listener)) = api {
+    if let Some((mut api, listener)) = api {
         info!("the API is on http://{}", listener.local_addr()?);
+        if let Some(listener) = sockets.api_tls {
+            info!("the API is on https://{}", listener.local_addr()?);
+            api.listen_with_tls(listener)?;
+        }
         let serving = api.serve(listener, registry.clone(), tasks.shutdown());
         tasks.spawn("the API", async { Ok(serving.await?) });
     }

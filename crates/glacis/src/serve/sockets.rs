@@ -12,6 +12,7 @@ use crate::config::Config;
 
 pub(crate) struct Sockets {
     pub(super) api: Option<TcpListener>,
+    pub(super) api_tls: Option<TcpListener>,
     pub(super) dns: Option<glacis_dns::Server>,
     pub(super) peers: Option<std::net::TcpListener>,
     pub(super) metrics: Option<TcpListener>,
@@ -24,6 +25,8 @@ impl Sockets {
             listen("[filter]", config.filter.as_ref().and_then(glacis_filter::Config::peer_address)).await?;
         Ok(Self {
             api: listen("[api]", config.api.as_ref().map(|api| api.listen)).await?,
+            api_tls: listen("[api.tls]", config.api.as_ref().and_then(glacis_api::Config::tls_listen))
+                .await?,
             dns: dns.map_err(|error| refusal("[dns]", error.address, &error.source))?,
             peers: peers.map(TcpListener::into_std).transpose()?,
             metrics: listen("[metrics]", config.metrics.as_ref().map(|metrics| metrics.listen)).await?,

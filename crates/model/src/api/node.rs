@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
+
+use crate::feed::Cursor;
 
 /// One follower of one feed. A node that has been silent for seven days is forgotten.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -17,6 +19,28 @@ pub struct Node {
     pub number: u64,
     /// How many entries of its feed have changed since.
     pub behind: u64,
+    /// How long ago the earliest of them last changed; 0 if it is not behind.
+    pub lag_ms: u64,
     /// To within half a minute.
     pub seen_at: Timestamp,
+}
+
+/// How far a change has come.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Spread {
+    #[schema(value_type = String)]
+    pub state: Cursor,
+    /// Whether every node has put it into effect, and all changes before it.
+    pub reached: bool,
+    /// The ids of those that have not.
+    pub waiting_for: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct SpreadQuery {
+    /// Seconds to hold the request while a node lacks the change; 60 at most.
+    #[serde(default)]
+    pub wait: u32,
 }

@@ -4,6 +4,7 @@
 mod database;
 
 mod attacks;
+mod backup;
 mod feed;
 mod format;
 mod rig;

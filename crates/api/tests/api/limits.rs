@@ -1,0 +1,80 @@
+//! Limits on how often, how long and how much, and stopping with requests under way.
+
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
+use crate::{
+    database::Backend,
+    rig::{Answer, Rig},
+};
+
+#[tokio::test]
+async fn a_token_over_its_rate_is_refused_and_no_other_is() {
+    let limits = "[limits]\ncustomer_requests_per_minute = 2\nstaff_requests_per_minute = 0";
+    let rig = Rig::with_pool(Backend::Sqlite, "203.0.113.0/24", limits).await;
+    let (eager, other) = (rig.customer("acme").await, rig.customer("acme").await);
+    for (path, status, remaining) in [("whoami", 200, "1"), ("sites", 403, "0"), ("whoami", 429, "0")] {
+        let Answer { status: got, headers, .. } = eager.ask(format!("GET /v1/{path}"), Value::Null).await;
+        assert_eq!(got, status);
+        assert_eq!([&headers["ratelimit-limit"], &headers["ratelimit-remaining"]], ["2", remaining]);
+        assert_eq!(headers["ratelimit-policy"], "\"token\";q=2;w=60");
+        let reset = headers["ratelimit-reset"].to_str().unwrap();
+        assert_eq!(headers["ratelimit"], format!("\"token\";r={remaining};t={reset}"));
+        assert_eq!(headers.get("retry-after"), headers.get("ratelimit-reset").filter(|_| status == 429));
+    }
+    eager.ask("POST /v1/customers/acme/tokens", json!({})).await.refused(429, "rate_limited");
+    assert_eq!(other.items("/v1/tokens").await.len(), 2);
+    assert!(!rig.operator.ask("GET /v1/whoami", Value::Null).await.headers.contains_key("ratelimit"));
+}
+
+const BODY: &str = r#"{"id": "late"}"#;
+
+/// A request to create a customer, whose handler is waiting for [`BODY`].
+async fn begin(rig: &Rig) -> TcpStream {
+    let request = rig.operator.request("GET /").build().unwrap();
+    let mut stream = TcpStream::connect(request.url().authority()).await.unwrap();
+    let head = format!(
+        "POST /v1/customers HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {}\r\nexpect: 100-continue\r\n\
+         connection: close\r\ncontent-length: {}\r\n\r\n",
+        rig.operator.token,
+        BODY.len()
+    );
+    stream.write_all(head.as_bytes()).await.unwrap();
+    let mut go_on = *b"HTTP/1.1 100 Continue\r\n\r\n";
+    stream.read_exact(&mut go_on).await.unwrap();
+    assert!(go_on.starts_with(b"HTTP/1.1 100"));
+    stream
+}
+
+async fn rest_of(mut stream: TcpStream) -> String {
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).await.unwrap();
+    answer
+}
+
+#[tokio::test]
+async fn a_request_that_takes_too_long_is_ended() {
+    let rig = Rig::empty(Backend::Sqlite, "[limits]\nrequest_timeout = '2s'").await;
+    let answer = rest_of(begin(&rig).await).await;
+    assert!(answer.starts_with("HTTP/1.1 503") && answer.contains("took over 2 s"), "{answer}");
+}
+
+#[tokio::test]
+async fn a_stop_takes_no_new_connection_and_finishes_the_requests_under_way() {
+    let rig = Rig::empty(Backend::Sqlite, "").await;
+    let mut stream = begin(&rig).await;
+    let address = stream.peer_addr().unwrap();
+    let finish = async {
+        while TcpStream::connect(address).await.is_ok() {
+            tokio::task::yield_now().await;
+        }
+        stream.write_all(BODY.as_bytes()).await.unwrap();
+        rest_of(stream).await
+    };
+    let (rig, answer) = tokio::join!(rig.restart(), finish);
+    assert!(answer.starts_with("HTTP/1.1 201"), "{answer}");
+    rig.operator.get("/v1/customers/late").await;
+}

@@ -1,0 +1,175 @@
+//! Backing up and restoring, within and between the two databases.
+
+use std::collections::BTreeMap;
+
+use glacis_model::api::token::{NewToken, Role};
+use glacis_store::{Contact, Feed, Location, Store};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use sqlx::{ConnectOptions, sqlite::SqliteConnectOptions};
+use tempfile::TempDir;
+
+use crate::{
+    database::Backend,
+    rig::{Rig, parse, policy},
+};
+
+both!(
+    a_backup_moves_every_row_to_another_database_and_back,
+    a_restore_under_a_running_store_starts_an_epoch_and_keeps_what_must_not_go_back,
+    a_bad_backup_changes_nothing,
+    an_older_backup_is_migrated,
+);
+
+async fn backup(location: &Location) -> String {
+    let mut file = Vec::new();
+    Store::backup(location, policy(), &mut file).await.unwrap();
+    String::from_utf8(file).unwrap()
+}
+
+async fn restore(location: &Location, file: &str, replace: bool) -> Result<(), String> {
+    Store::restore(location, policy(), file.as_bytes(), replace)
+        .await
+        .map(drop)
+        .map_err(|why| why.to_string())
+}
+
+/// The sorted rows of each table.
+fn tables(file: &str) -> BTreeMap<String, Vec<String>> {
+    let (mut tables, mut name) = (BTreeMap::<_, Vec<_>>::new(), String::new());
+    for line in file.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
+        name = line["table"]["name"].as_str().map_or(name, str::to_owned);
+        tables.entry(name.clone()).or_default().extend(line.get("row").map(Value::to_string));
+    }
+    tables.remove("");
+    tables.values_mut().for_each(|rows| rows.sort());
+    tables
+}
+
+/// The lines, but for the last, with an end that fits them.
+fn sealed(file: &str) -> String {
+    let body = &file[..=file.trim_end().rfind('\n').unwrap()];
+    format!("{body}{}\n", json!({"end": {"sha256": hex::encode(Sha256::digest(body))}}))
+}
+
+async fn serial(store: &Store) -> u64 {
+    let lines = store.batch(Feed::Dns, None).await.unwrap().next_lines().await.unwrap().unwrap();
+    let mut zones =
+        lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["put"]["zone"].take());
+    zones.find(|zone| zone["name"] == "gpu.test").unwrap()["serial"].as_u64().unwrap()
+}
+
+async fn a_backup_moves_every_row_to_another_database_and_back(backend: Backend) {
+    let (rig, folder) = (Rig::new(Backend::Sqlite).await, TempDir::new().unwrap());
+    let lease = rig.lease("n1").await;
+    // A backup neither waits for a change nor sees it.
+    let mut unfinished = rig.change().await;
+    unfinished.end_lease(&lease.id).await.unwrap();
+    let first = backup(&rig.location).await;
+    drop(unfinished);
+
+    let sqlite = |name| Location::Sqlite(folder.path().join(name));
+    let (there, back) = (backend.new_url().await.map_or(sqlite("there"), Location::Postgres), sqlite("back"));
+    restore(&there, &first, false).await.unwrap();
+    restore(&back, &backup(&there).await, false).await.unwrap();
+    let (before, after) = (tables(&first), tables(&backup(&back).await));
+    let changed: Vec<_> = before.keys().filter(|name| before[*name] != after[*name]).collect();
+    assert_eq!(changed, ["addresses", "audit", "feed", "head", "zones"]);
+    for location in [there, back] {
+        let store = Store::open(&location, policy()).await.unwrap();
+        assert_eq!(store.read().await.unwrap().lease(&lease.id).await.unwrap(), lease);
+    }
+
+    let mut raw = SqliteConnectOptions::new().filename(folder.path().join("back")).connect().await.unwrap();
+    let all = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name <> 'migrations' AND name NOT LIKE 'sqlite%' ORDER BY name";
+    let all: Vec<String> = sqlx::query_scalar(all).fetch_all(&mut raw).await.unwrap();
+    assert_eq!(all, Vec::from_iter(before.into_keys()), "a table is missing from backups");
+}
+
+async fn a_restore_under_a_running_store_starts_an_epoch_and_keeps_what_must_not_go_back(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let (kept, mut change) = (rig.lease("n1").await, rig.change().await);
+    let token = change.create_token(&NewToken::of(Role::Provisioner)).await.unwrap().details.id;
+    change.commit().await.unwrap();
+    let cursor = async || rig.store.read().await.unwrap().cursor().await.unwrap();
+    let acknowledge = async |applied| {
+        let contact = Contact { name: "r1", version: None, applied: Some(applied) };
+        rig.store.acknowledge(Feed::Site("ams"), contact).await.unwrap();
+    };
+    acknowledge(cursor().await).await;
+    let file = backup(&rig.location).await;
+
+    let (lost, mut change) = (rig.lease("n2").await, rig.change().await);
+    change.revoke_token(&token).await.unwrap();
+    change.commit().await.unwrap();
+    // Changes in quick succession take a serial ahead of the clock.
+    for number in 0..30 {
+        let mut change = rig.change().await;
+        change
+            .create_pool(&parse(json!({"site": "ams", "prefix": format!("198.18.{number}.0/29")})))
+            .await
+            .unwrap();
+        change.commit().await.unwrap();
+    }
+    let (former, served) = (cursor().await, serial(&rig.store).await);
+
+    let elsewhere = Rig::new(backend).await;
+    restore(&elsewhere.location, &file, true).await.unwrap();
+    assert!(serial(&elsewhere.store).await > served, "without the former database");
+    assert!(restore(&rig.location, &file, false).await.unwrap_err().contains("--replace"));
+    restore(&rig.location, &file, true).await.unwrap();
+    assert!(serial(&rig.store).await > served);
+    assert_ne!(cursor().await.epoch, former.epoch);
+
+    let mut change = rig.change().await;
+    assert_eq!(change.lease(&kept.id).await.unwrap(), kept);
+    assert!(change.lease(&lost.id).await.is_err());
+    assert!(change.token(&token).await.unwrap().revoked_at.is_some());
+    let refusal = change.add_address(&kept.id).await.unwrap_err().to_string();
+    assert!(refusal.contains("waiting for a router"), "{refusal}");
+    drop(change);
+    acknowledge(cursor().await).await;
+    rig.change().await.add_address(&kept.id).await.unwrap();
+}
+
+async fn a_bad_backup_changes_nothing(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let file = backup(&rig.location).await;
+    rig.lease("n1").await;
+    let before = tables(&backup(&rig.location).await);
+    for (bad, words) in [
+        (String::new(), "not from `glacis backup`"),
+        ("SQLite format 3\0".to_owned(), "not from `glacis backup`"),
+        (file[..file.len() / 2].to_owned(), "cut off"),
+        (file[..=file.trim_end().rfind('\n').unwrap()].to_owned(), "cut off"),
+        (file.replace("Amsterdam", "Rotterdam"), "checksum"),
+        (file.repeat(2), "follows its end"),
+        (sealed(&file.replace("\"NL\"", "7")), "does not fit"),
+        (sealed(&file.replace("\"country\"", "\"land\"")), "sites is missing or has other columns"),
+        (file.replacen("\"format\":1", "\"format\":2", 1), "format 2"),
+        (file.replacen("\"migrations\":[", "\"migrations\":[999,", 1), "format 999"),
+    ] {
+        let message = restore(&rig.location, &bad, true).await.unwrap_err();
+        assert!(message.contains(words), "{words}: {message}");
+    }
+    assert_eq!(tables(&backup(&rig.location).await), before);
+}
+
+async fn an_older_backup_is_migrated(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let mut lines =
+        vec![json!({"glacis_backup": {"format": 1, "taken_at": "2026-01-01T00:00:00Z", "migrations": [1]}})];
+    for table in include_str!("../../migrations/01_core.sql").split("\nCREATE TABLE ").skip(1) {
+        let definitions = table.lines().skip(1).take_while(|line| *line != ");");
+        let words = definitions.filter_map(|line| line.split_whitespace().next());
+        let columns: Vec<_> = words.filter(|word| word.starts_with(char::is_lowercase)).collect();
+        let name = table.split(' ').next().unwrap();
+        lines.push(json!({"table": {"name": name, "columns": columns}}));
+        lines.extend((name == "customers").then(|| json!({"row": ["old", null, null, 0, null]})));
+    }
+    let file: String = lines.iter().map(|line| format!("{line}\n")).collect();
+    let newest = Store::inspect(&rig.location, policy()).await.unwrap();
+    restore(&rig.location, &sealed(&(file + "end")), true).await.unwrap();
+    assert_eq!(Store::inspect(&rig.location, policy()).await.unwrap(), newest);
+    rig.store.read().await.unwrap().customer("old").await.unwrap();
+}
