@@ -2,7 +2,7 @@
 
 BENCHES := xdp detector
 # Those in tests/benches/lab, which run the real daemon in the lab.
-LAB_BENCHES := changes dns floods veth
+LAB_BENCHES := changes dns failures fleet floods veth
 
 CARGO := scripts/cargo.sh
 ROOT_CARGO := $(CARGO) --run-as-root

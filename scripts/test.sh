@@ -32,6 +32,13 @@ else
   options+=(--skip corpus)
 fi
 
+if schemathesis=${GLACIS_TEST_SCHEMATHESIS:-$(scripts/schemathesis.sh)}; then
+  export GLACIS_TEST_SCHEMATHESIS=$schemathesis
+else
+  do_without "Schemathesis could not be installed: leaving out the tests that use it."
+  options+=(--skip schemathesis)
+fi
+
 cargo+=(test --locked --workspace --no-fail-fast)
 [ $# = 0 ] || exec "${cargo[@]}" -- "${options[@]}" "$@"
 

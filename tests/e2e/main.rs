@@ -1,10 +1,12 @@
 //! The whole product on real packets: the `glacis` binary in the lab, driven from outside.
 
 mod ceilings;
+mod control;
 mod ddos;
 mod demo;
 mod deploy;
 mod dns;
+mod fleet;
 mod floods;
 mod harness;
 mod leases;
@@ -16,3 +18,4 @@ mod routes;
 mod smtp;
 mod traffic;
 mod trunk;
+mod upgrades;

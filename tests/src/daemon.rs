@@ -1,6 +1,12 @@
 //! The real `glacis` binary on a lab host.
 
-use std::{env, ffi::OsString, fs, net::SocketAddr, path::PathBuf};
+use std::{
+    env,
+    ffi::OsString,
+    fs,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
@@ -38,6 +44,15 @@ impl Daemon {
     /// Replaces the config, for the next start.
     pub fn configure(&self, sections: &str) -> Result<()> {
         Ok(fs::write(self.config(), format!("state_dir = {:?}\n{sections}", self.state_dir()))?)
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    /// Where the config is, and its relative paths start.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     pub fn config(&self) -> PathBuf {

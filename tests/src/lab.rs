@@ -101,12 +101,9 @@ impl Lab {
         self.daemon.operator(Self::API).map(drop)
     }
 
-    /// Plugs in a machine, and registers it with its MAC address and next hop; `fields` overrides those.
+    /// See [`Site::register`].
     pub fn machine(&self, id: &str, fields: Value) -> Result<Machine> {
-        let machine = self.site.machine(id)?;
-        let described = json!({"macs": [machine.port.mac()?.to_string()], "next_hop6": machine.next_hop6});
-        self.operator.create_machine(id, &self.site.id, merged(described, &fields))?;
-        Ok(machine)
+        self.site.register(&self.operator, id, fields)
     }
 
     /// Creates a customer, and leases it a new one-GPU machine.
@@ -169,6 +166,16 @@ impl Drop for Lab {
         if thread::panicking() || env::var_os("GLACIS_LAB_LOG").is_some() {
             eprintln!("glacis serve wrote:\n{}", self.daemon.log());
         }
+    }
+}
+
+impl Site {
+    /// Plugs in a machine, and registers it with its MAC address and next hop; `fields` overrides those.
+    pub fn register(&self, operator: &Api, id: &str, fields: Value) -> Result<Machine> {
+        let machine = self.machine(id)?;
+        let described = json!({"macs": [machine.port.mac()?.to_string()], "next_hop6": machine.next_hop6});
+        operator.create_machine(id, &self.id, merged(described, &fields))?;
+        Ok(machine)
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod changes;
 mod dns;
+mod failures;
+mod fleet;
 mod floods;
 mod veth;
 
@@ -12,8 +14,14 @@ use anyhow::{Result, ensure};
 type Bench = fn() -> Result<()>;
 
 /// Each is also in the Makefile's `LAB_BENCHES`.
-const BENCHES: &[(&str, Bench)] =
-    &[("changes", changes::run), ("dns", dns::run), ("floods", floods::run), ("veth", veth::run)];
+const BENCHES: &[(&str, Bench)] = &[
+    ("changes", changes::run),
+    ("dns", dns::run),
+    ("failures", failures::run),
+    ("fleet", fleet::run),
+    ("floods", floods::run),
+    ("veth", veth::run),
+];
 
 fn main() -> Result<()> {
     let wanted: Vec<String> = env::args().skip(1).filter(|word| !word.starts_with("--")).collect();

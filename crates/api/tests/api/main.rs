@@ -8,6 +8,7 @@ mod access;
 mod attacks;
 mod attestation;
 mod feeds;
+mod fuzz;
 mod import;
 mod inventory;
 mod leases;
