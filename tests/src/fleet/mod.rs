@@ -62,8 +62,10 @@ impl Fleet {
             let gateways = (site.routers[0].gateway4.into(), site.routers[0].gateway6.into());
             create_site(&control.operator.0[0], &site.id, gateways, &pools)?;
             for (router, Router { host, address4, .. }) in site.routers.iter().enumerate() {
+                let others = site.routers.iter().filter(|other| other.address4 != *address4);
+                let peers = Vec::from_iter(others.map(|other| format!("{}:7946", other.address4)));
                 let roles = format!(
-                    "[dns]\nlisten = ['{address4}:53']\n[filter]\nsite = '{}'\nmax_machines = 100\n{}",
+                    "[dns]\nlisten = ['{address4}:53']\n[filter]\nsite = '{}'\nmax_machines = 100\npeers = {peers:?}\n{}",
                     site.id,
                     Lab::PORTS
                 );
