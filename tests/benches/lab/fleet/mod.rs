@@ -98,7 +98,7 @@ fn import(control: &Control, number: u32, machines: u32) -> Result<()> {
             [
                 json!({"site": site, "machine": machine, "sku": "1x-l40s", "customer": customer,
                     "address": address(number, index), "ptr": format!("{machine}.example.org")}),
-                json!({"machine": machine, "address": format!("2001:db8:{number}:{index:x}::/64")}),
+                json!({"machine": machine, "address": format!("2001:db8:{number}:{index:x}::")}),
             ]
         });
         send(rows.collect())?;
