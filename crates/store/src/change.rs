@@ -39,7 +39,7 @@ pub struct Change {
 
 impl Store {
     pub async fn change(&self, actor: Actor) -> Result<Change> {
-        self.write().await?.into_change(actor).await
+        self.write_urgently().await?.into_change(actor).await
     }
 }
 

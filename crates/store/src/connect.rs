@@ -118,10 +118,12 @@ impl Store {
                 })
                 .connect_lazy_with(options.clone())
         };
+        let writers = pool(if postgres { 4 } else { 1 }, WRITE_QUEUE_TIMEOUT, true);
         Ok(Self(Arc::new(Shared {
             postgres,
             readers: pool(8, READ_QUEUE_TIMEOUT, false),
-            writers: pool(if postgres { 4 } else { 1 }, WRITE_QUEUE_TIMEOUT, true),
+            urgent_writers: if postgres { pool(4, WRITE_QUEUE_TIMEOUT, true) } else { writers.clone() },
+            writers,
             policy,
             published: watch::Sender::new(()),
             replica: new_id("api", now()),
@@ -132,5 +134,6 @@ impl Store {
     pub async fn close(&self) {
         self.0.readers.close().await;
         self.0.writers.close().await;
+        self.0.urgent_writers.close().await;
     }
 }

@@ -84,6 +84,9 @@ struct Shared {
     readers: AnyPool,
     /// Apart from the readers, so that writers queue here in order, and none waits behind a long read.
     writers: AnyPool,
+    /// For changes and their acknowledgements, which must not queue behind routers' reports. On SQLite, which
+    /// has one writer, it is `writers` again.
+    urgent_writers: AnyPool,
     policy: Policy,
     /// Touched by each commit in this process that published something.
     published: watch::Sender<()>,

@@ -41,7 +41,7 @@ impl Store {
             Feed::Dns => None,
             Feed::Site(site) => Some(site),
         };
-        let mut db = self.write().await?;
+        let mut db = self.write_urgently().await?;
         let note = sql!(
             "INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, COALESCE($6, 0), $7)
              ON CONFLICT (id) DO UPDATE SET version = $5, number = COALESCE($6, nodes.number), seen_at = $7",

@@ -145,8 +145,16 @@ impl Store {
 
     /// For writing what is neither desired state nor audited, such as counters. See also [`Self::change`].
     pub(crate) async fn write(&self) -> Result<Db> {
+        self.write_through(&self.0.writers).await
+    }
+
+    pub(crate) async fn write_urgently(&self) -> Result<Db> {
+        self.write_through(&self.0.urgent_writers).await
+    }
+
+    async fn write_through(&self, pool: &sqlx::AnyPool) -> Result<Db> {
         let begin = if self.0.postgres { "BEGIN ISOLATION LEVEL READ COMMITTED" } else { "BEGIN IMMEDIATE" };
-        Ok(self.db(self.0.writers.begin_with(begin).await?))
+        Ok(self.db(pool.begin_with(begin).await?))
     }
 
     fn db(&self, transaction: Transaction<'static, Any>) -> Db {

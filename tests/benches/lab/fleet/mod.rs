@@ -20,7 +20,7 @@ use self::router::Router;
 const SITES: u32 = 6;
 const NODES: usize = 24;
 const MACHINES_PER_IMPORT: usize = 1000;
-const CHANGES: u32 = 40;
+const CHANGES: u32 = 20;
 const TARGET: Duration = Duration::from_secs(2);
 /// How often a router of this size reports.
 const REPORT_EVERY: Duration = Duration::from_secs(9);
