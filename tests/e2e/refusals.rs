@@ -98,3 +98,29 @@ fn bad_json_and_an_oversized_body_are_refused() -> Result<()> {
     assert_eq!(stored()?, before);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_failed_start_leaves_the_attached_filter_as_it_was() -> Result<()> {
+    let mut lab = Lab::start()?;
+    let lease = lab.tenant("acme")?.lease;
+    lab.daemon.kill()?;
+    let folder = lab.daemon.state_dir().join("filter");
+    let fails = |keys: &str, message: &str| -> Result<()> {
+        lab.daemon.configure(&Lab::config(&format!("{}\n{keys}", Lab::PORTS)))?;
+        let output = lab.daemon.run("serve")?;
+        assert!(!output.status.success() && output.stderr.contains(message), "{}", output.stderr);
+        let explanation = lab.explain(lease.address4())?;
+        assert_eq!(
+            (&explanation["lease"], &explanation["modes"]["smtp"]),
+            (&lease.id.as_str().into(), &"enforce".into())
+        );
+        Ok(())
+    };
+    let lock = std::fs::File::open(&folder)?;
+    lock.lock()?;
+    fails("mode = 'monitor'", "another process")?;
+    drop(lock);
+    std::fs::remove_dir_all(&folder)?;
+    fails("max_machines = 7", "saved state")
+}

@@ -74,6 +74,8 @@ fn an_open_address_sends_mail_only_from_its_own_vlan() -> Result<()> {
         let mail = syn(address, 25);
         wait_until("port 25 to open", || trunk.passes(ACME, &mail))?;
         assert!(!trunk.passes(OTHER, &mail)?, "from {address}");
+        let buried = (0..4).fold(trunk.wire.ethernet.clone(), |link, _| link.tagged(0)).tagged(OTHER);
+        assert!(!trunk.wire.passes(&buried.frame(&mail))?, "from {address}, under four priority tags");
         for inner in [ACME, UPLINK, 300] {
             let hop = trunk.wire.ethernet.tagged(OTHER).tagged(inner).frame(&mail);
             assert!(!trunk.wire.passes(&hop)?, "from {address}, with {inner} inside the neighbour's tag");

@@ -58,13 +58,13 @@ impl Limits {
         // full-size packets.
         let [ceiling, flood, alarm_ceiling] = match class {
             Class::Syn => [(50., 50.), (5., 25.), (20., 25.)],
-            Class::Tcp => [(90., 1000.), (30., 500.), (10., 50.)],
+            Class::Tcp => [(100., 1000.), (30., 500.), (10., 50.)],
             Class::Amplifier => [(5., 20.), (5., 20.), (5., 20.)],
-            Class::Udp => [(90., 1000.), (50., 500.), (20., 100.)],
+            Class::Udp => [(100., 1000.), (50., 500.), (20., 100.)],
             Class::Fragment => [(1., 20.), (1., 20.), (0.01, 1.)],
             Class::IcmpError => [(2., 10.), (2., 10.), (2., 10.)],
             Class::Icmp => [(5., 50.), (5., 50.), (2., 10.)],
-            Class::Other => [(90., 1000.), (30., 500.), (10., 50.)],
+            Class::Other => [(100., 1000.), (30., 500.), (10., 50.)],
             Class::Answered => [(NONE, NONE), (NONE, NONE), (30., 150.)],
             // The harm of these is to others, and does not depend on the port.
             Class::OutboundSyn => return Self::watched(10_000.),
@@ -118,8 +118,8 @@ mod tests {
 
     #[test]
     fn an_override_moves_the_threshold_with_the_ceiling() {
-        let limits = Limits::new(Class::Udp, 1).with_ceiling(Some(900_000), None);
-        assert_eq!(limits.ceiling, Pace { packets: 900e3, bits: 10e9 });
+        let limits = Limits::new(Class::Udp, 1).with_ceiling(Some(1_000_000), None);
+        assert_eq!(limits.ceiling, Pace { packets: 1e6, bits: 10e9 });
         assert_eq!(limits.flood.packets, 500e3);
         assert_eq!(limits.alarm_ceiling.packets, 200e3);
     }

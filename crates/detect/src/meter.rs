@@ -103,7 +103,9 @@ const OLDEST: u64 = 2_000;
 const ENOUGH: usize = 32;
 const MOST: usize = 256;
 /// A frame this long is taken for one of a stream that fills its packets.
-const FULL_SIZE: u32 = 1000;
+const FULL_SIZE: u32 = 1200;
+/// Linux's ephemeral ports begin here.
+const EPHEMERAL: u64 = 32_768;
 
 /// The latest samples of one class of one slot.
 #[derive(Default)]
@@ -156,17 +158,22 @@ impl Meter {
         self.seen.iter()
     }
 
-    /// The samples that are not of streams, and their share of all. A stream is one source's full-size packets,
-    /// or with `any_size` all of them, if they are a tenth of the traffic.
+    /// The samples that are not of streams, and their share of all. A stream is the full-size packets, or with
+    /// `any_size` all packets, of a source that has a thirty-second of the traffic, and its later fragments.
     pub(crate) fn without_streams(&self, any_size: bool) -> (Vec<&Seen>, f64) {
-        let source = |seen: &Seen| {
-            (any_size || seen.sample.frame_length >= FULL_SIZE)
-                .then(|| Field::REMOTE.map(|half| seen.features.get(half)))
+        let source = |seen: &Seen| Field::REMOTE.map(|half| seen.features.get(half));
+        let could_stream = |seen: &Seen| {
+            let from_a_service = seen.sample.class == Class::Amplifier as u32
+                && seen.features.get(Field::SOURCE_PORT) < EPHEMERAL;
+            any_size || (seen.sample.frame_length >= FULL_SIZE && !from_a_service)
         };
-        let counts = self.count_by(source);
-        let least = (self.seen.len() / 10).max(3);
-        let rest: Vec<_> =
-            self.seen.iter().filter(|seen| source(seen).is_none() || counts[&source(seen)] < least).collect();
+        let counts = self.count_by(|seen| could_stream(seen).then(|| source(seen)));
+        let least = (self.seen.len() / 32).max(3);
+        let is_of_stream = |seen: &Seen| {
+            (could_stream(seen) || seen.features.get(Field::LATER_FRAGMENT) == 1)
+                && counts.get(&Some(source(seen))).is_some_and(|count| *count >= least)
+        };
+        let rest: Vec<_> = self.seen.iter().filter(|seen| !is_of_stream(seen)).collect();
         let share = rest.len() as f64 / self.seen.len().max(1) as f64;
         (rest, share)
     }

@@ -44,7 +44,9 @@ pub(crate) fn is_distinctive(pattern: &Pattern, class: Class) -> bool {
             || pattern.fixed(Field::WINDOW).is_some_and(|window| window < SMALLEST_REAL_WINDOW)
             || pattern.fixed(Field::SEQUENCE).is_some();
     }
-    let one_source = pattern.fixed(Field::REMOTE[1]).is_some() && class != Class::Tcp;
+    // A real stream can have an amplifier's port by chance, and a real connection can be unknown.
+    let one_source =
+        pattern.fixed(Field::REMOTE[1]).is_some() && !matches!(class, Class::Tcp | Class::Amplifier);
     let (mask, value) = pattern.payload();
     let protocol = pattern.fixed(Field::PROTOCOL).unwrap_or_default() as u32;
     let is_opening = OPENINGS.iter().any(|&(protocols, real_mask, real_value)| {

@@ -61,7 +61,7 @@ fn main() -> ExitCode {
     let mut config = Config::offline("bench");
     config.max_machines = MACHINES;
     let (geometry, now) = (Geometry::new(&config, CPUS), Now::read());
-    let mut engine = Engine::new(Tables::in_memory(geometry).unwrap(), &config, now).unwrap();
+    let mut engine = Engine::new(Tables::in_memory(geometry).unwrap(), &config, now);
     let desired = site::site(MACHINES);
     engine.apply(&desired, now).unwrap();
     let started = Instant::now();

@@ -123,7 +123,7 @@ fn prepare() -> (Scratch, Engine) {
         expires_at: None,
     }));
     let mut now = Now::read();
-    let mut engine = Engine::new(tables, &config, now).unwrap();
+    let mut engine = Engine::new(tables, &config, now);
     engine.apply(&desired, now).unwrap();
 
     for step in 0..100_000u32 {

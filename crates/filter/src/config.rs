@@ -79,7 +79,7 @@ impl Config {
         }
     }
 
-    pub fn feed_path(&self) -> String {
+    pub(crate) fn feed_path(&self) -> String {
         format!("/v1/feeds/sites/{}", self.site)
     }
 

@@ -37,8 +37,8 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Picks up whatever the tables hold.
-    pub fn new(tables: Tables, config: &Config, now: Now) -> Result<Self, Error> {
+    /// Picks up whatever the tables hold, and changes nothing in them.
+    pub fn new(tables: Tables, config: &Config, now: Now) -> Self {
         let mut engine = Self {
             config: config.clone(),
             slots: Slots::load(&tables, now.ms),
@@ -50,19 +50,25 @@ impl Engine {
             overflow: (0, 0),
             tables,
         };
-        engine.tables.settings().has_peers.set((!config.peers.is_empty()).into());
+
         for mut attack in engine.mitigation.adopt(&engine.tables, now.ms) {
             engine.attacks.resume(&engine.tables, &mut attack);
             engine.detector.adopt(attack);
         }
-        if engine.tables.settings().has_site.get() == 0 {
-            engine.apply(&Desired::default(), now)?;
-        } else if config.mode == Mode::Monitor {
-            // This must hold even if no state can be had to apply.
-            let jobs = monitored_jobs(config.mode, Modes::default());
-            engine.tables.machines.iter().for_each(|machine| machine.monitor.set(jobs));
+        engine
+    }
+
+    /// Puts the router's own config into effect, as far as that needs no state from the API.
+    pub(crate) fn take_charge(&mut self, now: Now) -> Result<(), Error> {
+        self.tables.settings().has_peers.set((!self.config.peers.is_empty()).into());
+        if !self.tables.has_site() {
+            return self.apply(&Desired::default(), now);
         }
-        Ok(engine)
+        if self.config.mode == Mode::Monitor {
+            let jobs = monitored_jobs(self.config.mode, Modes::default());
+            self.tables.machines.iter().for_each(|machine| machine.monitor.set(jobs));
+        }
+        Ok(())
     }
 
     pub fn tables(&self) -> &Tables {

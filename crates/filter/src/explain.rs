@@ -173,7 +173,7 @@ impl Explanation {
             lease,
             pool,
             port_gbps: Some(ledger.port_gbps.get()).filter(|gbps| *gbps != 0),
-            has_site: tables.settings().has_site.get() != 0,
+            has_site: tables.has_site(),
             hears_peers: (tables.settings().has_peers.get() != 0)
                 .then(|| tables.settings().peers_fresh_until.get() > now.ms),
             smtp_open: owner.smtp_open(),

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
-use glacis_packet::Role;
+use glacis_packet::{HIDDEN_VLAN, Role};
 use serde::Deserialize;
 
 use crate::{Config, Error};
@@ -58,6 +58,9 @@ pub(crate) fn plan(config: &Config) -> Result<BTreeMap<String, Roles>, Error> {
             };
             let roles = plan.entry(name.clone()).or_insert_with(|| Roles::ByVlan(Box::new([0; VLANS])));
             let Roles::ByVlan(table) = roles else { return Err(twice()) };
+            if role == Role::Customer {
+                table[HIDDEN_VLAN as usize] = role as u8;
+            }
             for vlan in vlans.iter().cloned().flatten() {
                 if ![Role::Untouched as u8, role as u8]
                     .contains(&std::mem::replace(&mut table[vlan], role as u8))
@@ -87,6 +90,7 @@ mod tests {
         let plan = planned(&["bond0:10, 20"], &["bond0:100-499"]).unwrap();
         let Roles::ByVlan(table) = &plan["bond0"] else { panic!("{plan:?}") };
         assert_eq!([0, 10, 11, 20, 99, 100, 499, 500].map(|vlan| table[vlan]), [0, 1, 0, 1, 0, 2, 2, 0]);
+        assert_eq!(table[HIDDEN_VLAN as usize], Role::Customer as u8);
     }
 
     #[test]

@@ -184,7 +184,9 @@ impl Reporter {
         match timeout(PATIENCE, self.client.call::<serde_json::Value>(&call)).await {
             Ok(Ok(_)) => Ok(()),
             // Sending it again would only hold up the others for good.
-            Ok(Err(glacis_client::Error::Refused(problem))) if matches!(problem.status, 400 | 413 | 422) => {
+            Ok(Err(glacis_client::Error::Refused(problem)))
+                if matches!(problem.status, 400 | 404 | 413 | 422) =>
+            {
                 warn!("the API refused a report of {route}: {problem}");
                 Ok(())
             }

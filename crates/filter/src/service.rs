@@ -17,7 +17,7 @@ use glacis_model::{
     feed::Cursor,
     filter_state::{FilterEntry, FilterKey},
 };
-use glacis_node::Replica;
+use glacis_node::{Follower, Replica};
 use glacis_packet::maps::Sample;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
@@ -109,7 +109,7 @@ impl Filter {
                 .doing(|| format!("read the map {name}"))
         };
         let (samples, lessons) = (ring("SAMPLES")?, ring("LESSONS")?);
-        let engine = Engine::new(tables, config, Now::read())?;
+        let engine = Engine::new(tables, config, Now::read());
         let shared = Shared { engine: Arc::new(engine.into()), metrics: Arc::default() };
         let peering = peer_listener.map(|listener| Peering {
             shared: shared.clone(),
@@ -133,7 +133,7 @@ impl Filter {
         })
     }
 
-    pub fn replica(&self) -> FilterReplica {
+    fn replica(&self) -> FilterReplica {
         FilterReplica {
             shared: self.shared.clone(),
             routes: self.routes.clone(),
@@ -146,13 +146,33 @@ impl Filter {
         self.shared.metrics.register(registry);
     }
 
-    /// Puts the program on its interfaces, in place of any earlier one. Blocks.
-    pub fn attach(&mut self) -> Result<(), Error> {
+    /// Loads the saved state from `state_folder`, and puts the program on its interfaces in place of any earlier
+    /// one. Maps that are in use are written only once nothing more can fail, and new ones before they are. Blocks.
+    pub fn start(&mut self, state_folder: &Path) -> Result<Follower<FilterReplica>, Error> {
+        let in_use = self.shared.engine().tables.has_site();
+        if in_use {
+            self.attach()?;
+        } else {
+            self.shared.engine().take_charge(Now::read())?;
+        }
+        let follower = Follower::open(state_folder, &self.config.feed_path(), self.replica())?;
+        if in_use {
+            self.shared.engine().take_charge(Now::read())?;
+        } else {
+            self.attach()?;
+        }
+        Ok(follower)
+    }
+
+    fn attach(&mut self) -> Result<(), Error> {
         let pin_dir = &self.config.pin_dir;
         for (path, geometry) in pins::map_folders(pin_dir)? {
             if let Some(Ok(old)) =
                 geometry.filter(|old| *old != self.geometry).map(|old| Tables::pinned(&path, old))
             {
+                if old.has_site() && !self.shared.engine().tables.has_site() {
+                    return Err(Error::ResizeWithoutState);
+                }
                 pins::inherit_flows(&self.shared.engine(), &old, Now::read());
             }
         }

@@ -107,6 +107,10 @@ impl Tables {
         self.settings().clock_offset.set(ms);
     }
 
+    pub(crate) fn has_site(&self) -> bool {
+        self.settings().has_site.get() != 0
+    }
+
     pub(crate) fn instance(&self) -> String {
         format!("{:016x}", self.settings().instance.get())
     }

@@ -29,7 +29,7 @@ mod visit;
 
 pub use crate::{
     frame::{Captured, Frame, MAX_OFFSET},
-    link::{Link, Port, Role},
+    link::{HIDDEN_VLAN, Link, Port, Role},
     maps::Env,
 };
 
@@ -46,7 +46,7 @@ pub enum Verdict {
 #[inline(always)]
 pub fn judge(env: &impl Env, port: &impl Port, frame: &mut impl Frame) -> Verdict {
     let Some(link) = Link::parse(frame) else { return Verdict::Pass };
-    let verdict = match port.role(link.vlan) {
+    let verdict = match port.role(if link.vlan == 0 && link.is_opaque() { HIDDEN_VLAN } else { link.vlan }) {
         Role::Uplink => inbound::judge(env, frame, &link),
         Role::Customer => outbound::judge(env, frame, &link, port.hides_tags()),
         Role::Untouched => None,

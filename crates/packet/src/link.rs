@@ -3,6 +3,8 @@
 use crate::frame::{Frame, be16, be64};
 
 const MAX_TAGS: usize = 4;
+/// Stands for a VLAN that lies under more priority tags than are read. No real VLAN has this id.
+pub const HIDDEN_VLAN: u32 = 4095;
 pub(crate) const IPV4: u32 = 0x0800;
 pub(crate) const IPV6: u32 = 0x86dd;
 

@@ -37,13 +37,20 @@ pub(crate) fn judge(
     }
     let (v6, mac) = (packet.is_v6(), Link::source_mac(frame));
     let owner = Owner::of_local(env, settings, packet.source, v6);
-    let genuine = if owner.is(Kind::Lease) {
-        is_bound(env.machine(owner.slot())?, mac, link, hidden_tags)
-    } else {
-        owner.is(Kind::Operator) || (v6 && packet.source.is_link_local(v6))
-    };
-    // A forged packet counts against its sender, never against the machine whose address it took.
-    let slot = if genuine { owner.slot() } else { sender(env, settings, mac, link) };
+    let (slot, genuine) =
+        if owner.is(Kind::Lease) && is_bound(env.machine(owner.slot())?, mac, link, hidden_tags) {
+            (owner.slot(), true)
+        } else {
+            // A packet answers to the machine that sent it, whatever its source. If the frame names none, it may be
+            // from the address's holder, with a new NIC.
+            let slot = match sender(env, settings, mac, link) {
+                ROUTER_SLOT if owner.is(Kind::Lease) => owner.slot(),
+                slot => slot,
+            };
+            (slot, owner.is(Kind::Operator) || (v6 && packet.source.is_link_local(v6)))
+        };
+    // A forged packet gets beyond the source check only in monitor mode, which must not cost its holder anything.
+    let from_holder = slot == owner.slot();
     let visit = Visit::new(env, settings, slot, packet.frame_length)?;
 
     let checks_source = settings.has_site.get() != 0;
@@ -55,7 +62,7 @@ pub(crate) fn judge(
     }
     let may_be_mail =
         packet.has(traits::HIDDEN_PORTS) || (packet.protocol == TCP && packet.destination_port == 25);
-    if may_be_mail && !(genuine && owner.smtp_open()) && visit.drops(Reason::Smtp) {
+    if may_be_mail && !(from_holder && owner.smtp_open()) && visit.drops(Reason::Smtp) {
         let answerable = !packet.has(traits::HIDDEN_PORTS) && packet.flags & RST == 0;
         return Some(if answerable && reset::answer(frame, &packet) {
             Verdict::Reset
@@ -78,7 +85,7 @@ pub(crate) fn judge(
     if recipient.is(Kind::Lease) {
         // It will pass no uplink, so it is counted for both machines here, and there is nothing to learn.
         visit::tally(env, settings, recipient.slot())?.inbound[usize::from(v6)].count(packet.frame_length);
-    } else if genuine
+    } else if (genuine || from_holder)
         && slot != ROUTER_SLOT
         && let Some(class) = learn::from(&visit, &packet)
         && watched

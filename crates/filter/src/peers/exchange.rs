@@ -48,7 +48,8 @@ impl Engine {
     /// What the link's keys come from. Every router of the site has it once it has state.
     pub(crate) fn site_secret(&self) -> Option<Vec<u8>> {
         let settings = self.tables.settings();
-        (settings.has_site.get() != 0)
+        self.tables
+            .has_site()
             .then(|| settings.flow_keys.iter().flat_map(|key| key.get().to_be_bytes()).collect())
     }
 

@@ -64,7 +64,7 @@ fn with_the_daemon_dead_the_kernel_stands_down_by_itself() {
 fn a_new_daemon_goes_on_with_the_same_rule_and_report() {
     let mut router = attacked();
     let before = router.engine.attack_reports(router.now).remove(0);
-    router.engine = Engine::new(router.engine.into_tables(), &router.config, router.now).unwrap();
+    router.engine = Engine::new(router.engine.into_tables(), &router.config, router.now);
     assert_eq!(reflect(&mut router, 500), 0.0);
     let after = router.engine.attack_reports(router.now).remove(0);
     assert_eq!(
@@ -146,4 +146,51 @@ fn a_scan_from_a_machine_is_reported_and_not_dropped() {
     );
     let report = router.engine.attack_reports(router.now).remove(0);
     assert_eq!((report.direction, report.vectors), (Direction::Outbound, vec!["scan".to_owned()]));
+}
+
+#[test]
+fn streams_of_other_shapes_are_no_flood_either() {
+    let near = Ends::new(0, false).near;
+    let stream = |source, size| Packet::udp((stranger(source, false), 5004).into(), near, &vec![7; size]);
+    let cameras: Vec<_> = (0..16).map(|source| stream(source, 1400)).collect();
+    let pieces = stream(1, 2048).fragments(1, &[1480]);
+    for (rate, packets) in [(96_000, vec![stream(1, 1200)]), (48_000, cameras), (98_000, pieces)] {
+        let (mut router, mut packets) = (Router::new(1), packets.iter().cycle());
+        assert_eq!(
+            router.flood(Role::Uplink, rate, 600, |_| packets.next().unwrap().clone()),
+            1.0,
+            "at {rate}"
+        );
+        assert!(router.engine.attack_reports(router.now).is_empty(), "at {rate}");
+    }
+}
+
+#[test]
+fn a_stream_from_an_ephemeral_amplifier_port_meets_the_ceiling_and_no_more() {
+    let packet = Packet::udp((stranger(1, false), 41_794).into(), Ends::new(0, false).near, &[7; 1208]);
+    let mut router = Router::new(1);
+    router.flood(Role::Uplink, 4_000, 1_500, |_| packet.clone());
+    assert!((0.49..0.51).contains(&router.flood(Role::Uplink, 4_000, 1_000, |_| packet.clone())));
+    assert!(router.engine.attack_reports(router.now).is_empty());
+}
+
+#[test]
+fn one_origin_that_sends_to_many_machines_is_no_flood_over_their_pool() {
+    let origin = stranger(1, false);
+    let mut router = Router::new(50);
+    let feed =
+        |number| Packet::udp((origin, 5004).into(), (machine(number % 10, false), 9).into(), &[7; 1472]);
+    assert_eq!(router.flood(Role::Uplink, 50_000, 700, feed), 1.0);
+    assert_eq!(
+        router.flood(Role::Uplink, 8_000, 1_000, |number| Packet::echo(
+            origin,
+            machine(number % 50, false),
+            &[7; 56]
+        )),
+        1.0
+    );
+    assert!(router.engine.attack_reports(router.now).is_empty());
+    // Reflection from many sources over the same machines is one.
+    router.flood(Role::Uplink, 20_000, 700, |number| reflection(number, machine(number % 50, false)));
+    assert_eq!(router.inbound(&reflection(1, machine(7, false))), Some(Reason::Fingerprint));
 }

@@ -32,8 +32,7 @@ impl Router {
 
     pub(crate) fn with(config: Config, desired: Desired) -> Self {
         let now = Now { ms: 1_000_000, wall: "2026-01-01T00:00:00Z".parse().unwrap() };
-        let engine =
-            Engine::new(Tables::in_memory(Geometry::new(&config, 1)).unwrap(), &config, now).unwrap();
+        let engine = Engine::new(Tables::in_memory(Geometry::new(&config, 1)).unwrap(), &config, now);
         let mut router = Self { engine, desired, now, config, twin: None, next_tick: now.ms };
         router.apply();
         router.wait(0);
@@ -47,7 +46,7 @@ impl Router {
         cpus.set(sched::sched_getcpu().unwrap()).unwrap();
         sched::sched_setaffinity(Pid::from_raw(0), &cpus).unwrap();
         let (kernel, tables) = Scratch::load(&self.config).unwrap();
-        self.twin = Some((kernel, Engine::new(tables, &self.config, self.now).unwrap()));
+        self.twin = Some((kernel, Engine::new(tables, &self.config, self.now)));
         self.apply();
         self.wait(0);
         self

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use glacis_lab::{Ethernet, Mac, Packet};
 use glacis_model::filter_state::{FilterEntry, FilterKey, LeaseState, Mode, Modes};
+use glacis_model::rule::LeasePolicy;
 use glacis_packet::{Role, reason::Reason};
 
 use crate::{
@@ -85,4 +86,40 @@ fn a_lease_that_finds_no_room_is_not_cut_off() {
         (0..400).find(|number| router.engine.counts(Some(&format!("l{number}"))).is_none()).unwrap();
     let source = machine(homeless, false);
     assert_eq!([80, 25].map(|port| router.outbound(&from(source, port))), [None, Some(Reason::Smtp)]);
+}
+
+#[test]
+fn a_machine_with_a_new_nic_is_told_why_and_loses_nothing_in_monitor_mode() {
+    let (mut router, ends) = (Router::new(1), Ends::new(1, false));
+    let mut swapped = LeaseState { macs: vec!["02:00:00:00:00:77".parse().unwrap()], ..lease(0) };
+    swapped.addresses[0].smtp_open = true;
+    router.put(FilterEntry::Lease(swapped.clone()));
+    assert_eq!(router.outbound(&ends.udp_out(b"")), Some(Reason::SpoofedSource));
+    assert_eq!(router.explain(ends.near.ip()).drops[0].reason, "spoofed_source");
+
+    swapped.modes.source = Some(Mode::Monitor);
+    router.put(FilterEntry::Lease(swapped));
+    assert_eq!([router.outbound(&ends.udp_out(b"")), router.outbound(&from(ends.near.ip(), 25))], [None; 2]);
+    assert!(router.knows(&ends.udp_in(b"")));
+}
+
+#[test]
+fn the_operators_addresses_are_no_way_round_port_25_or_a_suspension() {
+    let json = serde_json::json!({"site": "ams", "max_machines": 9, "infrastructure_smtp": ["192.0.2.25"]});
+    let mut router = Router::with(serde_json::from_value(json).unwrap(), site(1));
+    router.put(FilterEntry::Lease(LeaseState { vlan: Some(100), ..lease(0) }));
+    let on_vlan = |vlan, port| ethernet().tagged(vlan).frame(&from("192.0.2.25".parse().unwrap(), port));
+    assert_eq!(
+        [5, 100].map(|vlan| router.reason(Role::Customer, &on_vlan(vlan, 25))),
+        [None, Some(Reason::Smtp)]
+    );
+    router.put(FilterEntry::Policy(LeasePolicy {
+        lease: "l0".into(),
+        suspended: true,
+        ..LeasePolicy::default()
+    }));
+    assert_eq!(
+        [5, 100].map(|vlan| router.reason(Role::Customer, &on_vlan(vlan, 80))),
+        [None, Some(Reason::Suspended)]
+    );
 }

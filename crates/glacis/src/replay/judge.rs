@@ -64,7 +64,7 @@ fn timestamp(time: Duration) -> Timestamp {
 impl<'a> Judge<'a> {
     pub(super) fn new(machine: &'a Machine) -> Result<Self> {
         let (config, now) = (Config::offline("replay"), Now { ms: UPTIME_MS, wall: Timestamp::UNIX_EPOCH });
-        let mut engine = Engine::new(Tables::in_memory(Geometry::new(&config, 1))?, &config, now)?;
+        let mut engine = Engine::new(Tables::in_memory(Geometry::new(&config, 1))?, &config, now);
         engine.apply(&machine.site(), now)?;
         Ok(Self { engine, machine, latest: None, now, next_tick: now.ms + TICK_MS, count: 0 })
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use glacis_filter::Filter;
-use glacis_node::Follower;
+
 use tokio::task::block_in_place;
 use tracing::warn;
 
@@ -23,8 +23,7 @@ pub(super) fn start(
     let folder = node.config.filter_folder();
     let (filter, follower) = block_in_place(|| -> Result<_> {
         let mut filter = Filter::load(config, &folder, &node.config.node_name, peers)?;
-        let follower = Follower::open(&folder, &config.feed_path(), filter.replica())?;
-        filter.attach()?;
+        let follower = filter.start(&folder)?;
         Ok((filter, follower))
     })?;
     node.follow("filter", follower);

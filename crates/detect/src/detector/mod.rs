@@ -1,5 +1,7 @@
 //! The decisions, made anew at every tick.
 
+mod pool;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use glacis_packet::{
@@ -232,7 +234,9 @@ impl Detector {
         let unsure = site.lacks_flows() && class.holds_replies();
         let within_port = unanswered.bits <= f64::from(port_gbps) * 1.05e9;
         let (suspects, share) = if class.is_inbound()
-            && (unsure || (within_port && matches!(class, Class::Tcp | Class::Udp | Class::Other)))
+            && (unsure
+                || (within_port
+                    && matches!(class, Class::Tcp | Class::Amplifier | Class::Udp | Class::Other)))
         {
             meter.without_streams(unsure)
         } else {
@@ -257,49 +261,6 @@ impl Detector {
         let features: Vec<Features> = suspects.iter().map(|seen| seen.features).collect();
         let vectors = vector::names(class, &features).filter(|_| is_flood).chain(is_scan.then_some("scan"));
         attack.record(vectors, suspects.iter().rev().map(|seen| &seen.sample));
-        true
-    }
-
-    /// The same for a flood that is too thin at each machine to show there.
-    ///
-    /// The sum of many machines' real traffic can be any size. So this takes a flood at addresses that nobody
-    /// holds, or one with a fingerprint that can do real clients no harm.
-    fn judge_pool(&mut self, slot: u32, class: Class, meter: &mut Meter, now: u64, site: &impl Site) -> bool {
-        let (limits, pace) = (site.limits(slot, class), meter.estimate());
-        if !pace.reaches(limits.flood) || !meter.is_spread(slot) {
-            meter.excess = None;
-            return false;
-        }
-        let suspects: Vec<Seen> = meter.samples().copied().collect();
-        let mut rules = self.fingerprints(
-            slot,
-            class,
-            &suspects,
-            fewest(suspects.len(), pace, limits.flood.times(0.5)),
-            &limits,
-            now,
-        );
-        let harmless = matches!(class, Class::Amplifier | Class::Fragment) && !site.lacks_flows();
-        rules.retain(|rule| rule.remedy == Remedy::Drop || harmless);
-        let astray = suspects.iter().filter(|seen| seen.sample.slot == slot).count();
-        let has_rule = self.attacks.get(&(slot, false)).is_some_and(|attack| {
-            attack.fingerprints.iter().any(|rule| rule.class == class && rule.expires == now + self.hold)
-        });
-        let is_flood = astray * 10 >= suspects.len() || has_rule || !rules.is_empty();
-        let Some(began) = self.persists(slot, class, meter, is_flood, now) else { return false };
-
-        let attack = self.raise(slot, class, began, now);
-        let pool = suspects.first().and_then(|seen| site.pool_of(seen.features.get(Field::LOCAL)));
-        for mut rule in rules {
-            // A machine can have addresses in other pools too.
-            if let Some(pool) = pool {
-                let shared = Field::LOCAL.leading(pool.bits);
-                rule.pattern.fix(shared, pool.network.hi >> (64 - pool.bits));
-            }
-            attack.add(rule);
-        }
-        let features: Vec<Features> = suspects.iter().map(|seen| seen.features).collect();
-        attack.record(vector::names(class, &features), suspects.iter().map(|seen| &seen.sample));
         true
     }
 
