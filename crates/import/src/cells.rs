@@ -16,9 +16,9 @@ pub(crate) fn list<T, E>(text: &str, parse: impl Fn(&str) -> Result<T, E>) -> Re
     text.split([' ', ',', ';', '|', '\n', '\t']).filter(|item| !item.is_empty()).map(parse).collect()
 }
 
-/// A whole number, which a data frame may have saved as `10.0`.
+/// A whole number, which may have been saved as `10.0` or `1.00E+01`. `1.000` may be a thousand, and is refused.
 fn whole<T: FromStr>(text: &str) -> Option<T> {
-    text.strip_suffix(".0").unwrap_or(text).parse().ok()
+    text.parse::<f64>().ok().filter(|_| !text.ends_with(".000"))?.to_string().parse().ok()
 }
 
 pub(crate) fn vlan(text: &str) -> Result<u16, String> {
@@ -69,10 +69,13 @@ pub(crate) fn status(text: &str) -> Result<Option<Status>, String> {
     }
 }
 
-/// A date or time with the year first, in UTC unless it has an offset. Day and month first are ambiguous.
+/// A date or time, in UTC unless it has an offset. `01/02/2025` is ambiguous, and is refused.
 pub(crate) fn time(text: &str) -> Result<Timestamp, String> {
     let bare = text.trim_end_matches("UTC").trim_end().replace('/', "-");
-    let in_utc = |_| TimeZone::UTC.to_timestamp(bare.parse::<DateTime>()?);
+    let forms = ["%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"];
+    let spelt =
+        forms.iter().find_map(|form| DateTime::strptime(form, text).ok()).filter(|date| date.year() > 999);
+    let in_utc = |_| TimeZone::UTC.to_timestamp(spelt.map_or_else(|| bare.parse(), Ok)?);
     bare.parse::<Timestamp>().or_else(in_utc).map_err(|_| {
         format!(
             "{} is not a date with the year first, such as 2025-03-01 or 2025-03-01T14:30:00Z",

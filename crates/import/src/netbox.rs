@@ -72,7 +72,7 @@ fn prefixes(table: &Table, hints: &Hints, parsed: &mut Parsed) {
             return line.fault("pool", "the cell is empty");
         }
         let Some(net) = line.value("pool", parse) else { return };
-        let status = line.cell("status").unwrap_or("active").to_lowercase();
+        let status = columns::key(line.cell("status").unwrap_or("active"));
         let why = match net.to_string().parse() {
             _ if status != "active" => format!("its status is {}", quote(&status)),
             _ if is_private(net) => "it is private".to_owned(),

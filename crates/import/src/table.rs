@@ -93,8 +93,9 @@ impl<'a> Table<'a> {
             let raw = &self.text[start..end];
             let line = number + (raw.len() - raw.trim_start_matches('\n').len());
             (number, start) = (number + raw.matches('\n').count(), end);
-            let is_comment = raw.trim_start().starts_with('#');
-            if is_comment || record.iter().map(columns::key).eq(self.keys.iter().cloned()) {
+            if is_comment(record.get(0).unwrap_or_default().trim())
+                || record.iter().map(columns::key).eq(self.keys.iter().cloned())
+            {
                 continue;
             }
             let extra = record.iter().skip(self.keys.len()).position(|cell| !cell.trim().is_empty());
@@ -111,6 +112,12 @@ impl<'a> Table<'a> {
             }
         }
     }
+}
+
+/// Whether a row's first cell makes it a comment or a Markdown fence. A spreadsheet's `#REF!` does not.
+fn is_comment(cell: &str) -> bool {
+    let is_error = !cell.contains(' ') && (cell.ends_with(['!', '?']) || cell == "#N/A");
+    cell.starts_with("```") || (cell.starts_with('#') && !is_error)
 }
 
 fn has_subject(keys: &[String]) -> bool {

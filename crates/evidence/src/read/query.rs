@@ -62,7 +62,10 @@ fn parse(text: &str, delimiter: char, lines_above: u64) -> Result<Evidence, Stri
     let mut evidence = Evidence::default();
     for record in reader.records() {
         let record = record.map_err(|error| error.to_string())?;
-        let line = lines_above + record.position().map_or(0, csv::Position::line);
+        // A record's position is before the blank lines that precede it.
+        let (line, start) = record.position().map_or((0, 0), |at| (at.line(), at.byte() as usize));
+        let line =
+            lines_above + line + text.bytes().skip(start).take_while(|byte| *byte == b'\n').count() as u64;
         if record.iter().all(str::is_empty)
             || record.iter().take(columns.len()).map(column_name).eq(columns.iter().cloned())
         {

@@ -97,7 +97,7 @@ fn what_cannot_be_used_is_refused_with_the_cause() {
         (xml().replace("A100", "&#155;2J"), "control character"),
         (xml().repeat(2), "more than one run"),
         (deep, "nest more than"),
-        (csv().replace(", [N/A]", ""), "line 2 has 4 values for 5 columns"),
+        (csv().replace(", [N/A]", "").replace('\n', "\n\n"), "line 3 has 4 values for 5 columns"),
         (csv().lines().skip(1).collect(), "noheader"),
         (TOPO.replace("GPU1\tNV12\t X ", ""), "the row of GPU1 is missing"),
         (TOPO.replace("NV12", "NVx"), "unknown cell \"NVx\""),

@@ -36,7 +36,11 @@ fn a_machine_attests_and_its_customer_verifies_offline() {
     );
     let shown = session.text(&format!("attestation show {}", broken.json()["id"].as_str().unwrap()));
     assert!(shown.contains("FAIL: this does not match 8x-h100-sxm5: nvlink_speed."), "{shown}");
-    let repaired = attest("", "submit --sysfs sys");
+    let run =
+        "# size count type redop root time algbw busbw\n8589934592 2 float sum -1 9 274 480 0 9 274 480 0\n";
+    machine.write("nccl.txt", run);
+    let repaired = attest("", "submit --sysfs sys --all-reduce nccl.txt");
+    assert!(repaired.stdout.contains("480 GB/s at 8192 MiB over 8 GPUs"), "{}", repaired.stderr);
     assert!(repaired.status == 0 && repaired.stdout.contains("is new since the last"), "{}", repaired.stdout);
     assert_eq!(session.text("attestation list --machine big --gpus-changed").lines().count(), 2);
     assert!(session.text("sku list").contains("8x-h100-sxm5"));

@@ -44,6 +44,9 @@ fn a_file_as_people_save_it_reads_as_the_clean_one() {
         format!("\u{feff}Site,,,\n\"Machine list, March\"\n\n{CLEAN}# the end\n"),
         format!("sep=;\n{}", CLEAN.replace(',', ";")),
         format!("{header}\n{CLEAN}"),
+        format!("```csv\n{CLEAN}#ams,n9\n```\n"),
+        CLEAN.replace(",101,", ",1.01E+02,").replace("2025-03-01", "01.03.2025"),
+        CLEAN.replace("2025-03-01", "1 Mar 2025"),
     ] {
         assert_eq!(rows(&parse(&saved)), rows(&parse(CLEAN)), "{saved}");
     }
@@ -79,6 +82,8 @@ fn a_fault_has_its_line_and_column() {
         ("machine,address\nn1,203.0.113.010", "2:2 address: \"203.0.113.010\" is not an IP address"),
         ("address,port 25\n192.0.2.1 192.0.2.2,open", "2:1 address: a PTR and port 25 belong to one address"),
         ("machine,next hops\nn1,192.0.2.1;192.0.2.2", "2:2 next_hops: a machine has one next hop"),
+        ("machine,vlan\n#REF!,1", "2:1 machine: \"#REF!\" is not an id"),
+        ("machine,vlan\nn1,1.000", "2:2 vlan: \"1.000\" is not a number"),
         ("machine,note\nn1,a, b", "2:3 the header has only 2 columns"),
         ("machine,note\nn1,\"a\nn2,b\n", "2:2 a quote opens here and is never closed"),
         ("machine,ip,address\nn1,,", "1:3 column 2 gives the address already"),

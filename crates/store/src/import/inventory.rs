@@ -135,11 +135,14 @@ impl Run<'_> {
 
     pub(super) async fn customer(&mut self, group: &Group<'_>) -> Step {
         let (id, first) = (group.id, group.first());
-        let (_, name) = group.value("customer_name", |row| &row.customer_name)?;
+        // Another system's name for a customer serves only for a new one.
+        let (_, name) =
+            group.value("customer_name", |row| if row.foreign { &None } else { &row.customer_name })?;
         let (_, external_ref) = group.value("customer_ref", |row| &row.customer_ref)?;
         let outcome = match if_found(self.change.customer(id).await)? {
             None => {
                 let id = id.parse().map_err(|why| fault(first, "customer", why))?;
+                let name = name.or_else(|| group.rows.iter().find_map(|(_, row)| row.customer_name.clone()));
                 let new = NewCustomer { id, name, external_ref };
                 self.change.create_customer(&new).await.map_err(blame(first, "customer"))?;
                 Outcome::Created

@@ -84,7 +84,7 @@ impl Run<'_> {
     async fn machine(&mut self, group: &Group<'_>) -> Step<Machine> {
         let (id, first) = (group.id, group.first());
         let (site_row, site) = group.value("site", |row| &row.site)?;
-        let site = site.filter(|_| group.rows.iter().any(|(_, row)| row.site.is_some() && !row.foreign));
+
         let (sku_row, sku) = group.value("sku", |row| &row.sku)?;
         let sku = sku
             .map(|name| self.catalogue.sku(&name))
