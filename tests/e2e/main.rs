@@ -12,6 +12,7 @@ mod harness;
 mod leases;
 mod monitor;
 mod names;
+mod peers;
 mod refusals;
 mod restart;
 mod routes;
