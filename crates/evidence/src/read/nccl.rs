@@ -106,21 +106,20 @@ impl<'a> Run<'a> {
                 "run across several hosts, so it measures the network; run it on this machine alone",
             );
         }
-        // busbw is algbw × 2(n−1)/n for an all-reduce, and below algbw for a reduce-scatter.
+        // The highest rank counts them even when a poster has cut the list short.
+        let listed = self.ranks.last().map(|last| last.saturating_add(1));
+        // busbw is algbw × 2(n−1)/n for an all-reduce. It is less for a reduce-scatter and a sendrecv, whose
+        // rows look the same.
+        let expected = 2.0 - 2.0 / f64::from(listed.unwrap_or(2));
         let ratio = Some(row.busbw / row.algbw).filter(|_| row.algbw >= 1.0);
         if self.ranks.len() == 1 {
             return refuse("run on one GPU, so it crosses no link; run it with -g and the number of GPUs");
         }
-        if !row.reduces_everywhere || ratio.is_some_and(|ratio| ratio < 0.98) {
+        if !row.reduces_everywhere || ratio.is_some_and(|ratio| ratio < 0.98 * expected) {
             return refuse("for a collective other than all-reduce, such as alltoall; run all_reduce_perf");
         }
         let inferred = ratio.filter(|ratio| *ratio < 1.99).map(|ratio| (2.0 / (2.0 - ratio)).round() as u32);
-        // The highest rank counts them even when a poster has cut the list short.
-        let ranks = self
-            .ranks
-            .last()
-            .map(|last| last.saturating_add(1))
-            .max(inferred.filter(|_| self.ranks.is_empty()));
+        let ranks = listed.or(inferred);
         Ok(AllReduce { ranks, bytes: row.bytes, busbw_gbs: row.busbw, wrong_results: self.wrong_results })
     }
 }

@@ -105,6 +105,8 @@ fn what_cannot_be_used_is_refused_with_the_cause() {
         (nvlink().replace("11: 25 GB/s", "11: 2"), "line 13 has neither a speed"),
         (nvlink().replace("25 GB/s", "Replay Errors: 0"), "another `nvidia-smi nvlink` option"),
         (nccl(1 << 30, 9.0).replace("sum", "none"), "other than all-reduce"),
+        // sendrecv_perf: eight ranks, yet busbw equals algbw.
+        (nccl(1 << 30, 9.0).replace("Rank  1", "Rank  7"), "other than all-reduce"),
         (nccl(1 << 30, 9.0).replacen("n1", "n2", 1), "several hosts"),
         ("NVIDIA-SMI has failed because it couldn't communicate".into(), "an error from nvidia-smi"),
         ("==============NVSMI LOG==============".into(), "save `nvidia-smi -q -x`"),
