@@ -115,7 +115,7 @@ fn identify(text: &str) -> Unusable {
 }
 
 /// Each line, trimmed, with the offset at which it starts.
-fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> + Clone {
     text.split_inclusive('\n').scan(0, |offset, line| {
         let start = *offset;
         *offset += line.len();

@@ -31,6 +31,14 @@ pub(super) fn read(text: &str) -> Reading {
             continue;
         }
         let evidence = matrix(&rows, count, line.contains("NUMA Affinity")).map_err(malformed)?;
+        let unlinked = evidence.pairs.iter().all(|pair| pair.nvlinks == Some(0));
+        if unlinked && legend_lacks_nvlink(rest.clone().map(|(_, line)| line)) {
+            refusal = Some(Unusable::WrongKind {
+                kind: "the output of `nvidia-smi topo -mp`",
+                reason: "which leaves out NVLink; save `nvidia-smi topo -m`".into(),
+            });
+            continue;
+        }
         if found.as_ref().is_some_and(|earlier| *earlier != evidence) {
             return Err(malformed("it holds two matrices that differ".into()));
         }
@@ -52,6 +60,14 @@ fn header(line: &str) -> Option<usize> {
         (rest, count) = (after, count + 1);
     }
     (count > 1 || (count == 1 && (rest.is_empty() || rest.contains("Affinity")))).then_some(count)
+}
+
+/// Only the legend tells `topo -mp` from a machine with no NVLink: that of `topo -m` has NV# after PIX.
+fn legend_lacks_nvlink<'a>(below: impl Iterator<Item = &'a str>) -> bool {
+    let mut from_pix = below
+        .take_while(|line| header(line).is_none())
+        .skip_while(|line| !(line.starts_with("PIX") && line.contains('=')));
+    from_pix.next().is_some() && !from_pix.any(|line| line.starts_with("NV#"))
 }
 
 struct Row<'a> {

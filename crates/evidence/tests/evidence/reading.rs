@@ -80,6 +80,15 @@ fn a_matrix_reads_with_headers_run_together_and_cells_left_empty() {
 }
 
 #[test]
+fn a_matrix_of_pcie_paths_alone_is_not_taken_for_a_missing_bridge() {
+    let pcie_only = format!("{}\nLegend:\n  PIX  = One PCIe bridge\n", TOPO.replace("NV12", "SYS"));
+    let error = glacis_evidence::read(pcie_only.as_bytes()).unwrap_err().to_string();
+    assert!(error.contains("topo -mp"), "{error}");
+    assert_eq!(judged(&read(&format!("{pcie_only}  NV#  = NVLinks\n"))).verdict, Verdict::Fail);
+    assert_eq!(read(&format!("{pcie_only}{TOPO}")), read(TOPO));
+}
+
+#[test]
 fn output_for_some_of_the_gpus_does_not_say_how_many_there_are() {
     let second = read("index, name\n1, NVIDIA A100 80GB PCIe\n");
     assert_eq!((second.gpu_count, judged(&second).verdict), (None, Verdict::Unknown));
