@@ -17,6 +17,7 @@ use crate::{facts::Evidence, merge};
 /// The largest input that is read. `nvidia-smi -q -x` for eight GPUs is under 400 kB.
 pub const MAX_INPUT_BYTES: usize = 16 << 20;
 
+const SAVED: &str = "the output of `glacis-attest collect`";
 const ACCEPTED: &str = "the output of `nvidia-smi -q -x`, `nvidia-smi topo -m`, `nvidia-smi nvlink -s`, \
     `nvidia-smi --query-gpu=... --format=csv`, `all_reduce_perf` or `glacis-attest collect`";
 
@@ -55,11 +56,11 @@ pub fn read(bytes: &[u8]) -> Result<Evidence, Unusable> {
     if bytes.len() > MAX_INPUT_BYTES {
         return Err(Unusable::TooLarge);
     }
-    let text = without_escapes(&text::decode(bytes)?);
-    if let Some(evidence) = saved_evidence(&text)? {
-        return Ok(evidence);
-    }
+    let mut text = without_escapes(&text::decode(bytes)?);
     let (mut parts, mut refusal) = (Vec::new(), None);
+    if let Some(evidence) = take_saved_evidence(&mut text)? {
+        parts.push((SAVED.to_owned(), evidence));
+    }
     for (kind, reader) in READERS {
         match reader(&text) {
             Ok(None) => {}
@@ -80,14 +81,28 @@ pub fn read(bytes: &[u8]) -> Result<Evidence, Unusable> {
     Ok(evidence)
 }
 
-fn saved_evidence(text: &str) -> Reading {
-    let Some(marker) = text.find("\"glacis-evidence-") else { return Ok(None) };
-    let malformed = |reason| Unusable::Malformed { kind: "the output of `glacis-attest collect`", reason };
+/// Takes the output of `collect` out of the text, and leaves its lines empty.
+fn take_saved_evidence(text: &mut String) -> Reading {
+    let Some(marker) = evidence_marker(text) else { return Ok(None) };
+    let malformed = |reason| Unusable::Malformed { kind: SAVED, reason };
     let start = lines(&text[..marker]).find(|(_, line)| line.starts_with('{')).map_or(0, |(start, _)| start);
-    let evidence = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Evidence>().next();
-    let evidence = evidence.transpose().map_err(|error| malformed(error.to_string()))?;
+    let (evidence, end) = {
+        let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Evidence>();
+        let evidence = values.next().transpose().map_err(|error| malformed(error.to_string()))?;
+        (evidence, start + values.byte_offset())
+    };
     evidence.as_ref().map_or(Ok(()), Evidence::validate).map_err(malformed)?;
+    let blank = "\n".repeat(text[start..end].matches('\n').count());
+    text.replace_range(start..end, &blank);
+    if evidence_marker(text).is_some() {
+        return Err(malformed("it holds more than one run; give each as a file of its own".to_owned()));
+    }
     Ok(evidence)
+}
+
+/// A certificate holds evidence too, but inside a string, with its quotes escaped.
+fn evidence_marker(text: &str) -> Option<usize> {
+    text.match_indices("\"glacis-evidence-").map(|(at, _)| at).find(|&at| !text[..at].ends_with('\\'))
 }
 
 fn no_devices(text: &str) -> Reading {

@@ -55,6 +55,18 @@ fn a_whole_session_passes_and_no_single_part_does() {
 }
 
 #[test]
+fn saved_evidence_does_not_hide_the_rest_of_a_session() {
+    let saved = serde_json::to_string_pretty(&read(&[xml(), TOPO.to_owned(), nvlink()].join("$\n"))).unwrap();
+    let slow = nccl(8 << 30, 20.0);
+    assert_eq!(judged(&read(&saved)).verdict, Verdict::Pass);
+    for session in [format!("{saved}\n{slow}"), format!("{slow}{saved}")] {
+        assert_eq!(judged(&read(&session)).verdict, Verdict::Fail, "{session}");
+    }
+    let error = glacis_evidence::read(format!("{saved}\n{saved}").as_bytes()).unwrap_err().to_string();
+    assert!(error.contains("more than one run"), "{error}");
+}
+
+#[test]
 fn a_matrix_reads_with_headers_run_together_and_cells_left_empty() {
     let names: String = (0..12).map(|index| format!("GPU{index}")).collect();
     let row = |a| {
@@ -119,6 +131,7 @@ fn what_cannot_be_used_is_refused_with_the_cause() {
         (nccl(1 << 30, 9.0).replacen("n1", "n2", 1), "several hosts"),
         ("NVIDIA-SMI has failed because it couldn't communicate".into(), "an error from nvidia-smi"),
         ("==============NVSMI LOG==============".into(), "save `nvidia-smi -q -x`"),
+        (r#"{"payload": "[\"glacis-certificate-1\", \"glacis-evidence-1\"]"}"#.into(), "a certificate"),
         ("{\"format\": \"glacis-evidence-2\"}".into(), "glacis-evidence-1"),
     ] {
         let error = glacis_evidence::read(text.as_bytes()).unwrap_err().to_string();
