@@ -1,6 +1,6 @@
 # docs/lab.md describes each target.
 
-BENCHES := xdp detector
+BENCHES := xdp detector leases
 # Those in tests/benches/lab, which run the real daemon in the lab.
 LAB_BENCHES := changes dns failures fleet floods veth
 

@@ -11,7 +11,9 @@ use glacis_model::{
     catalogue::Catalogue,
     dns_state::Settings,
     names::{HostName, Label, default_label_address},
+    period::Period,
 };
+use glacis_reputation::{Source, SourceConfig};
 use glacis_store::{AttestationPolicy, Location, Policy};
 use jiff::SignedDuration;
 use serde::Deserialize;
@@ -54,22 +56,24 @@ pub struct Config {
     ttl: u32,
     /// How long a released address stays out of use.
     #[serde(default = "default_rest")]
-    rest: SignedDuration,
+    rest: Period,
     /// Labels of the domain that no customer may have as its id, besides those of the name servers.
     #[serde(default)]
     reserved_names: Vec<Label>,
     /// Whether customers may add extra addresses themselves.
     #[serde(default = "yes")]
     pub(crate) self_service_addresses: bool,
+    #[serde(default)]
+    blocklists: Vec<SourceConfig>,
     /// A file of more cards and SKUs.
     catalogue: Option<PathBuf>,
     /// Whether a machine is leased only with a fresh attestation that passed.
     #[serde(default)]
     require_attestation: bool,
     /// How long a pass is fresh.
-    attestation_max_age: Option<SignedDuration>,
+    attestation_max_age: Option<Period>,
     /// How long a machine may take from getting a nonce to submitting its evidence.
-    attestation_nonce_lifetime: Option<SignedDuration>,
+    attestation_nonce_lifetime: Option<Period>,
     /// Where to send the start and end of each attack.
     webhook: Option<webhook::Config>,
 }
@@ -92,8 +96,8 @@ fn default_ttl() -> u32 {
     30
 }
 
-fn default_rest() -> SignedDuration {
-    SignedDuration::from_hours(24)
+fn default_rest() -> Period {
+    Period::hours(24)
 }
 
 fn yes() -> bool {
@@ -107,10 +111,12 @@ pub(crate) fn bad(key: &'static str, why: impl ToString) -> Error {
 impl Config {
     /// The files that it names, so that relative ones can be anchored.
     pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let feeds = self.blocklists.iter_mut().flat_map(|list| &mut list.file);
         let tls = self.tls.iter_mut().flat_map(|tls| [&mut tls.cert_file, &mut tls.key_file]);
         self.catalogue
             .iter_mut()
             .chain(tls)
+            .chain(feeds)
             .chain(self.webhook.iter_mut().map(|webhook| &mut webhook.secret_file))
     }
 
@@ -126,7 +132,19 @@ impl Config {
         self.limits.validate()?;
         self.tls.as_ref().map(Identity::load).transpose()?;
         self.webhook()?;
+        self.sources()?;
         self.catalogue().map(drop)
+    }
+
+    pub(crate) fn sources(&self) -> Result<Vec<Source>, Error> {
+        let mut sources = Vec::<Source>::new();
+        for list in &self.blocklists {
+            if sources.iter().any(|source| source.config.name == list.name) {
+                return Err(bad("blocklists", format!("two are named {}", list.name)));
+            }
+            sources.push(Source::new(list.clone()).map_err(|why| bad("blocklists", why))?);
+        }
+        Ok(sources)
     }
 
     pub(crate) fn webhook(&self) -> Result<Option<Webhook>, Error> {
@@ -165,7 +183,7 @@ impl Config {
         if self.ttl > 86_400 {
             return Err(bad("ttl", "expected 0 to 86400 seconds"));
         }
-        if !(SignedDuration::ZERO..=MAX_REST).contains(&self.rest) {
+        if self.rest.signed() > MAX_REST {
             return Err(bad("rest", "expected from \"0s\" to a year"));
         }
         let hostmaster = match &self.hostmaster {
@@ -186,7 +204,7 @@ impl Config {
                 .chain(self.reserved_names.iter().map(|name| &**name))
                 .map(str::to_owned)
                 .collect(),
-            rest: self.rest,
+            rest: self.rest.signed(),
             attestation: self.attestation()?,
         })
     }
@@ -198,10 +216,13 @@ impl Config {
                 .then_some(span)
                 .ok_or_else(|| bad(key, "expected above zero and up to a year"))
         };
-        let nonce_lifetime = self.attestation_nonce_lifetime.unwrap_or(usual.nonce_lifetime);
+        let nonce_lifetime = self.attestation_nonce_lifetime.map_or(usual.nonce_lifetime, Period::signed);
         Ok(AttestationPolicy {
             required: self.require_attestation,
-            max_age: within_a_year("attestation_max_age", self.attestation_max_age.unwrap_or(usual.max_age))?,
+            max_age: within_a_year(
+                "attestation_max_age",
+                self.attestation_max_age.map_or(usual.max_age, Period::signed),
+            )?,
             nonce_lifetime: within_a_year("attestation_nonce_lifetime", nonce_lifetime)?,
         })
     }

@@ -1,6 +1,7 @@
 //! The HTTP API.
 
 mod backup;
+mod blocklists;
 mod caller;
 mod config;
 mod confirm;
@@ -36,8 +37,8 @@ pub use crate::{
     operator_token::OPERATOR_TOKEN_FILE,
 };
 use crate::{
-    confirm::Confirmer, floods::FloodMetrics, limits::Meter, metrics::Metrics, tls::Identity,
-    webhook::Webhook,
+    blocklists::Blocklists, confirm::Confirmer, floods::FloodMetrics, limits::Meter, metrics::Metrics,
+    tls::Identity, webhook::Webhook,
 };
 
 /// How long requests under way may take once the API is stopping.
@@ -48,6 +49,7 @@ struct Shared {
     config: Config,
     store: Store,
     catalogue: Catalogue,
+    blocklists: Blocklists,
     confirmer: Confirmer,
     metrics: Metrics,
     meter: Meter,
@@ -77,6 +79,7 @@ impl Api {
     pub async fn open(config: Config, state_dir: &Path, registry: &mut Registry) -> Result<Self, Error> {
         let (location, policy, catalogue) =
             (config.location(state_dir)?, config.policy()?, config.catalogue()?);
+        let sources = config.sources()?;
         let failed = |source| Error::Database { location: location.to_string(), source: Box::new(source) };
         let store = Store::open(&location, policy).await.map_err(failed)?;
         config.warn_of_missing_glue();
@@ -85,12 +88,14 @@ impl Api {
         if webhook.is_some() {
             store.start_webhook().await.map_err(failed)?;
         }
+        let blocklists = Blocklists::configure(&store, sources).await.map_err(failed)?;
         Ok(Self(
             Arc::new(Shared {
                 confirmer: Confirmer::new(config.resolver),
                 config,
                 store,
                 catalogue,
+                blocklists,
                 metrics: Metrics::new(registry.sub_registry_with_prefix("api")),
                 flood_metrics: FloodMetrics::new(registry.sub_registry_with_prefix("api")),
                 webhook,
@@ -141,7 +146,11 @@ impl Api {
             _ = serving => {}
             () = background => {}
         }
-        let _ = tokio::time::timeout(GRACE, app.store.close()).await;
+        let closing = async {
+            blocklists::hand_over(&app).await;
+            app.store.close().await;
+        };
+        let _ = tokio::time::timeout(GRACE, closing).await;
         Ok(())
     }
 }

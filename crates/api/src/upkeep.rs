@@ -9,7 +9,7 @@ use prometheus_client::metrics::{family::Family, gauge::Gauge};
 use tokio::time::sleep;
 use tracing::warn;
 
-use crate::{App, metrics::Labels};
+use crate::{App, blocklists, metrics::Labels};
 
 const MEASURE_EVERY: Duration = Duration::from_secs(15);
 const TIDY_EVERY: SignedDuration = SignedDuration::from_mins(10);
@@ -28,7 +28,7 @@ pub(crate) async fn run(app: &App) {
             sleep(TIDY_EVERY.unsigned_abs()).await;
         }
     };
-    tokio::join!(crate::floods::run(app), measuring, tidying);
+    tokio::join!(crate::floods::run(app), measuring, tidying, blocklists::sweep(app));
 }
 
 pub(crate) fn report(what: &str, result: Result<()>) {
@@ -40,6 +40,7 @@ pub(crate) fn report(what: &str, result: Result<()>) {
 async fn tidy(app: &App) -> Result<()> {
     if app.store.take_duty("tidy", TIDY_EVERY * 2).await? {
         app.store.prune(Timestamp::now()).await?;
+        app.store.roll_up_traffic(Timestamp::now()).await?;
     }
     Ok(())
 }
@@ -48,6 +49,7 @@ async fn measure(app: &App) -> Result<()> {
     let (metrics, mut db) = (&app.metrics, app.store.read().await?);
     let all = Paging { cursor: None, limit: Some(u32::MAX - 1) };
     metrics.state_number.set(db.cursor().await?.number as i64);
+    metrics.leased_listed.set(db.leased_and_listed().await? as i64);
 
     let mut counts = Vec::new();
     for pool in db.pools(&PoolFilter::default(), &all).await?.items {

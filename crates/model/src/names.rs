@@ -101,6 +101,12 @@ checked! {
     Country, country, "a country code: expected two letters, as in NL"
 }
 
+checked! {
+    /// An ISO 3166-2 code.
+    #[schema(example = "NL-NH")]
+    Region, region, "a region code: expected the country, a hyphen and up to three letters or digits, as in NL-NH"
+}
+
 fn id(text: &str) -> Option<String> {
     let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     (plain && text.len() <= 63 && text.starts_with(|first: char| first.is_ascii_alphanumeric()))
@@ -152,6 +158,12 @@ fn text(text: &str) -> Option<String> {
 fn country(text: &str) -> Option<String> {
     (text.len() == 2 && text.bytes().all(|byte| byte.is_ascii_alphabetic()))
         .then(|| text.to_ascii_uppercase())
+}
+
+fn region(text: &str) -> Option<String> {
+    let (first, part) = text.split_once('-')?;
+    let plain = (1..=3).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    country(first).filter(|_| plain).map(|_| text.to_ascii_uppercase())
 }
 
 impl HostName {

@@ -54,6 +54,7 @@ codes! {
     InUse = "in_use", 409, "That is still in use";
     PoolOverlap = "pool_overlap", 409, "Pools may not overlap";
     PoolExhausted = "pool_exhausted", 409, "The site has no address to hand out";
+    BlocklistBroken = "blocklist_broken", 409, "No address can be checked while a blocklist is broken";
     MachineLeased = "machine_leased", 409, "The machine is leased";
     OtherSite = "other_site", 409, "The machine is at another site";
     LeaseEnded = "lease_ended", 409, "The lease has ended";

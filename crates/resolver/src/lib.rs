@@ -1,4 +1,4 @@
-//! Asks one DNS resolver for a name's addresses. Nothing is cached, and no other server is tried.
+//! Asks one DNS resolver for a name's addresses or texts. Nothing is cached, and no other server is tried.
 
 use std::{
     io,
@@ -8,7 +8,7 @@ use std::{
 
 use hickory_proto::{
     op::{Message, MessageType, Query, ResponseCode},
-    rr::{Name, RecordType},
+    rr::{Name, RData, Record, RecordType},
 };
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -37,19 +37,36 @@ pub async fn addresses(
     ipv6: bool,
     patience: Duration,
 ) -> Result<Vec<IpAddr>, Error> {
+    let records = ask(server, name, if ipv6 { RecordType::AAAA } else { RecordType::A }, patience).await?;
+    let found = records.iter().filter_map(|record| record.data.ip_addr());
+    Ok(found.filter(|address| address.is_ipv6() == ipv6).collect())
+}
+
+/// The TXT records of `name`.
+pub async fn texts(server: SocketAddr, name: &str, patience: Duration) -> Result<Vec<String>, Error> {
+    let text = |record: Record| match record.data {
+        RData::TXT(txt) => Some(String::from_utf8_lossy(&txt.txt_data.concat()).into_owned()),
+        _ => None,
+    };
+    Ok(ask(server, name, RecordType::TXT, patience).await?.into_iter().filter_map(text).collect())
+}
+
+async fn ask(
+    server: SocketAddr,
+    name: &str,
+    kind: RecordType,
+    patience: Duration,
+) -> Result<Vec<Record>, Error> {
     let name =
         Name::from_labels(name.split_terminator('.').map(str::as_bytes)).map_err(|_| Error::BadName)?;
     let mut query = Message::query();
-    query.add_query(Query::query(name, if ipv6 { RecordType::AAAA } else { RecordType::A }));
+    query.add_query(Query::query(name, kind));
     query.metadata.recursion_desired = true;
 
     let response = timeout(patience, exchange(server, &query, patience / 2)).await;
     let response = response.map_err(|_| Error::Timeout)?.map_err(Error::Unreachable)?;
     match response.metadata.response_code {
-        ResponseCode::NoError | ResponseCode::NXDomain => {
-            let found = response.answers.iter().filter_map(|record| record.data.ip_addr());
-            Ok(found.filter(|address| address.is_ipv6() == ipv6).collect())
-        }
+        ResponseCode::NoError | ResponseCode::NXDomain => Ok(response.answers),
         other => Err(Error::Failed(other)),
     }
 }
@@ -103,7 +120,6 @@ fn response_to(query: &Message, bytes: &[u8]) -> Option<Message> {
 
 #[cfg(test)]
 mod tests {
-    use hickory_proto::rr::Record;
     use tokio::net::TcpListener;
 
     use super::*;

@@ -63,7 +63,9 @@ CREATE TABLE duties (
 CREATE TABLE sites (
     id TEXT PRIMARY KEY,
     country TEXT NOT NULL,
+    region TEXT,
     city TEXT NOT NULL,
+    uplink_gbps BIGINT,
     gateway4 TEXT,
     gateway6 TEXT,
     modes TEXT NOT NULL,

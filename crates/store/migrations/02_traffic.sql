@@ -5,12 +5,13 @@ CREATE TABLE reporters (
     read_before BIGINT NOT NULL
 );
 
--- The highest cumulative counts that a reporter has given for a lease, as a JSON array.
+-- The highest cumulative counts that a reporter has given for a lease, and its drops by reason, as JSON.
 CREATE TABLE counters (
     reporter TEXT NOT NULL,
     lease TEXT NOT NULL,
     counts TEXT NOT NULL,
-    PRIMARY KEY (reporter, lease)
+    drops TEXT NOT NULL,
+    PRIMARY KEY (lease, reporter)
 );
 
 -- Five-minute samples. The subject is a lease's id, or "site:" and a site's. Start is in Unix seconds.
@@ -29,3 +30,15 @@ CREATE TABLE samples (
     filtered_packets BIGINT NOT NULL,
     PRIMARY KEY (subject, start)
 );
+
+-- The samples of a day that is over, packed. Hourly is set once its counts are kept by the hour.
+CREATE TABLE sample_days (
+    subject TEXT NOT NULL,
+    start BIGINT NOT NULL,
+    hourly BIGINT NOT NULL,
+    in_bytes BIGINT NOT NULL,
+    out_bytes BIGINT NOT NULL,
+    samples BLOB NOT NULL,
+    PRIMARY KEY (subject, start)
+);
+CREATE INDEX sample_days_by_age ON sample_days (hourly, start);

@@ -21,6 +21,8 @@ use crate::{
     sql::{Row, Sql, page},
 };
 
+const IS_LISTED: &str = "CASE WHEN EXISTS (SELECT 1 FROM checks c WHERE c.unit = a.unit AND c.outcome = 'listed') THEN 1 ELSE 0 END =";
+
 impl Db {
     /// Appends the table of addresses, as `a`, with each one's `state`.
     pub(crate) fn with_states(&self, sql: Sql) -> Sql {
@@ -29,7 +31,8 @@ impl Db {
             WHEN hold IS NOT NULL OR listed = 1 THEN 'held'
             WHEN released_at >";
         sql.bind(states, self.now - self.policy().rest)
-            .push("THEN 'resting' ELSE 'free' END AS state FROM addresses) a")
+            .bind("THEN 'resting' WHEN clean_until <=", self.now)
+            .push("THEN 'unchecked' ELSE 'free' END AS state FROM addresses) a")
     }
 
     fn select_addresses(&self) -> Sql {
@@ -40,13 +43,15 @@ impl Db {
 
     pub async fn address(&mut self, ip: IpAddr) -> Result<Address> {
         let sql = self.select_addresses().bind("", ip).bind("WHERE a.unit =", Unit::of(ip));
-        match self.row(sql).await? {
-            Some(row) => self.read_address(ip, &row),
-            None => {
-                let pool = self.pool_of(ip).await?;
-                Ok(self.untouched(ip, pool))
-            }
-        }
+        let Some(row) = self.row(sql).await? else { return self.untouched(ip).await };
+        let mut address = self.read_address(ip, &row)?;
+        self.add_reputations(std::slice::from_mut(&mut address)).await?;
+        Ok(address)
+    }
+
+    /// The state of the units that have no row yet.
+    pub(crate) async fn untouched_state(&mut self) -> Result<AddressState> {
+        Ok(if self.needs_checks().await? { AddressState::Unchecked } else { AddressState::Free })
     }
 
     /// Leaves out the /64s that a pool has not come to yet.
@@ -54,14 +59,16 @@ impl Db {
         let sql = (self.select_addresses().push("a.unit WHERE TRUE"))
             .and("a.state =", filter.state)
             .and("a.smtp =", filter.smtp)
+            .and(IS_LISTED, filter.listed)
             .and("a.site =", filter.site.as_ref())
             .and("a.pool =", filter.pool.as_deref().map(pool_id))
             .and("a.lease =", filter.lease.as_ref())
             .and("l.customer =", filter.customer.as_ref());
         let rows = self.rows(sql.paged::<IpAddr>("a.unit", paging)?).await?;
-        let addresses =
+        let mut addresses: Vec<Address> =
             rows.iter().map(|row| self.read_address(row.get("unit")?, row)).collect::<Result<_>>()?;
-        Ok(page(addresses, paging, |address: &Address| address.address.to_string()))
+        self.add_reputations(&mut addresses).await?;
+        Ok(page(addresses, paging, |address| address.address.to_string()))
     }
 
     pub(crate) async fn is_reserved(&mut self, ip: IpAddr) -> Result<bool> {
@@ -90,6 +97,7 @@ impl Db {
         Ok(read!(row => Address {
             site, pool, lease, customer;
             address, prefix, state, smtp,
+            reputation: Default::default(),
             primary: row.get::<Option<u64>>("place")? == Some(0),
             ptr: row.get::<Option<String>>("ptr")?.or_else(|| self.default_name(address)),
             note: row.get::<Option<String>>("reserved")?.or(row.get("hold")?),
@@ -97,12 +105,12 @@ impl Db {
         }))
     }
 
-    fn untouched(&self, address: IpAddr, pool: PoolRow) -> Address {
-        let unit = Unit::of(address);
-        Address {
+    async fn untouched(&mut self, address: IpAddr) -> Result<Address> {
+        let (unit, pool) = (Unit::of(address), self.pool_of(address).await?);
+        Ok(Address {
             address,
             prefix: unit.prefix(),
-            state: if unit.is_edge() { AddressState::Reserved } else { AddressState::Free },
+            state: if unit.is_edge() { AddressState::Reserved } else { self.untouched_state().await? },
             site: pool.site,
             pool: pool.id,
             lease: None,
@@ -112,15 +120,21 @@ impl Db {
             smtp: Smtp { state: SmtpState::Closed, reason: None, scope: unit.prefix(), changed_at: None },
             note: None,
             rests_until: None,
-        }
+            reputation: Default::default(),
+        })
     }
 }
 
 impl Change {
+    /// Gives an address of a pool a row, if it has none yet.
+    pub async fn track(&mut self, ip: IpAddr) -> Result<()> {
+        let pool = self.pool_of(ip).await?;
+        self.add_units(&pool, vec![Unit::of(ip)]).await
+    }
+
     /// The address, which gets a row if it had none. It must not be leased.
     pub(crate) async fn unleased(&mut self, ip: IpAddr) -> Result<Address> {
-        let pool = self.pool_of(ip).await?;
-        self.add_units(&pool, vec![Unit::of(ip)]).await?;
+        self.track(ip).await?;
         let address = self.address(ip).await?;
         match &address.lease {
             Some(lease) => {

@@ -10,17 +10,86 @@ use glacis_model::{
 use jiff::SignedDuration;
 use serde_json::json;
 
-use crate::{Change, Db, Result, pools::read_pool_row, sql::Sql};
+use crate::{
+    Actor, Change, Db, Result, Store,
+    checks::among,
+    pools::{PoolRow, read_pool_row},
+    sql::Sql,
+};
 
 /// The condition of the index `addresses_on_offer`.
 const ON_OFFER: &str =
     "AND lease IS NULL AND reserved IS NULL AND hold IS NULL AND listed = 0 AND edge = 0 AND draining = 0";
 
+const LONGEST_FIRST: &str = "ORDER BY released_at, unit";
+
 fn on_offer(select: &'static str, site: &str, family: Family) -> Sql {
     sql!(select).bind("FROM addresses WHERE site =", site).bind("AND family =", family).push(ON_OFFER)
 }
 
+impl Store {
+    /// The units that would be handed out next if they are clean, after the first `skip`.
+    /// With `fresh`, only those that have fresh clean results already.
+    pub async fn candidates(
+        &self,
+        site: &str,
+        family: Family,
+        fresh: bool,
+        skip: u32,
+        limit: u32,
+    ) -> Result<Vec<Unit>> {
+        let mut db = self.read().await?;
+        if db.pool_to_stock(site, family).await?.is_some() {
+            drop(db);
+            let mut change = self.change(Actor::system()).await?;
+            change.restock(site, family).await?;
+            change.commit().await?;
+            db = self.read().await?;
+        }
+        let next = db
+            .rested(site, family)
+            .await?
+            .and("clean_until >", fresh.then_some(db.now))
+            .push(LONGEST_FIRST)
+            .bind("LIMIT", limit)
+            .bind("OFFSET", skip);
+        db.all(next, |row| row.get("unit")).await
+    }
+}
+
 impl Db {
+    /// The units that only a blocklist keeps back, those asked about longest ago first.
+    pub async fn listed_candidates(&mut self, site: &str, family: Family, limit: u32) -> Result<Vec<Unit>> {
+        let listed = sql!(
+            "SELECT unit FROM addresses WHERE site = $1 AND family = $2 AND listed = 1 AND lease IS NULL
+             AND reserved IS NULL AND hold IS NULL AND edge = 0 AND draining = 0 AND released_at <= $3
+             ORDER BY (SELECT MIN(at) FROM checks WHERE checks.unit = addresses.unit) LIMIT $4",
+            site,
+            family,
+            self.now - self.policy().rest,
+            limit
+        );
+        self.all(listed, |row| row.get("unit")).await
+    }
+
+    /// The query for the units on offer that have rested, and whose port 25 all routers have closed.
+    async fn rested(&mut self, site: &str, family: Family) -> Result<Sql> {
+        let acknowledged = self.acknowledged(site).await?;
+        Ok(on_offer("SELECT unit", site, family)
+            .bind("AND released_at <=", self.now - self.policy().rest)
+            .bind("AND fence <=", acknowledged))
+    }
+
+    async fn pool_to_stock(&mut self, site: &str, family: Family) -> Result<Option<PoolRow>> {
+        if self.exists(on_offer("SELECT 1", site, family).push("AND released_at = 0")).await? {
+            return Ok(None);
+        }
+        // Pools take turns, so that one that is wholly listed does not keep the others from being used.
+        let next = "SELECT * FROM pools WHERE site = $1 AND family = $2 AND draining = 0 AND stocked < size
+                    ORDER BY stocked, low LIMIT 1";
+        Ok(self.all(sql!(next, site, family), read_pool_row).await?.pop())
+    }
+
     /// How many addresses the lease gave back in the last day.
     pub async fn returned_lately(&mut self, lease: &str) -> Result<u64> {
         let since = self.now - SignedDuration::from_hours(24);
@@ -44,7 +113,9 @@ impl Db {
             states.bind("AND draining = 0 AND family =", family).push("GROUP BY state ORDER BY state");
         let counts = self.all(states, |row| {
             let state = match row.get::<String>("state")? {
-                free if free == "free" => "waiting for a router to confirm that port 25 is closed".to_owned(),
+                free if free == "free" => {
+                    "waiting for a last check, or for a router to confirm that port 25 is closed".to_owned()
+                }
                 state => state,
             };
             Ok(format!("{} {state}", row.get::<u64>("n")?))
@@ -55,15 +126,21 @@ impl Db {
 }
 
 impl Change {
-    /// The longest-rested unit that can be handed out.
+    /// Lets this change hand out only these units, which the blocklists were asked about a moment ago.
+    pub fn choose_among(&mut self, vetted: Vec<Unit>) {
+        self.vetted = Some(vetted);
+    }
+
+    /// The longest-rested unit that can be handed out: one that every holding blocklist has lately found clean.
     pub(crate) async fn choose(&mut self, site: &str, family: Family) -> Result<Unit> {
         self.restock(site, family).await?;
-        let acknowledged = self.acknowledged(site).await?;
-        let first = on_offer("SELECT unit", site, family)
-            .bind("AND released_at <=", self.now - self.policy().rest)
-            .bind("AND fence <=", acknowledged)
-            .push("ORDER BY released_at, unit LIMIT 1");
-        match self.all(first, |row| row.get("unit")).await?.pop() {
+        let clean = self.rested(site, family).await?.bind("AND clean_until >", self.now);
+        let first = match &self.vetted {
+            None => clean,
+            Some(units) if units.is_empty() => clean.push("AND FALSE"),
+            Some(units) => among(clean.push("AND"), units.iter().copied()),
+        };
+        match self.all(first.push(LONGEST_FIRST).push("LIMIT 1"), |row| row.get("unit")).await?.pop() {
             Some(unit) => Ok(unit),
             None => Err(self.exhausted(site, family).await?.into()),
         }
@@ -71,14 +148,7 @@ impl Change {
 
     /// Sees that a unit that was never used is on offer, if the site has one.
     async fn restock(&mut self, site: &str, family: Family) -> Result<()> {
-        while !self.exists(on_offer("SELECT 1", site, family).push("AND released_at = 0")).await? {
-            let next = sql!(
-                "SELECT * FROM pools WHERE site = $1 AND family = $2 AND draining = 0 AND stocked < size
-                 ORDER BY low LIMIT 1",
-                site,
-                family
-            );
-            let Some(pool) = self.all(next, read_pool_row).await?.pop() else { break };
+        while let Some(pool) = self.pool_to_stock(site, family).await? {
             self.stock(&pool).await?;
         }
         Ok(())
@@ -104,6 +174,7 @@ impl Change {
         self.withdraw_ptrs(unit).await?;
         self.withdraw_from_records(unit).await?;
         self.fence_if_open(unit).await?;
+        self.expire_checks(unit).await?;
         self.run(sql!("UPDATE holdings SET until = $2 WHERE unit = $1 AND until IS NULL", unit, self.now))
             .await?;
         let rest = sql!(

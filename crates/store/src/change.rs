@@ -8,6 +8,8 @@ use std::{
     ops::{Deref, DerefMut},
 };
 
+use glacis_model::net::Unit;
+
 use crate::{Db, Error, Result, Store, sql::now};
 
 /// Who makes a change, and why.
@@ -35,6 +37,8 @@ pub struct Change {
     began_at: (u64, u64),
     /// The zones whose serials rise at the commit.
     pub(crate) touched_zones: BTreeSet<String>,
+    /// If set, the only units that may be handed out.
+    pub(crate) vetted: Option<Vec<Unit>>,
 }
 
 impl Store {
@@ -58,6 +62,7 @@ impl Db {
             audit_id,
             began_at: (number, audit_id),
             touched_zones: BTreeSet::new(),
+            vetted: None,
         })
     }
 }

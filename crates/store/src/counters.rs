@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 
 use glacis_model::{
-    counters::{CounterReport, MAX_LEASES_PER_REPORT},
+    api::traffic::Drops,
+    counters::{CounterReport, LeaseCounters, MAX_LEASES_PER_REPORT},
     names::Id,
     problem::{Code, Problem},
     samples::{Counts, MAX_COUNT, spread},
@@ -17,6 +18,8 @@ use crate::{Db, Result, Store, value::ToSql};
 
 /// The longest silence over which a gain is spread.
 const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(24);
+
+const MAX_DROP_REASONS: usize = 64;
 
 const ADD_SAMPLES: &str = "ON CONFLICT (subject, start) DO UPDATE SET
     in_bytes4 = samples.in_bytes4 + excluded.in_bytes4, out_bytes4 = samples.out_bytes4 + excluded.out_bytes4,
@@ -30,7 +33,7 @@ pub(crate) fn site_subject(site: &str) -> String {
     format!("site:{site}")
 }
 
-fn check(report: &CounterReport) -> Result<BTreeMap<&str, Counts>, Problem> {
+fn check(report: &CounterReport) -> Result<BTreeMap<&str, &LeaseCounters>, Problem> {
     let invalid = |detail: String| Code::Invalid.because(detail);
     if report.leases.len() > MAX_LEASES_PER_REPORT {
         return Err(invalid(format!("leases: a report can have {MAX_LEASES_PER_REPORT}")));
@@ -40,15 +43,19 @@ fn check(report: &CounterReport) -> Result<BTreeMap<&str, Counts>, Problem> {
             return Err(invalid(format!("{field}: expected 1 to 255 characters and no control characters")));
         }
     }
-    let mut counts = BTreeMap::<&str, Counts>::new();
+    let mut counts = BTreeMap::new();
     for lease in &report.leases {
         lease.lease.parse::<Id>().map_err(|error| invalid(format!("lease: {error}")))?;
         let given = Counts::from(lease);
         if given.0.iter().any(|count| *count > MAX_COUNT) {
             return Err(invalid(format!("a counter of {} is above {MAX_COUNT}", lease.lease)));
         }
-        let highest = counts.entry(&lease.lease).or_default();
-        *highest += given.gain_over(*highest);
+        for reason in lease.drops.keys() {
+            reason.parse::<Id>().map_err(|error| invalid(format!("drops: {error}")))?;
+        }
+        if counts.insert(lease.lease.as_str(), lease).is_some() {
+            return Err(invalid(format!("leases: {} is there twice", lease.lease)));
+        }
     }
     Ok(counts)
 }
@@ -66,7 +73,7 @@ impl Store {
         }
 
         let known = sql!(
-            "SELECT l.id, l.started_at, l.ended_at, c.counts FROM leases l
+            "SELECT l.id, l.started_at, l.ended_at, c.counts, c.drops FROM leases l
              LEFT JOIN counters c ON c.reporter = $1 AND c.lease = l.id WHERE l.site = $2 AND l.id IN",
             reporter,
             site
@@ -75,12 +82,20 @@ impl Store {
         for row in db.rows(known.tuple(counts.keys().map(ToSql::to_sql).collect())).await? {
             let (lease, started): (String, Timestamp) = (row.get("id")?, row.get("started_at")?);
             let mut highest = Counts(row.get::<Option<_>>("counts")?.unwrap_or_default());
-            let gain = counts.get(lease.as_str()).map_or_else(Counts::default, |new| new.gain_over(highest));
+            let Some(given) = counts.get(lease.as_str()) else { continue };
+            let gain = Counts::from(*given).gain_over(highest);
             if gain == Counts::default() {
                 continue;
             }
             highest += gain;
-            counters.push(values![reporter, lease, highest.0]);
+            let mut drops: Drops = row.get::<Option<_>>("drops")?.unwrap_or_default();
+            for (reason, packets) in &given.drops {
+                if drops.len() < MAX_DROP_REASONS || drops.contains_key(reason) {
+                    let highest = drops.entry(reason.clone()).or_default();
+                    *highest = (*highest).max(*packets);
+                }
+            }
+            counters.push(values![reporter, lease, highest.0, drops]);
             // Whatever the router's clock says, the traffic belongs within the lease.
             let to = to.min(row.get::<Option<_>>("ended_at")?.unwrap_or(to)).max(started);
             let from = from.unwrap_or(started).max(started).max(to - LONGEST_GAP).min(to);
@@ -89,7 +104,8 @@ impl Store {
                 *samples.entry((site_subject(site), start)).or_default() += share;
             }
         }
-        let replace = "ON CONFLICT (reporter, lease) DO UPDATE SET counts = excluded.counts";
+        let replace =
+            "ON CONFLICT (lease, reporter) DO UPDATE SET counts = excluded.counts, drops = excluded.drops";
         db.insert("INSERT INTO counters VALUES", counters, replace).await?;
         // In key order, so that two routers' reports cannot deadlock.
         let rows = samples.into_iter().map(|((subject, start), counts)| {

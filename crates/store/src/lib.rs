@@ -13,7 +13,9 @@ mod attacks;
 mod attestations;
 mod audit;
 mod backup;
+mod blocklists;
 mod change;
+mod checks;
 mod connect;
 mod counters;
 mod customers;
@@ -22,6 +24,7 @@ mod enrolments;
 mod error;
 mod export;
 mod feed;
+mod holds;
 mod import;
 mod leases;
 mod lifts;
@@ -33,6 +36,7 @@ mod pools;
 mod ptrs;
 mod records;
 mod replies;
+mod roll_up;
 mod rules;
 mod sites;
 mod smtp;
@@ -53,7 +57,9 @@ use tokio::sync::watch;
 pub use crate::{
     attestations::AttestationPolicy,
     backup::Backup,
+    blocklists::{Configured, Health},
     change::{Actor, Change},
+    checks::Findings,
     connect::Location,
     error::{Error, Result},
     feed::{Batch, Feed},

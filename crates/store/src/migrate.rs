@@ -6,6 +6,7 @@ use crate::{Db, Error, Result, Store};
 pub(crate) const MIGRATIONS: &[(u32, &str)] = &[
     (1, include_str!("../migrations/01_core.sql")),
     (2, include_str!("../migrations/02_traffic.sql")),
+    (3, include_str!("../migrations/03_blocklists.sql")),
     (4, include_str!("../migrations/04_dns.sql")),
     (5, include_str!("../migrations/05_attestation.sql")),
     (6, include_str!("../migrations/06_attacks.sql")),

@@ -76,7 +76,10 @@ impl Db {
             .bind("AND unit <=", prefix.net().broadcast());
         let mut counts: Vec<(AddressState, u64)> =
             self.all(range.push("GROUP BY state"), |row| Ok((row.get("state")?, row.get("n")?))).await?;
-        counts.push((AddressState::Free, prefix.size() - counts.iter().map(|(_, count)| count).sum::<u64>()));
+        counts.push((
+            self.untouched_state().await?,
+            prefix.size() - counts.iter().map(|(_, count)| count).sum::<u64>(),
+        ));
         let mut usage = Usage { size: prefix.size(), ..Usage::default() };
         for (state, count) in counts {
             *match state {
@@ -170,10 +173,16 @@ impl Change {
         self.run(sql!("UPDATE pools SET stocked = $2 WHERE id = $1", pool.id, end)).await.map(drop)
     }
 
+    /// Gives rows to those of `units`, which are in order, that have none.
     pub(crate) async fn add_units(&mut self, pool: &PoolRow, units: Vec<Unit>) -> Result<()> {
         let row =
             |unit: Unit| values![unit, pool.id, pool.site, unit.family(), pool.draining, unit.is_edge()];
         let head = "INSERT INTO addresses (unit, pool, site, family, draining, edge) VALUES";
-        self.insert(head, units.into_iter().map(row).collect(), "ON CONFLICT DO NOTHING").await
+        let range = units.first().copied().zip(units.last().copied());
+        self.insert(head, units.into_iter().map(row).collect(), "ON CONFLICT DO NOTHING").await?;
+        if range.is_some() && self.open_checks(range).await? {
+            self.sum_up_checks(range).await?;
+        }
+        Ok(())
     }
 }

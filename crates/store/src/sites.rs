@@ -8,6 +8,7 @@ use glacis_model::{
         site::{NewSite, Site, SitePatch},
     },
     filter_state::{FilterEntry, FilterKey, Modes, SiteState},
+    net::PoolPrefix,
     problem::{Code, Problem},
 };
 use serde_json::json;
@@ -18,13 +19,19 @@ use crate::{
 };
 
 fn read_site(row: &Row) -> Result<Site> {
-    Ok(read!(row => Site { id, country, city, gateway4, gateway6, modes, created_at }))
+    Ok(read!(row => Site { id, country, region, city, uplink_gbps, gateway4, gateway6, modes, created_at }))
 }
 
 impl Db {
     pub async fn site(&mut self, id: &str) -> Result<Site> {
         let row = self.row(sql!("SELECT * FROM sites WHERE id = $1", id)).await?;
         read_site(&row.ok_or_else(|| Problem::not_found("site", id))?)
+    }
+
+    /// Every pool, in the order of addresses, with its site.
+    pub async fn pool_sites(&mut self) -> Result<Vec<(PoolPrefix, Site)>> {
+        let pools = sql!("SELECT p.prefix, s.* FROM pools p JOIN sites s ON s.id = p.site ORDER BY p.low");
+        self.all(pools, |row| Ok((row.get("prefix")?, read_site(row)?))).await
     }
 
     pub async fn sites(&mut self, paging: &Paging) -> Result<Page<Site>> {
@@ -36,11 +43,23 @@ impl Db {
 
 impl Change {
     pub async fn create_site(&mut self, new: &NewSite) -> Result<Site> {
-        let NewSite { id, country, city, gateway4, gateway6 } = new;
+        let NewSite { id, country, region, city, uplink_gbps, gateway4, gateway6 } = new;
         let salt = rand::random::<[u32; 4]>();
-        let row = values![id, country, city, gateway4, gateway6, Modes::default(), salt, self.now];
-        let insert =
-            sql!("INSERT INTO sites (id, country, city, gateway4, gateway6, modes, flow_salt, created_at)");
+        let row = values![
+            id,
+            country,
+            region,
+            city,
+            uplink_gbps,
+            gateway4,
+            gateway6,
+            Modes::default(),
+            salt,
+            self.now
+        ];
+        let insert = sql!(
+            "INSERT INTO sites (id, country, region, city, uplink_gbps, gateway4, gateway6, modes, flow_salt, created_at)"
+        );
         if self.run(insert.push("VALUES").tuple(row).push("ON CONFLICT DO NOTHING")).await? == 0 {
             return Err(Code::AlreadyExists.because(format!("site {id} exists already")).into());
         }
@@ -51,12 +70,14 @@ impl Change {
         let site = self.site(id).await?;
         let update = sql!(
             "UPDATE sites SET country = COALESCE($2, country), city = COALESCE($3, city), gateway4 = $4,
-             gateway6 = $5 WHERE id = $1",
+             gateway6 = $5, region = $6, uplink_gbps = $7 WHERE id = $1",
             id,
             patch.country,
             patch.city,
             patch.gateway4.unwrap_or(site.gateway4),
-            patch.gateway6.unwrap_or(site.gateway6)
+            patch.gateway6.unwrap_or(site.gateway6),
+            patch.region.as_ref().map_or(site.region.as_deref(), Option::as_deref),
+            patch.uplink_gbps.unwrap_or(site.uplink_gbps)
         );
         self.run(update).await?;
         self.site_changed("site.update", id).await
@@ -87,6 +108,12 @@ impl Change {
         let row = self.row(sql!("SELECT * FROM sites WHERE id = $1", id)).await?;
         let row = row.ok_or_else(|| Problem::not_found("site", id))?;
         let (site, state) = (read_site(&row)?, read!(row => SiteState { modes, flow_salt }));
+        if let Some(region) = site.region.as_ref().filter(|region| !region.starts_with(&site.country)) {
+            return Err(Code::Invalid.because(format!("region: {region} is not in {}", site.country)).into());
+        }
+        if site.uplink_gbps == Some(0) {
+            return Err(Code::Invalid.because("uplink_gbps: expected at least 1").into());
+        }
         self.publish(Feed::Site(id), FilterEntry::Site(state)).await?;
         self.audit(action, id, &site).await?;
         self.reserve_gateways(&site).await?;

@@ -7,12 +7,14 @@ use glacis_model::{
     api::{
         address::{AddressState, SmtpState},
         attack::Figures,
+        blocklist::{BlocklistAction, Outcome},
         rule::{Ceilings, Suspension},
         token::Role,
+        traffic::Drops,
     },
     filter_state::Modes,
     mac::Mac,
-    names::{Country, CustomerId, HostName, Id, Label, Text},
+    names::{Country, CustomerId, HostName, Id, Label, Region, Text},
     net::{Family, PoolPrefix, Unit},
     rule::{Direction, RuleSpec},
 };
@@ -94,10 +96,10 @@ stored!(Int: bool => |flag| i64::from(*flag), |cell| Some(cell != 0));
 stored!(Int: Timestamp => |time| time.as_millisecond(), |cell| Timestamp::from_millisecond(cell).ok());
 stored!(Int: Family => |family| if *family == Family::V4 { 4 } else { 6 });
 stored!(Text: String => |text| text.clone(), |cell| Some(cell));
-stored!(Text: str, Id, CustomerId, HostName, Label, Text, Country => |text| text.to_string());
+stored!(Text: str, Id, CustomerId, HostName, Label, Text, Country, Region => |text| text.to_string());
 stored!(Text: Ipv4Addr, Ipv6Addr, IpNet, PoolPrefix => |value| value.to_string(), |cell| cell.parse().ok());
-stored!(Text: Role, SmtpState, AddressState => |word| word_of(word), |cell| from_word(cell));
-stored!(Text: Modes, Vec<Mac>, [u32; 4], [u64; 10], serde_json::Value => |value| json(value), |cell| serde_json::from_str(&cell).ok());
+stored!(Text: Role, SmtpState, AddressState, BlocklistAction, Outcome => |word| word_of(word), |cell| from_word(cell));
+stored!(Text: Modes, Vec<Mac>, [u32; 4], [u64; 10], Drops, serde_json::Value => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Text: PublicKey, Verdict => |word| word_of(word), |cell| from_word(cell));
 stored!(Text: Signed, Vec<Check>, Vec<String> => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Text: Direction => |word| word_of(word), |cell| from_word(cell));

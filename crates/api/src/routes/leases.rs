@@ -9,12 +9,14 @@ use glacis_model::{
         token::Role,
     },
     filter_state::Modes,
+    net::Family,
     problem::Code,
 };
 use utoipa_axum::routes;
 
 use super::{Routes, done, saved};
 use crate::{
+    blocklists::deliver,
     caller::{Operator, Staff, StaffOrOwner},
     failure::Reply,
     posted::Posted,
@@ -47,9 +49,9 @@ async fn list_leases(
 /// Lease a machine to a customer, with an IPv4 address and a /64
 #[utoipa::path(post, path = "/v1/leases", tag = "leases", request_body = NewLease, responses((status = 201, body = Lease)))]
 async fn start_lease(caller: Staff, Posted(new, once): Posted<NewLease>) -> Reply<Response> {
-    let mut change = once.begin(&caller).await?;
-    let lease = change.start_lease(&new).await?;
-    once.commit(change, lease).await
+    let site = caller.read().await?.machine(&new.machine).await?.site;
+    let wanted = (&*site, &[Family::V4, Family::V6][..]);
+    deliver(&caller, &once, wanted, &new, |change, new| Box::pin(change.start_lease(new))).await
 }
 
 /// Show a lease
@@ -101,18 +103,18 @@ async fn add_address(
     At(id): At,
     Posted(_empty, once): Posted<Empty>,
 ) -> Reply<Response> {
-    let mut change = once.begin(&caller).await?;
-    caller.lease(&mut change, &id).await?;
+    let mut db = caller.read().await?;
+    let site = caller.lease(&mut db, &id).await?.site;
     if caller.token.role == Role::Customer {
         if !caller.app.config.self_service_addresses {
             return Err(Code::Forbidden.because("extra addresses are ordered from the operator").into());
         }
-        if change.returned_lately(&id).await? >= MAX_RETURNS_A_DAY {
+        if db.returned_lately(&id).await? >= MAX_RETURNS_A_DAY {
             let detail =
                 format!("lease {id} gave back {MAX_RETURNS_A_DAY} addresses within a day; try tomorrow");
             return Err(Code::AddressLimit.because(detail).into());
         }
     }
-    let address = change.add_address(&id).await?;
-    once.commit(change, address).await
+    drop(db);
+    deliver(&caller, &once, (&site, &[Family::V4]), &id, |change, id| Box::pin(change.add_address(id))).await
 }

@@ -3,11 +3,14 @@
 mod addresses;
 mod attacks;
 mod attestations;
+mod blocklists;
 pub(crate) mod changes;
 mod customers;
 mod events;
 mod feeds;
+mod geofeed;
 mod health;
+mod holds;
 mod import;
 mod leases;
 mod machines;
@@ -44,11 +47,14 @@ pub(crate) fn router() -> Router<App> {
         addresses::routes(),
         attacks::routes(),
         attestations::routes(),
+        blocklists::routes(),
         changes::routes(),
         customers::routes(),
         events::routes(),
         feeds::routes(),
+        geofeed::routes(),
         health::routes(),
+        holds::routes(),
         import::routes(),
         leases::routes(),
         machines::routes(),

@@ -1,23 +1,33 @@
 //! Routers' counters, and the traffic reports made from them.
 
-use axum::{Json, http::StatusCode};
-use glacis_model::{
-    api::traffic::{TrafficQuery, TrafficReport},
-    counters::CounterReport,
-    samples::{Counts, sample_start},
+use axum::{
+    Json,
+    http::{
+        HeaderMap, StatusCode,
+        header::{ACCEPT, CONTENT_TYPE},
+    },
+    response::{IntoResponse, Response},
 };
-use jiff::{Timestamp, tz::TimeZone};
+use glacis_model::{
+    api::traffic::{LeaseTraffic, SiteTraffic, TrafficFormat, TrafficQuery, TrafficReport},
+    counters::CounterReport,
+    samples::csv,
+};
+use jiff::Timestamp;
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
-    caller::{Node, StaffOrOwner},
-    failure::{Reply, internal},
+    caller::{Node, Operator, StaffOrOwner},
+    failure::Reply,
     request::{At, Body, Params},
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(report_counters)).routes(routes!(lease_traffic))
+    Routes::new()
+        .routes(routes!(report_counters))
+        .routes(routes!(lease_traffic))
+        .routes(routes!(site_traffic))
 }
 
 /// Report a router's cumulative counters
@@ -28,23 +38,37 @@ async fn report_counters(caller: Node, At(id): At, Body(report): Body<CounterRep
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Report a lease's traffic
+/// Report a lease's traffic; it is never billed or throttled
 #[utoipa::path(get, path = "/v1/leases/{id}/traffic", tag = "traffic", params(TrafficQuery),
-    responses((status = 200, body = TrafficReport)))]
+    responses((status = 200, content((LeaseTraffic = "application/json"), (String = "text/csv")))))]
 async fn lease_traffic(
     caller: StaffOrOwner,
     At(id): At,
     Params(query): Params<TrafficQuery>,
-) -> Reply<Json<TrafficReport>> {
+    headers: HeaderMap,
+) -> Reply<Response> {
     let mut db = caller.read().await?;
-    caller.lease(&mut db, &id).await?;
-    let now = Timestamp::now();
-    let month = TimeZone::UTC.to_timestamp(TimeZone::UTC.to_datetime(now).date().first_of_month().into());
-    let (from, to) =
-        (query.from.unwrap_or(month.map_err(|error| internal(&error))?), query.to.unwrap_or(now));
-    let mut counts = Counts::default();
-    for (_, sample) in db.samples(&id, sample_start(from), sample_start(to)).await? {
-        counts += sample;
-    }
-    Ok(Json(TrafficReport { from, to, totals: counts.totals() }))
+    let lease = caller.lease(&mut db, &id).await?;
+    let traffic = db.lease_traffic(&lease, &query).await?;
+    Ok(as_csv(&query, &headers, &traffic.report).unwrap_or_else(|| Json(traffic).into_response()))
+}
+
+/// Report the sum of a site's ports, and the busiest of them
+#[utoipa::path(get, path = "/v1/sites/{id}/traffic", tag = "traffic", params(TrafficQuery),
+    responses((status = 200, content((SiteTraffic = "application/json"), (String = "text/csv")))))]
+async fn site_traffic(
+    caller: Operator,
+    At(id): At,
+    Params(query): Params<TrafficQuery>,
+    headers: HeaderMap,
+) -> Reply<Response> {
+    let traffic = caller.read().await?.site_traffic(&id, &query).await?;
+    Ok(as_csv(&query, &headers, &traffic.report).unwrap_or_else(|| Json(traffic).into_response()))
+}
+
+/// The report's series as CSV, if the request wants that.
+fn as_csv(query: &TrafficQuery, headers: &HeaderMap, report: &TrafficReport) -> Option<Response> {
+    let accepted = headers.get(ACCEPT).is_some_and(|types| types.as_bytes().starts_with(b"text/csv"));
+    let wanted = query.format.map_or(accepted, |format| format == TrafficFormat::Csv);
+    wanted.then(|| ([(CONTENT_TYPE, "text/csv; charset=utf-8")], csv(report)).into_response())
 }

@@ -73,6 +73,15 @@ const ROUTES: &[(&str, &str)] = &[
     ("PUT /v1/leases/{id}/modes", ""),
     ("POST /v1/leases/{id}/addresses", "pc"),
     ("GET /v1/leases/{id}/traffic", "pc"),
+    ("GET /v1/sites/{id}/traffic", ""),
+    ("GET /v1/blocklists", ""),
+    ("GET /v1/blocklists/{name}", ""),
+    ("PATCH /v1/blocklists/{name}", ""),
+    ("POST /v1/blocklists/{name}/sweep", ""),
+    ("POST /v1/addresses/{ip}/check", ""),
+    ("PUT /v1/addresses/{ip}/hold", ""),
+    ("DELETE /v1/addresses/{ip}/hold", ""),
+    ("GET /v1/addresses/{ip}/holders", ""),
     ("GET /v1/skus", "pcna"),
     ("GET /v1/skus/{name}", "pcna"),
     ("GET /v1/certificate-key", "pcna"),
@@ -104,7 +113,8 @@ const ROUTES: &[(&str, &str)] = &[
     ("GET /v1/leases/{id}/attacks", "c"),
     ("POST /v1/import", ""),
     ("GET /v1/export", ""),
-    // Last, since it takes the other routes' objects away.
+    // Last, since these take the other routes' objects away.
+    ("POST /v1/addresses/{ip}/swap", "p"),
     ("DELETE /v1/leases/{id}", "p"),
 ];
 

@@ -97,7 +97,7 @@ async fn a_check_changes_nothing_and_shows_no_password() {
     };
     assert!(check("").await.unwrap().contains("will be set up"));
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
-    assert!(check("rest = '-1h'").await.unwrap_err().starts_with("[api] rest: "));
+    assert!(check("rest = '400d'").await.unwrap_err().starts_with("[api] rest: "));
     let no_socket = format!("postgres://me:hunter2@localhost/glacis?host={}", folder.path().display());
     for url in ["mysql://me:hunter2@localhost", &no_socket] {
         let message = check(&format!("database = '{url}'")).await.unwrap_err();

@@ -12,7 +12,11 @@ use prometheus_client::registry::Registry;
 use reqwest::{RequestBuilder, header::HeaderMap};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::{net::TcpListener, task::JoinHandle};
+use tokio::{
+    net::TcpListener,
+    runtime::{self, Runtime},
+    task::JoinHandle,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::database::Backend;
@@ -26,6 +30,14 @@ pub(crate) struct Rig {
     folder: Arc<TempDir>,
     shutdown: CancellationToken,
     serving: JoinHandle<std::io::Result<()>>,
+    /// The API's own, so that all its tasks can be stopped wherever they are.
+    runtime: Option<Runtime>,
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        self.crash();
+    }
 }
 
 impl Rig {
@@ -51,19 +63,21 @@ impl Rig {
     }
 
     async fn start(config: String, folder: Arc<TempDir>) -> Self {
-        let mut registry = Registry::with_prefix("glacis");
-        let api = Api::open(toml::from_str(&config).unwrap(), folder.path(), &mut registry).await.unwrap();
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let (parsed, state_dir) = (toml::from_str(&config).unwrap(), folder.path().to_owned());
+        let opening = runtime.spawn(async move {
+            let mut registry = Registry::with_prefix("glacis");
+            let api = Api::open(parsed, &state_dir, &mut registry).await.unwrap();
+            (api, registry, TcpListener::bind("127.0.0.1:0").await.unwrap())
+        });
+        let (api, registry, listener) = opening.await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let token = fs::read_to_string(folder.path().join(OPERATOR_TOKEN_FILE)).unwrap();
-        // This chooses the TLS provider, without which reqwest builds no client.
-        glacis_client::Client::new(vec![url.clone()], token.clone()).unwrap();
-        let http =
-            reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(DEADLINE).build().unwrap();
+        let http = glacis_client::http_client(&url.parse().unwrap()).unwrap();
         let operator = Caller { http, url, token: token.trim().to_owned() };
         let (local_node, shutdown) = (operator.with_token(&api.local_node_token()), CancellationToken::new());
-        let serving = tokio::spawn(api.serve(listener, Arc::new(registry), shutdown.clone()));
-        Self { operator, local_node, config, folder, shutdown, serving }
+        let serving = runtime.spawn(api.serve(listener, Arc::new(registry), shutdown.clone()));
+        Self { operator, local_node, config, folder, shutdown, serving, runtime: Some(runtime) }
     }
 
     /// Another API on the same database.
@@ -72,9 +86,21 @@ impl Rig {
     }
 
     pub(crate) async fn restart(self) -> Self {
+        self.restart_with(str::to_owned).await
+    }
+
+    /// Stops in good order, and starts with an edited config.
+    pub(crate) async fn restart_with(mut self, edit: fn(&str) -> String) -> Self {
         self.shutdown.cancel();
-        self.serving.await.unwrap().unwrap();
-        Self::start(self.config, self.folder).await
+        (&mut self.serving).await.unwrap().unwrap();
+        Self::start(edit(&self.config), self.folder.clone()).await
+    }
+
+    /// Drops every task and connection in the middle of whatever it is doing.
+    pub(crate) fn crash(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            std::thread::spawn(|| drop(runtime)).join().unwrap();
+        }
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

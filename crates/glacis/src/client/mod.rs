@@ -5,6 +5,8 @@
 mod address;
 mod attack;
 mod attestation;
+mod blocklist;
+mod chart;
 mod customer;
 mod event;
 mod import;
@@ -25,6 +27,7 @@ mod sku;
 mod smtp;
 mod table;
 mod token;
+mod traffic;
 mod zone;
 
 use anyhow::Result;
@@ -58,6 +61,10 @@ pub(crate) enum Command {
     Zone(Noun<zone::Verb>),
     /// Outbound port 25
     Smtp(Noun<smtp::Verb>),
+    /// The blocklists that addresses are checked against
+    Blocklist(Noun<blocklist::Verb>),
+    /// Traffic reports
+    Traffic(Noun<traffic::Verb>),
     /// Floods at machines, and from them
     Attack(Noun<attack::Verb>),
     /// Filter rules, and lifts of automatic ones
@@ -102,6 +109,8 @@ pub(crate) async fn run(command: Command) -> Result<()> {
         Command::Record(noun) => noun.planned(),
         Command::Zone(noun) => return zone::run(noun.verb, &noun.options).await,
         Command::Smtp(noun) => noun.planned(),
+        Command::Blocklist(noun) => noun.planned(),
+        Command::Traffic(noun) => noun.planned(),
         Command::Attack(noun) => noun.planned(),
         Command::Rule(noun) => noun.planned(),
         Command::Token(noun) => noun.planned(),

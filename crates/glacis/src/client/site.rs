@@ -1,7 +1,7 @@
 //! `glacis site`.
 
 use clap::{Args, Subcommand};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Plan, input::Modes};
 
@@ -23,7 +23,7 @@ pub(crate) enum Verb {
         #[arg(long)]
         city: String,
         #[command(flatten)]
-        gateways: Gateways,
+        details: Details,
     },
     /// Change a site
     Update {
@@ -33,9 +33,9 @@ pub(crate) enum Verb {
         #[arg(long)]
         city: Option<String>,
         #[command(flatten)]
-        gateways: Gateways,
+        details: Details,
         /// Unset a field
-        #[arg(long, value_parser = ["gateway4", "gateway6"])]
+        #[arg(long, value_parser = ["region", "uplink-gbps", "gateway4", "gateway6"])]
         clear: Vec<String>,
     },
     /// Set the modes of the filter's jobs; one that is left out enforces
@@ -49,7 +49,13 @@ pub(crate) enum Verb {
 }
 
 #[derive(Args)]
-pub(crate) struct Gateways {
+pub(crate) struct Details {
+    /// For the geofeed, as in NL-NH
+    #[arg(long)]
+    region: Option<String>,
+    /// What the uplinks carry together, for the traffic report
+    #[arg(long)]
+    uplink_gbps: Option<u32>,
     /// The machines' IPv4 default route; it is reserved if it lies in a pool
     #[arg(long, value_name = "IP")]
     gateway4: Option<String>,
@@ -58,19 +64,26 @@ pub(crate) struct Gateways {
     gateway6: Option<String>,
 }
 
+impl Details {
+    fn body(self, id: Option<String>, country: Option<String>, city: Option<String>) -> Value {
+        let Self { region, uplink_gbps, gateway4, gateway6 } = self;
+        json!({
+            "id": id, "country": country, "city": city,
+            "region": region, "uplink_gbps": uplink_gbps, "gateway4": gateway4, "gateway6": gateway6,
+        })
+    }
+}
+
 impl From<Verb> for Plan {
     fn from(verb: Verb) -> Self {
         match verb {
             Verb::List => Self::list(&["sites"], &["id", "country", "city", "gateway4", "gateway6", "modes"]),
             Verb::Show { id } => Self::get(&["sites", &id]),
-            Verb::Create { id, country, city, gateways: Gateways { gateway4, gateway6 } } => Self::post(
-                &["sites"],
-                json!({"id": id, "country": country, "city": city, "gateway4": gateway4, "gateway6": gateway6}),
-            ),
-            Verb::Update { id, country, city, gateways: Gateways { gateway4, gateway6 }, clear } => {
-                let body =
-                    json!({"country": country, "city": city, "gateway4": gateway4, "gateway6": gateway6});
-                Self::patch(&["sites", &id], body, &clear)
+            Verb::Create { id, country, city, details } => {
+                Self::post(&["sites"], details.body(Some(id), Some(country), Some(city)))
+            }
+            Verb::Update { id, country, city, details, clear } => {
+                Self::patch(&["sites", &id], details.body(None, country, city), &clear)
             }
             Verb::Modes { id, modes } => Self::put(&["sites", &id, "modes"], modes.body()),
             Verb::Delete { id } => Self::delete(&["sites", &id], format!("Deleted site {id}."))

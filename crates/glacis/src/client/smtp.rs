@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::{Plan, table::Columns};
 
-const COLUMNS: Columns = &["prefix", "customer", "ptr", "smtp.changed_at", "smtp.reason"];
+const COLUMNS: Columns =
+    &["prefix", "customer", "ptr", "reputation.status", "smtp.changed_at", "smtp.reason"];
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::blocklist::Reputation;
 use crate::names::Text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -42,6 +43,7 @@ pub struct Address {
     /// What reverse DNS answers: the name that was set, or for IPv4 the default one.
     pub ptr: Option<String>,
     pub smtp: Smtp,
+    pub reputation: Reputation,
     /// Why it is reserved or held by hand.
     pub note: Option<String>,
     pub rests_until: Option<Timestamp>,
@@ -92,8 +94,37 @@ pub struct AddressFilter {
     /// `requested` gives the queue of port-25 requests.
     #[param(inline)]
     pub smtp: Option<SmtpState>,
+    /// Whether some blocklist has it.
+    pub listed: Option<bool>,
     pub site: Option<String>,
     pub pool: Option<String>,
     pub lease: Option<String>,
     pub customer: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Swap {
+    /// Holds the old address by hand, for this reason.
+    pub hold: Option<Text>,
+}
+
+/// A time during which a lease had an address.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Holder {
+    pub lease: String,
+    pub customer: String,
+    pub site: String,
+    /// The lease's.
+    pub external_ref: Option<String>,
+    pub since: Timestamp,
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct HolderFilter {
+    /// Only who held it at this time.
+    pub at: Option<Timestamp>,
 }

@@ -3,6 +3,7 @@
 pub mod address;
 pub mod attack;
 pub mod audit;
+pub mod blocklist;
 pub mod customer;
 pub mod import;
 pub mod lease;

@@ -9,14 +9,17 @@ use utoipa::ToSchema;
 use super::present;
 use crate::{
     filter_state::Modes,
-    names::{Country, Id, Text},
+    names::{Country, Id, Region, Text},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Site {
     pub id: String,
     pub country: String,
+    pub region: Option<String>,
     pub city: String,
+    /// What the site's uplinks carry together.
+    pub uplink_gbps: Option<u32>,
     #[schema(value_type = Option<String>)]
     pub gateway4: Option<Ipv4Addr>,
     #[schema(value_type = Option<String>)]
@@ -30,7 +33,12 @@ pub struct Site {
 pub struct NewSite {
     pub id: Id,
     pub country: Country,
+    /// For the geofeed.
+    pub region: Option<Region>,
     pub city: Text,
+    /// What the site's uplinks carry together, for its traffic report.
+    #[schema(minimum = 1)]
+    pub uplink_gbps: Option<u32>,
     /// The machines' default route. A gateway inside a pool is reserved.
     #[schema(value_type = Option<String>, format = Ipv4)]
     pub gateway4: Option<Ipv4Addr>,
@@ -42,7 +50,13 @@ pub struct NewSite {
 #[serde(default, deny_unknown_fields)]
 pub struct SitePatch {
     pub country: Option<Country>,
+    #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<Region>)]
+    pub region: Option<Option<Region>>,
     pub city: Option<Text>,
+    #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub uplink_gbps: Option<Option<u32>>,
     #[serde(deserialize_with = "present")]
     #[schema(value_type = Option<String>, format = Ipv4)]
     pub gateway4: Option<Option<Ipv4Addr>>,

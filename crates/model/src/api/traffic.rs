@@ -1,8 +1,12 @@
 //! Traffic reports.
 
+use std::{collections::BTreeMap, fmt::Display, str::FromStr};
+
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use utoipa::{IntoParams, ToSchema};
+
+use crate::period::Period;
 
 /// Ethernet frames without the FCS, seen from the machine: `in` is what was let through to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -15,18 +19,123 @@ pub struct Totals {
     pub filtered_packets: u64,
 }
 
+/// What was let through in one address family.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Flow {
+    pub in_bytes: u64,
+    pub out_bytes: u64,
+    pub in_packets: u64,
+    pub out_packets: u64,
+}
+
+/// Bits a second.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Rate {
+    pub in_bps: u64,
+    pub out_bps: u64,
+    /// As a part of the port's or uplink's speed, where 1 is all of it.
+    pub in_share: Option<f64>,
+    pub out_share: Option<f64>,
+}
+
+/// One step of a report.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TrafficPoint {
+    pub start: Timestamp,
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub ipv4: Flow,
+    pub ipv6: Flow,
+    /// The mean over the part of the step that has passed.
+    pub in_bps: u64,
+    pub out_bps: u64,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TrafficReport {
+    /// The range that was asked for, widened to whole samples.
     pub from: Timestamp,
     pub to: Timestamp,
+    /// Seconds.
+    pub step: u64,
     pub totals: Totals,
+    pub ipv4: Flow,
+    pub ipv6: Flow,
+    pub mean: Rate,
+    /// The 95th percentile of the five-minute samples, idle ones included.
+    pub p95: Rate,
+    /// The highest five-minute sample.
+    pub peak: Rate,
+    pub series: Vec<TrafficPoint>,
+}
+
+/// Dropped packets by reason.
+pub type Drops = BTreeMap<String, u64>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LeaseTraffic {
+    pub lease: String,
+    pub port_gbps: u32,
+    /// Always true: traffic is reported, and never billed or throttled.
+    pub unmetered: bool,
+    #[serde(flatten)]
+    pub report: TrafficReport,
+    /// Dropped packets by reason, over the whole lease.
+    pub drops: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SiteTraffic {
+    pub site: String,
+    pub uplink_gbps: Option<u32>,
+    #[serde(flatten)]
+    pub report: TrafficReport,
+    /// The 20 ports with the most bytes. Before yesterday, they are counted by whole days (UTC).
+    pub busiest: Vec<BusyPort>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BusyPort {
+    pub lease: String,
+    pub customer: String,
+    pub machine: String,
+    pub port_gbps: u32,
+    pub in_bytes: u64,
+    pub out_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TrafficFormat {
+    Json,
+    Csv,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct TrafficQuery {
-    /// The start of this month (UTC) unless set.
+    /// Unless set, the start of the month (UTC) that the range ends in.
+    #[serde(default, deserialize_with = "unless_empty")]
     pub from: Option<Timestamp>,
     /// Now unless set.
+    #[serde(default, deserialize_with = "unless_empty")]
     pub to: Option<Timestamp>,
+    /// Seconds, or as in `5m`, `1h` and `1d`. It is rounded up to whole samples.
+    #[serde(default, deserialize_with = "unless_empty")]
+    #[param(value_type = Option<String>)]
+    pub step: Option<Period>,
+    /// `csv` gives the series alone, as does `Accept: text/csv`.
+    #[param(inline)]
+    pub format: Option<TrafficFormat>,
+}
+
+fn unless_empty<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(
+    field: D,
+) -> Result<Option<T>, D::Error> {
+    let text = String::deserialize(field)?;
+    // An offset's `+` that was not escaped arrives as a space.
+    let parse =
+        || text.parse().or_else(|error| text.replace(' ', "+").parse().map_err(|_| de::Error::custom(error)));
+    (!text.is_empty()).then(parse).transpose()
 }

@@ -118,18 +118,11 @@ impl Run<'_> {
             return Ok(());
         }
         let usual = self.change.actor.reason.clone();
-        let result = if hold { self.hold(ip, &reason).await } else { self.change.reserve(ip, &reason).await };
+        let result =
+            if hold { self.change.hold(ip, &reason).await } else { self.change.reserve(ip, &reason).await };
         self.change.actor.reason = usual;
         self.count(kind, Outcome::Created);
         result.map(drop).map_err(blame(index, "address"))
-    }
-
-    async fn hold(&mut self, ip: IpAddr, reason: &str) -> crate::Result<Address> {
-        let (address, unit) = (self.change.unleased(ip).await?, Unit::of(ip));
-        self.change.run(sql!("UPDATE addresses SET hold = $2 WHERE unit = $1", unit, reason)).await?;
-        self.change.because(reason);
-        self.change.audit("address.hold", &unit.to_string(), &serde_json::json!({})).await?;
-        Ok(address)
     }
 
     async fn ptr(&mut self, index: usize, ip: IpAddr, name: &HostName) -> Step {

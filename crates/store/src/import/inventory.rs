@@ -27,7 +27,7 @@ impl Run<'_> {
             let lacking = format!("there is no site {id}; create it, or give its country and city");
             let (country, city) = country.zip(city).ok_or_else(|| fault(first, "site", lacking))?;
             let id = id.parse().map_err(|why| fault(first, "site", why))?;
-            let new = NewSite { id, country, city, gateway4, gateway6 };
+            let new = NewSite { id, country, city, gateway4, gateway6, region: None, uplink_gbps: None };
             self.change.create_site(&new).await.map_err(blame(first, "site"))?;
             self.count("sites", Outcome::Created);
             return Ok(());
@@ -37,8 +37,13 @@ impl Run<'_> {
             || differs(gateway4, site.gateway4)
             || differs(gateway6, site.gateway6);
         if changed {
-            let patch =
-                SitePatch { country, city, gateway4: gateway4.map(Some), gateway6: gateway6.map(Some) };
+            let patch = SitePatch {
+                country,
+                city,
+                gateway4: gateway4.map(Some),
+                gateway6: gateway6.map(Some),
+                ..SitePatch::default()
+            };
             self.change.update_site(id, &patch).await.map_err(blame(first, "site"))?;
             self.note(first, "site", format!("the place or gateways of {id} are replaced"));
         }

@@ -8,3 +8,4 @@ mod backup;
 mod feed;
 mod format;
 mod rig;
+mod traffic;

@@ -1,13 +1,25 @@
 //! Traffic counts in five-minute samples.
 
+mod day;
+mod report;
+
 use std::{array, ops::AddAssign};
 
 use jiff::Timestamp;
 
-use crate::{api::traffic::Totals, counters::LeaseCounters};
+pub use self::{
+    day::{pack, unpack},
+    report::{Window, csv},
+};
+use crate::{
+    api::traffic::{Flow, Totals},
+    counters::LeaseCounters,
+};
 
 /// The length of a sample, in seconds.
 pub const SAMPLE: i64 = 300;
+pub const HOUR: i64 = 3600;
+pub const DAY: i64 = 24 * HOUR;
 /// The highest value of a cumulative counter: eleven years of bytes at 25 Gbit/s.
 pub const MAX_COUNT: u64 = 1 << 60;
 
@@ -22,17 +34,21 @@ impl Counts {
         Self(array::from_fn(|index| self.0[index].saturating_sub(earlier.0[index])))
     }
 
+    pub fn ipv4(self) -> Flow {
+        let [in_bytes, out_bytes, in_packets, out_packets, ..] = self.0;
+        Flow { in_bytes, out_bytes, in_packets, out_packets }
+    }
+
+    pub fn ipv6(self) -> Flow {
+        let [.., in_bytes, out_bytes, in_packets, out_packets, _, _] = self.0;
+        Flow { in_bytes, out_bytes, in_packets, out_packets }
+    }
+
     pub fn totals(self) -> Totals {
         let [in_bytes, out_bytes, in_packets, out_packets] =
             array::from_fn(|index| self.0[index].saturating_add(self.0[index + 4]));
-        Totals {
-            in_bytes,
-            out_bytes,
-            in_packets,
-            out_packets,
-            filtered_bytes: self.0[8],
-            filtered_packets: self.0[9],
-        }
+        let [.., filtered_bytes, filtered_packets] = self.0;
+        Totals { in_bytes, out_bytes, in_packets, out_packets, filtered_bytes, filtered_packets }
     }
 }
 
@@ -57,6 +73,37 @@ impl From<&LeaseCounters> for Counts {
             filtered.packets,
         ])
     }
+}
+
+/// Five minutes of traffic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sample {
+    /// In Unix seconds.
+    pub start: i64,
+    /// In an old day, an hour's first sample has the counts of the whole hour.
+    pub counts: Counts,
+    /// The bytes in and out in these five minutes.
+    pub load: [u64; 2],
+}
+
+impl Sample {
+    pub fn new(start: i64, counts: Counts) -> Self {
+        let Totals { in_bytes, out_bytes, .. } = counts.totals();
+        Self { start, counts, load: [in_bytes, out_bytes] }
+    }
+}
+
+/// The samples in order, with those of one time added up.
+pub fn merged(mut samples: Vec<Sample>) -> Vec<Sample> {
+    samples.sort_by_key(|sample| sample.start);
+    samples.dedup_by(|later, kept| {
+        if later.start == kept.start {
+            kept.counts += later.counts;
+            kept.load = array::from_fn(|way| kept.load[way].saturating_add(later.load[way]));
+        }
+        later.start == kept.start
+    });
+    samples
 }
 
 /// The start of the sample that `time` lies in, in Unix seconds.

@@ -1,0 +1,126 @@
+//! `glacis traffic`.
+
+use clap::{Args, Subcommand};
+use glacis_model::{
+    api::traffic::{LeaseTraffic, Rate, SiteTraffic, TrafficReport},
+    samples::csv,
+};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{
+    Plan,
+    chart::{chart, scaled},
+    input::past,
+    table::{aligned, fields, printable},
+};
+
+#[derive(Subcommand)]
+#[command(after_help = "Examples:
+  glacis traffic lease LEASE
+  glacis traffic lease LEASE --from 2026-03-01 --to 2026-04-01 --step 5m --csv
+  glacis traffic site ams --from 1h")]
+pub(crate) enum Verb {
+    /// A lease's traffic
+    Lease {
+        id: String,
+        #[command(flatten)]
+        range: Range,
+    },
+    /// The sum of a site's ports, and the busiest of them
+    Site {
+        id: String,
+        #[command(flatten)]
+        range: Range,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Range {
+    /// A time, a date, or a span such as 7d [default: the start of the month]
+    #[arg(long, value_parser = past, value_name = "WHEN")]
+    from: Option<Timestamp>,
+    /// [default: now]
+    #[arg(long, value_parser = past, value_name = "WHEN")]
+    to: Option<Timestamp>,
+    /// As in 5m, 1h or 1d
+    #[arg(long)]
+    step: Option<String>,
+    /// Print the series as CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+}
+
+impl From<Verb> for Plan {
+    fn from(verb: Verb) -> Self {
+        let (plan, range) = match verb {
+            Verb::Lease { id, range } => {
+                (Self::get(&["leases", &id, "traffic"]).shown_by(|answer| typed(answer, show_lease)), range)
+            }
+            Verb::Site { id, range } => {
+                (Self::get(&["sites", &id, "traffic"]).shown_by(|answer| typed(answer, show_site)), range)
+            }
+        };
+        let plan =
+            if range.csv { plan.shown_by(|answer| typed(answer, |report| csv(&report))) } else { plan };
+        plan.query("from", range.from).query("to", range.to).query("step", range.step)
+    }
+}
+
+/// An answer of another shape, as from another version, is shown field by field.
+fn typed<T: DeserializeOwned>(answer: &Value, show: fn(T) -> String) -> String {
+    T::deserialize(answer).map_or_else(|_| fields(answer), show)
+}
+
+fn show_lease(traffic: LeaseTraffic) -> String {
+    let LeaseTraffic { lease, port_gbps, report, drops, .. } = traffic;
+    let mut text = format!("{}: {port_gbps} Gbit/s, unmetered\n{}", printable(&lease), show(&report));
+    if !drops.is_empty() {
+        let rows: Vec<_> =
+            drops.iter().map(|(reason, packets)| vec![printable(reason), packets.to_string()]).collect();
+        text += &format!("\nPackets dropped over the whole lease\n{}", aligned(&rows));
+    }
+    text
+}
+
+fn show_site(traffic: SiteTraffic) -> String {
+    let SiteTraffic { site, uplink_gbps, report, busiest } = traffic;
+    let uplinks = uplink_gbps.map(|gbps| format!(": {gbps} Gbit/s of uplinks")).unwrap_or_default();
+    let mut rows = vec![["MACHINE", "CUSTOMER", "LEASE", "PORT", "IN", "OUT"].map(String::from).to_vec()];
+    for port in busiest {
+        let names = [port.machine, port.customer, port.lease].map(|name| printable(&name));
+        let amounts =
+            [format!("{} Gbit/s", port.port_gbps), scaled(port.in_bytes, "B"), scaled(port.out_bytes, "B")];
+        rows.push([names, amounts].concat());
+    }
+    format!("{}{uplinks}\n{}\n{}", printable(&site), show(&report), aligned(&rows))
+}
+
+fn show(report: &TrafficReport) -> String {
+    let TrafficReport { from, to, totals, ipv4, ipv6, series, .. } = report;
+    let bytes =
+        |name: &str, ways: [u64; 2]| vec![name.to_owned(), scaled(ways[0], "B"), scaled(ways[1], "B")];
+    let rate = |name: &str, rate: Rate| {
+        let way = |bps, share: Option<f64>| {
+            scaled(bps, "bit/s") + &share.map(|share| format!(" ({:.1}%)", share * 100.0)).unwrap_or_default()
+        };
+        vec![name.to_owned(), way(rate.in_bps, rate.in_share), way(rate.out_bps, rate.out_share)]
+    };
+    let table = aligned(&[
+        ["", "IN", "OUT"].map(String::from).to_vec(),
+        bytes("total", [totals.in_bytes, totals.out_bytes]),
+        bytes("  IPv4", [ipv4.in_bytes, ipv4.out_bytes]),
+        bytes("  IPv6", [ipv6.in_bytes, ipv6.out_bytes]),
+        vec!["packets".to_owned(), totals.in_packets.to_string(), totals.out_packets.to_string()],
+        rate("mean", report.mean),
+        rate("95th percentile", report.p95),
+        rate("peak", report.peak),
+    ]);
+    let inbound = chart(&series.iter().map(|point| point.in_bps).collect::<Vec<_>>(), "bit/s");
+    let outbound = chart(&series.iter().map(|point| point.out_bps).collect::<Vec<_>>(), "bit/s");
+    let (filtered, packets) = (scaled(totals.filtered_bytes, "B"), totals.filtered_packets);
+    format!(
+        "{from} to {to}\n\nIn\n{inbound}\nOut\n{outbound}\n{table}\nFiltered apart: {filtered} in {packets} packets\n"
+    )
+}
