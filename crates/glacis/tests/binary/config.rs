@@ -30,6 +30,8 @@ fn each_mistake_is_named() {
         (good.replace("'state'", "'node.token/state'"), "node.token is not a folder"),
         (format!("node_name = 'a b'\n{good}"), "node_name is \"a b\""),
         ("[dns]\nlisten = ['127.0.0.1:0']".to_owned(), "add [api] to run it here, or [control]"),
+        (format!("{good}nsid =\u{a0}'a'"), "has a no-break"),
+        (format!("{good}nsid = “a”"), "has curly quotes"),
         (String::new(), "there is nothing to run"),
         ("\0\0\0".to_owned(), "is not text"),
         ("#".repeat(2 << 20), "longer than 1 MiB"),
