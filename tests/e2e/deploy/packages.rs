@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use glacis_lab::{
     Api,
     Connection::{Greeted, Refused},
-    Dig, Greeter, Internet, Lab, Site, wait_until,
+    Dig, Greeter, Host, Internet, Lab, Site, wait_until,
 };
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -32,6 +32,8 @@ fn one_box_runs_from_the_packages_with_only_the_units_privileges() -> Result<()>
     }
     host.run("ls /usr/share/bash-completion/completions/glacis /usr/share/glacis/prometheus/alerts.yml")?;
     assert!(host.run("glacis-attest skus")?.contains("8x-h100-sxm5"));
+
+    check_six_sites(host)?;
 
     // The guide's own commands, with systemctl left to the stand-in.
     let guide = fs::read_to_string(deploy("../docs/deploying.md"))?;
@@ -78,5 +80,17 @@ fn one_box_runs_from_the_packages_with_only_the_units_privileges() -> Result<()>
     let removal = host.output("dpkg --no-triggers --purge glacis glacis-attest".split(' '))?;
     assert!(removal.status.success() && removal.stderr.contains("stays in the kernel"), "{removal:?}");
     assert_eq!(machine.dial(lease.address6(), 25)?, Refused);
+    Ok(())
+}
+
+fn check_six_sites(host: &Host) -> Result<()> {
+    host.link("bond0").cable(&host.link("trunk"))?;
+    host.enter(|| Ok(fs::write("/etc/glacis/node.token", "unused")?))?;
+    let check = |name| format!("glacis check --config /usr/share/glacis/examples/six-sites/{name}.toml");
+    host.run(&check("glacis"))?;
+    host.run(&check("dns"))?;
+    // The section is read and found sound before its files are opened.
+    let api = host.output(check("api").split(' '))?;
+    assert!(api.stderr.contains("/etc/glacis/api.pem"), "{api:?}");
     Ok(())
 }
