@@ -194,23 +194,32 @@ impl RuleSpec {
         self.direction == Direction::Inbound && self.action != Action::Allow && self.reach() > 1.0 / 64.0
     }
 
-    /// The share of IPv4's or of IPv6's global unicast addresses that the rule covers, whichever is more.
+    /// The share of the IPv4 or of the IPv6 internet that the rule covers, whichever is more.
     fn reach(&self) -> f64 {
         if self.prefixes.is_empty() {
             return 1.0;
         }
-        let (mut v4, mut v6) = (0.0, 0.0);
-        for prefix in IpNet::aggregate(&self.prefixes) {
-            let share = 0.5f64.powi(prefix.prefix_len().into());
-            match prefix {
-                // Unicast ends at 224.0.0.0, and IPv6 is allocated from 2000::/3.
-                IpNet::V4(_) => v4 += share * 8.0 / 7.0,
-                IpNet::V6(_) => v6 += share * 8.0,
+        let prefixes = IpNet::aggregate(&self.prefixes);
+        let size = |prefix: &IpNet| 0.5f64.powi(prefix.prefix_len().into());
+        let share = |blocks: &[&str]| {
+            let (mut covered, mut whole) = (0.0, 0.0);
+            for block in blocks.iter().filter_map(|block| block.parse::<IpNet>().ok()) {
+                let overlapping =
+                    prefixes.iter().filter(|prefix| prefix.contains(&block) || block.contains(*prefix));
+                covered += overlapping.map(|prefix| size(prefix).min(size(&block))).sum::<f64>();
+                whole += size(&block);
             }
-        }
-        f64::max(v4, v6)
+            covered / whole
+        };
+        f64::max(share(IPV4_INTERNET), share(IPV6_INTERNET))
     }
 }
+
+/// Unicast ends at 224.0.0.0.
+const IPV4_INTERNET: &[&str] = &["0.0.0.0/1", "128.0.0.0/2", "192.0.0.0/3"];
+/// Where the regional registries hand out addresses. It is under 2% of 2000::/3.
+const IPV6_INTERNET: &[&str] =
+    &["2001::/16", "2003::/18", "2400::/11", "2600::/12", "2630::/12", "2800::/12", "2a00::/11", "2c00::/12"];
 
 /// A rule, as a site's routers get it. Rules do not change: a new one takes an old one's place.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -271,6 +280,7 @@ mod tests {
             r#"{"action": "drop", "prefixes": ["0.0.0.0/0"]}"#,
             r#"{"action": "drop", "prefixes": ["0.0.0.0/1", "128.0.0.0/2", "192.0.0.0/3"]}"#,
             r#"{"action": "drop", "prefixes": ["2000::/3"]}"#,
+            r#"{"action": "drop", "prefixes": ["2000::/4"]}"#,
             r#"{"action": "drop", "lengths": {"first": 20, "last": 9000}}"#,
             r#"{"action": "limit", "limit": {"packets_per_second": 10}}"#,
         ] {
@@ -283,6 +293,14 @@ mod tests {
         assert!(spec(r#"{"action": "drop", "protocol": 6}"#).spares_known_flows());
         assert!(spec(r#"{"action": "drop", "prefixes": ["64.0.0.0/2"]}"#).spares_known_flows());
         assert!(!spec(r#"{"action": "drop", "prefixes": ["10.0.0.0/8"]}"#).spares_known_flows());
+        assert!(spec(r#"{"action": "drop", "prefixes": ["2a00::/12"]}"#).spares_known_flows());
+        assert!(!spec(r#"{"action": "drop", "prefixes": ["2001:db8::/32"]}"#).spares_known_flows());
+    }
+
+    #[test]
+    fn a_list_of_unused_ranges_is_a_rule() {
+        let bogons = r#"{"action": "drop", "prefixes": ["224.0.0.0/3", "4000::/2", "8000::/1"]}"#;
+        assert_eq!(spec(bogons).validate(false), Ok(()));
     }
 
     #[test]

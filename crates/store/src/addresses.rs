@@ -171,7 +171,7 @@ impl Change {
 
     pub(crate) async fn drop_reservation(&mut self, unit: Unit, site: &str) -> Result<()> {
         self.withdraw_ptrs(unit).await?;
-        // Routers let the operator's addresses send mail, so they must hear of this before a customer gets it.
+        // Routers let any machine send from the operator's addresses, so they must hear of this first.
         self.retract(Feed::Site(site), FilterKey::Reserved(unit.prefix())).await?;
         self.run(sql!("UPDATE addresses SET reserved = NULL, fence = $2 WHERE unit = $1", unit, self.number))
             .await

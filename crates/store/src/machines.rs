@@ -1,8 +1,11 @@
 //! Machines.
 
+use std::net::IpAddr;
+
 use glacis_model::{
     api::{
         Page, Paging,
+        address::AddressState,
         machine::{Machine, MachineFilter, MachinePatch, NewMachine},
     },
     catalogue::Sku,
@@ -123,6 +126,20 @@ impl Change {
         let machine = self.machine(id).await?;
         self.audit("machine.update", id, &machine).await?;
         Ok(machine)
+    }
+
+    /// Keeps a machine's own addresses on the link from being handed out. One that is leased stays so, since
+    /// a machine can be reached at its lease's address.
+    pub async fn reserve_next_hops(&mut self, machine: &Machine) -> Result<()> {
+        let hops = [machine.next_hop4.map(IpAddr::V4), machine.next_hop6.map(IpAddr::V6)];
+        for hop in hops.into_iter().flatten() {
+            if self.pool_around(hop).await?.is_some()
+                && !matches!(self.address(hop).await?.state, AddressState::Leased | AddressState::Reserved)
+            {
+                self.reserve(hop, &format!("the next hop of {}", machine.id)).await?;
+            }
+        }
+        Ok(())
     }
 
     pub async fn delete_machine(&mut self, id: &str) -> Result<()> {

@@ -49,6 +49,7 @@ async fn create_machine(caller: Operator, Posted(new, once): Posted<NewMachine>)
     let sku = sku(&caller.app, &new.sku)?;
     let mut change = once.begin(&caller).await?;
     let machine = change.create_machine(&new, sku).await?;
+    change.reserve_next_hops(&machine).await?;
     once.commit(change, machine).await
 }
 
@@ -70,6 +71,7 @@ async fn update_machine(
     let sku = patch.sku.as_ref().map(|name| sku(&caller.app, name)).transpose()?;
     let mut change = caller.change().await?;
     let machine = change.update_machine(&id, &patch, sku).await?;
+    change.reserve_next_hops(&machine).await?;
     saved(change, machine).await
 }
 

@@ -10,6 +10,7 @@ use crate::{
 both!(
     pools_do_not_overlap_and_share_zones,
     gateways_are_never_handed_out,
+    next_hops_are_never_handed_out,
     what_is_in_use_is_not_deleted,
     a_machine_is_checked_and_patched,
     lists_come_in_pages,
@@ -51,6 +52,19 @@ async fn gateways_are_never_handed_out(backend: Backend) {
     api.ask("PATCH /v1/sites/ams", json!({"gateway4": lease.ipv4})).await.refused(409, "in_use");
     let usage = api.get("/v1/pools/203.0.113.0_24").await["usage"].clone();
     assert_eq!([&usage["size"], &usage["leased"], &usage["reserved"], &usage["free"]], [256, 1, 3, 252]);
+}
+
+async fn next_hops_are_never_handed_out(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let api = &rig.operator;
+    let spare = json!({"id": "spare", "site": "ams", "sku": "1x-l40s", "next_hop4": "203.0.113.1"});
+    api.ok("POST /v1/machines", spare).await;
+    api.ok("PATCH /v1/machines/spare", json!({"next_hop6": "2001:db8::7"})).await;
+    let lease = rig.lease("n1", "acme").await;
+    assert_eq!([&lease.ipv4, &lease.ipv6], ["203.0.113.2", "2001:db8:0:1::"]);
+
+    api.ok("PATCH /v1/machines/n1", json!({"next_hop4": lease.ipv4, "next_hop6": "fe80::7"})).await;
+    assert_eq!(api.address(&lease.ipv4).await["state"], "leased");
 }
 
 async fn what_is_in_use_is_not_deleted(backend: Backend) {
