@@ -118,6 +118,9 @@ const ROUTES: &[(&str, &str)] = &[
     ("DELETE /v1/leases/{id}", "p"),
 ];
 
+/// The routes that need no token.
+const OPEN: [&str; 3] = ["GET /healthz", "GET /readyz", "GET /metrics"];
+
 /// A body that gets as far as the check of ownership.
 fn body(route: &str) -> Value {
     match route {
@@ -149,14 +152,13 @@ async fn callers(rig: &Rig, customer: &str, site: &str, machine: &str) -> [(char
 async fn every_route_is_in_the_table() {
     let document = Rig::empty(Backend::Sqlite, "").await.operator.get("/openapi.json").await;
     let mut routes = BTreeSet::new();
-    for (path, item) in
-        document["paths"].as_object().unwrap().iter().filter(|(path, _)| path.starts_with("/v1/"))
-    {
+    for (path, item) in document["paths"].as_object().unwrap() {
         routes.extend(
             item.as_object().unwrap().keys().map(|method| format!("{} {path}", method.to_uppercase())),
         );
     }
-    let listed: BTreeSet<String> = ROUTES.iter().map(|(route, _)| route.to_string()).collect();
+    let listed: BTreeSet<String> =
+        ROUTES.iter().map(|(route, _)| *route).chain(OPEN).map(str::to_owned).collect();
     assert_eq!(Vec::from_iter(routes.symmetric_difference(&listed)), [""; 0]);
 }
 
