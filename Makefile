@@ -21,7 +21,7 @@ run:
 	@$(TARGET)/debug/glacis-lab
 
 test: build-tests
-	@scripts/install.sh lab test
+	@scripts/install.sh lab test console
 	scripts/test.sh $(ONLY)
 
 build-tests:
@@ -29,9 +29,10 @@ build-tests:
 	$(CARGO) build --locked --workspace --bins --tests
 
 lint:
-	@scripts/install.sh build lint ebpf
+	@scripts/install.sh build lint ebpf console
 	$(CARGO) fmt --all --check
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+	npm --prefix console run --silent lint
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	ebpf/build.sh --clippy
 	ebpf/build.sh --check

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # install.sh GROUP...
-# Installs what is missing of these groups of packages.txt. The group `ebpf` is the kernel program's toolchain.
+# Installs what is missing of these groups of packages.txt. The group `ebpf` is the kernel program's toolchain,
+# and `console` the tools that check and test the console.
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -58,7 +59,16 @@ install_bpf_linker() {
   CARGO_PROFILE_DEV_DEBUG=false cargo install --locked --debug --force "bpf-linker@$BPF_LINKER"
 }
 
+install_console_tools() {
+  # Node may have come from elsewhere than the system's packages.
+  command -v npm >/dev/null || install_packages node
+  # npm writes this file last.
+  [ ../console/node_modules/.package-lock.json -nt ../console/package-lock.json ] ||
+    (cd ../console && npm ci --no-audit --no-fund)
+}
+
 install_packages "$@"
+if [[ " $* " == *" console "* ]]; then install_console_tools; fi
 if [[ " $* " == *" ebpf "* ]]; then
   install_rust_source
   install_bpf_linker

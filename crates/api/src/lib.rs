@@ -6,6 +6,7 @@ mod caller;
 mod config;
 mod confirm;
 mod connections;
+mod console;
 mod error;
 mod failure;
 mod floods;

@@ -8,6 +8,7 @@
 pub mod api;
 pub mod attestation;
 pub mod facts;
+mod hardware;
 mod judge;
 mod matrix;
 mod merge;
@@ -17,6 +18,7 @@ mod signature;
 mod words;
 
 pub use facts::Evidence;
+pub use hardware::{Hardware, HardwareGpu};
 pub use judge::{Check, Report, Scope, Verdict, judge};
 pub use matrix::Matrix;
 pub use merge::{Contradiction, merge};

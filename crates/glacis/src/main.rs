@@ -4,6 +4,7 @@ mod backup;
 mod check;
 mod client;
 mod config;
+mod examples;
 mod init;
 mod replay;
 mod router;
@@ -23,11 +24,26 @@ use clap::{Args, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
-use crate::config::Config;
+use crate::{config::Config, examples::HandDown};
+
+const EXAMPLES: &str = "Examples:
+  glacis init --dir demo
+  glacis check --config demo/glacis.toml
+  glacis serve --config demo/glacis.toml
+  glacis whoami
+  glacis export > everything.csv
+  glacis backup glacis.backup
+  glacis restore glacis.backup
+  glacis replay flood.pcap
+  glacis explain 203.0.113.10
+  glacis lift auto-5f0c2a91d7e3 --for 30m
+  glacis detach
+  glacis completions bash > ~/.local/share/bash-completion/completions/glacis
+  glacis manual --dir ~/.local/share/man/man1";
 
 /// The network edge of a GPU hosting company: addresses, DNS and packet filtering.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = EXAMPLES, hand_down_examples())]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -2,8 +2,9 @@
 
 use axum::{Json, http::StatusCode};
 use glacis_evidence::{
-    Signed,
+    Hardware, Signed,
     api::{Attestation, AttestationFilter, CertificateKey, MachineKey, Nonce},
+    attestation::Certificate,
 };
 use glacis_model::api::{Page, Paging, token::IssuedToken};
 use utoipa_axum::routes;
@@ -11,7 +12,7 @@ use utoipa_axum::routes;
 use super::{Routes, saved};
 use crate::{
     caller::{Anyone, Attester, Operator, StaffOrOwner},
-    failure::Reply,
+    failure::{Reply, internal},
     request::{At, Body, Listing},
 };
 
@@ -26,6 +27,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(attest))
         .routes(routes!(list_attestations))
         .routes(routes!(get_attestation))
+        .routes(routes!(get_hardware))
         .routes(routes!(get_certificate))
         .routes(routes!(get_lease_certificate))
         .routes(routes!(get_certificate_key))
@@ -91,6 +93,16 @@ async fn list_attestations(
 #[utoipa::path(get, path = "/v1/attestations/{id}", tag = "hardware", responses((status = 200, body = Attestation)))]
 async fn get_attestation(caller: StaffOrOwner, At(id): At) -> Reply<Json<Attestation>> {
     Ok(Json(caller.read().await?.attestation(&id, caller.token.customer.as_deref()).await?))
+}
+
+/// Show the GPUs of an attestation, and the links between them
+#[utoipa::path(get, path = "/v1/attestations/{id}/hardware", tag = "hardware", responses((status = 200, body = Hardware)))]
+async fn get_hardware(caller: StaffOrOwner, At(id): At) -> Reply<Json<Hardware>> {
+    let mut db = caller.read().await?;
+    let attestation = db.attestation(&id, caller.token.customer.as_deref()).await?;
+    let (signed, key) = (db.certificate(&attestation).await?, db.certificate_key().await?);
+    let (_, evidence) = Certificate::open(&signed, &key).map_err(|error| internal(&error))?;
+    Ok(Json(Hardware::from(&evidence)))
 }
 
 /// Download an attestation's certificate

@@ -35,7 +35,7 @@ use glacis_store::Change;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::{
-    App,
+    App, console,
     failure::{Failure, Reply},
     openapi,
 };
@@ -73,6 +73,7 @@ pub(crate) fn router() -> Router<App> {
     let document = Bytes::from(openapi::finish(&document).to_string());
     router
         .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], document)))
+        .merge(console::router())
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
 }

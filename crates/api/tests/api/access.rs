@@ -91,6 +91,7 @@ const ROUTES: &[(&str, &str)] = &[
     ("POST /v1/machines/{id}/enrol", "a-"),
     ("GET /v1/attestations", "pc"),
     ("GET /v1/attestations/{id}", "pc"),
+    ("GET /v1/attestations/{id}/hardware", "pc"),
     ("GET /v1/attestations/{id}/certificate", "pc"),
     ("GET /v1/leases/{id}/certificate", "pc"),
     ("POST /v1/sites/{id}/attacks", "n"),

@@ -9,8 +9,11 @@ use super::{Plan, input::past};
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
   glacis address list --state leased --site ams
+  glacis address show 203.0.113.10
   glacis address add LEASE
+  glacis address release 203.0.113.11
   glacis address reserve 203.0.113.1 --reason gateway
+  glacis address unreserve 203.0.113.1
   glacis address hold 203.0.113.11 --reason 'located in the wrong country'
   glacis address unhold 203.0.113.11
   glacis address check 203.0.113.11

@@ -11,12 +11,17 @@ use super::{
 };
 
 const COLUMNS: Columns = &["id", "created_at", "machine", "sku", "verdict", "gpus_changed", "lease"];
+const GPU_COLUMNS: Columns = &["index", "name", "memory_mib", "uuid", "nvlinks"];
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
   glacis attestation token n1
   glacis attestation list --gpus-changed
-  glacis attestation certificate --lease LEASE > certificate.json")]
+  glacis attestation show ATTESTATION
+  glacis attestation hardware ATTESTATION --json
+  glacis attestation certificate --lease LEASE > certificate.json
+  glacis attestation certificate ATTESTATION > certificate.json
+  glacis attestation key")]
 pub(crate) enum Verb {
     /// Make the one-time token with which a machine runs `glacis-attest enrol`
     Token { machine: String },
@@ -36,6 +41,8 @@ pub(crate) enum Verb {
     },
     /// Show an attestation, with each check
     Show { id: String },
+    /// List the GPUs of an attestation, each with its NVLinks to the others
+    Hardware { id: String },
     /// Print a certificate, for `glacis-attest verify`
     #[group(required = true, multiple = false)]
     Certificate {
@@ -62,6 +69,8 @@ impl From<Verb> for Plan {
                     .query("gpus_changed", gpus_changed.then_some(true))
             }
             Verb::Show { id } => Self::get(&["attestations", &id]).shown_by(with_checks),
+            Verb::Hardware { id } => Self::get(&["attestations", &id, "hardware"])
+                .shown_by(|hardware| table::table(GPU_COLUMNS, &hardware["gpus"])),
             Verb::Certificate { id, lease } => {
                 let owner = if lease.is_some() { "leases" } else { "attestations" };
                 Self::get(&[owner, &lease.or(id).unwrap_or_default(), "certificate"])

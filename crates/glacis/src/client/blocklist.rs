@@ -8,10 +8,10 @@ use super::Plan;
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
   glacis blocklist list
-  glacis blocklist suspend spamhaus-zen --why 'subscription lapsed'
-  glacis blocklist resume spamhaus-zen
   glacis blocklist show spamhaus-zen
   glacis blocklist sweep spamhaus-zen
+  glacis blocklist suspend spamhaus-zen --why 'subscription lapsed'
+  glacis blocklist resume spamhaus-zen
   glacis address list --listed --state leased")]
 pub(crate) enum Verb {
     /// List the blocklists, with their health

@@ -7,7 +7,11 @@ use super::Plan;
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
+  glacis customer list --external-ref cus_1042
+  glacis customer show acme
   glacis customer create acme --name 'Acme Inc.' --external-ref cus_1042
+  glacis customer update acme --name 'Acme Ltd'
+  glacis customer delete acme
   glacis token create --customer acme")]
 pub(crate) enum Verb {
     /// List the customers

@@ -7,9 +7,12 @@ use super::{Plan, input::Modes};
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
+  glacis lease list --customer acme
+  glacis lease show LEASE
   glacis lease create --machine n1 --customer acme
   glacis lease update LEASE --port-gbps 10
   glacis lease move LEASE --machine n2
+  glacis lease modes LEASE --ddos monitor
   glacis lease ceilings LEASE udp=400kpps
   glacis lease suspend LEASE --reason scanning
   glacis lease resume LEASE

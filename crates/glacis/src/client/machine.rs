@@ -7,9 +7,11 @@ use super::Plan;
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
+  glacis machine list --site ams --leased false
+  glacis machine show n1
   glacis machine create n1 --site ams --sku 1x-l40s --vlan 101
   glacis machine update n1 --mac 02:00:5e:10:00:01 --clear vlan
-  glacis machine list --site ams --leased false")]
+  glacis machine delete n1")]
 pub(crate) enum Verb {
     /// List the machines
     List {

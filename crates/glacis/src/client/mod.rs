@@ -27,6 +27,7 @@ mod sku;
 mod smtp;
 mod table;
 mod token;
+mod top;
 mod traffic;
 mod zone;
 
@@ -79,6 +80,8 @@ pub(crate) enum Command {
     Import(import::Import),
     /// Print sites, pools, customers, machines, leases and records as CSV that `import` reads
     Export(Options),
+    /// Watch the sites: traffic, attacks, the busiest ports and the nodes
+    Top(top::Top),
     /// Show the token in use
     Whoami(Options),
 }
@@ -120,6 +123,7 @@ pub(crate) async fn run(command: Command) -> Result<()> {
         Command::Attestation(noun) => noun.planned(),
         Command::Import(import) => return import.run().await,
         Command::Export(options) => return import::export(&options).await,
+        Command::Top(top) => return top.run().await,
         Command::Whoami(options) => (Plan::get(&["whoami"]), options),
     };
     plan.carry_out(&options).await

@@ -20,9 +20,14 @@ const COLUMNS: Columns = &[
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
+  glacis pool list --site ams
+  glacis pool show 203.0.113.0/24
   glacis pool create 203.0.113.0/24 --site ams
   glacis pool create 2001:db8::/48 --site ams
-  glacis pool drain 203.0.113.0/24")]
+  glacis pool reverse-zone 192.0.2.64/26 64/26
+  glacis pool drain 203.0.113.0/24
+  glacis pool resume 203.0.113.0/24
+  glacis pool delete 203.0.113.0/24")]
 pub(crate) enum Verb {
     /// List the pools, with their use
     List {

@@ -7,9 +7,13 @@ use super::Plan;
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
-  glacis ptr set 203.0.113.10 mail.example.org
   glacis ptr list 2001:db8:0:1::/64
-  glacis ptr delegate 2001:db8:0:1::/64 ns1.example.org ns2.example.org")]
+  glacis ptr show 203.0.113.10
+  glacis ptr set 203.0.113.10 mail.example.org
+  glacis ptr delete 203.0.113.10
+  glacis ptr delegate 2001:db8:0:1::/64 ns1.example.org ns2.example.org
+  glacis ptr delegation 2001:db8:0:1::/64
+  glacis ptr undelegate 2001:db8:0:1::/64")]
 pub(crate) enum Verb {
     /// List the PTRs that are set in a /64
     List { ip: String },

@@ -7,10 +7,12 @@ use super::Plan;
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
+  glacis record list acme
+  glacis record show acme www
   glacis record set acme www 203.0.113.10 2001:db8:0:1::1
   glacis record set acme mail 203.0.113.10 --ptr --txt 'v=spf1 a -all'
   glacis record set acme _acme-challenge.www --txt TOKEN
-  glacis record list acme")]
+  glacis record delete acme www")]
 pub(crate) enum Verb {
     /// List a customer's names
     List { customer: String },

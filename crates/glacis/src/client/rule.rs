@@ -16,12 +16,13 @@ use super::{
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
+  glacis rule list --site ams
+  glacis rule list --lease LEASE
+  glacis rule show RULE
+  glacis rule prefixes RULE
   glacis rule create drop --site ams --prefix 192.0.2.0/24 --expires 7d
   glacis rule create limit --lease LEASE --outbound --protocol udp --rate 20kpps
   glacis rule create allow --lease LEASE --protocol udp --destination-ports 27000-27100
-  glacis rule list --site ams
-  glacis rule show RULE
-  glacis rule prefixes RULE
   glacis rule delete RULE
   glacis rule lift auto-5f0c2a91d7e3 --for 30m
   glacis rule lifts

@@ -7,8 +7,12 @@ use super::{Plan, input::Modes};
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
+  glacis site list
+  glacis site show ams
   glacis site create ams --country NL --city Amsterdam --gateway4 203.0.113.1
-  glacis site modes ams --ddos monitor")]
+  glacis site update ams --gateway6 fe80::1
+  glacis site modes ams --ddos monitor
+  glacis site delete ams")]
 pub(crate) enum Verb {
     /// List the sites
     List,

@@ -16,6 +16,9 @@ const COLUMNS: Columns = &[
 ];
 
 #[derive(Subcommand)]
+#[command(after_help = "Examples:
+  glacis sku list
+  glacis sku show 8x-h100-sxm5")]
 pub(crate) enum Verb {
     /// List what is sold
     List,

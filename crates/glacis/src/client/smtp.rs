@@ -12,7 +12,9 @@ const COLUMNS: Columns =
 #[command(after_help = "Examples:
   glacis smtp request 203.0.113.10 --reason 'receipts for our shop'
   glacis smtp queue
-  glacis smtp open 203.0.113.10")]
+  glacis smtp list
+  glacis smtp open 203.0.113.10
+  glacis smtp close 203.0.113.10 --reason 'spam reports'")]
 pub(crate) enum Verb {
     /// Ask for port 25 on an IPv4 address or a /64
     Request {

@@ -11,9 +11,12 @@ const COLUMNS: Columns = &["id", "role", "customer", "site", "machine", "read_on
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
+  glacis token list --customer acme
+  glacis token show TOKEN_ID
   glacis token create --customer acme --read-only --expires 90d
   glacis token create --role provisioner --name billing
-  glacis token create --role node --site ams --json | jq -r .token > node.token")]
+  glacis token create --role node --site ams --json | jq -r .token > node.token
+  glacis token revoke TOKEN_ID")]
 pub(crate) enum Verb {
     /// List the tokens that are not revoked
     List {

@@ -17,6 +17,7 @@ use super::{
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
+  glacis zone list
   glacis zone delegations
   glacis zone export 113.0.203.in-addr.arpa > 113.zone
   glacis zone export --dir zones")]

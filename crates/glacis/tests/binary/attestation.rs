@@ -1,13 +1,11 @@
 //! From enrolment to the customer's own check, with both real binaries and a fake driver.
 
-#[path = "../../../attest/tests/attest/rig.rs"]
-mod gpu_machine;
-
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
-use gpu_machine::{H100_SXM, Machine, Run};
-
-use crate::client::Session;
+use crate::{
+    client::Session,
+    gpu_machine::{H100_SXM, Machine, Run},
+};
 
 #[test]
 fn a_machine_attests_and_its_customer_verifies_offline() {
@@ -41,6 +39,8 @@ fn a_machine_attests_and_its_customer_verifies_offline() {
     machine.write("nccl.txt", run);
     let repaired = attest("", "submit --sysfs sys --all-reduce nccl.txt");
     assert!(repaired.stdout.contains("480 GB/s at 8192 MiB over 8 GPUs"), "{}", repaired.stderr);
+    let gpus = session.text(&format!("attestation hardware {}", broken.json()["id"].as_str().unwrap()));
+    assert!(gpus.lines().nth(2).unwrap().ends_with(" 18, 0, 18, 18, 18, 18, 18, 18"), "{gpus}");
     assert!(repaired.status == 0 && repaired.stdout.contains("is new since the last"), "{}", repaired.stdout);
     assert_eq!(session.text("attestation list --machine big --gpus-changed").lines().count(), 2);
     assert!(session.text("sku list").contains("8x-h100-sxm5"));

@@ -22,15 +22,19 @@ impl Session {
         install.write(
             "state_dir = 's'\n[api]\nlisten = '127.0.0.1:0'\ndomain = 'gpu.test'\nnameservers = ['ns.test']",
         );
-        let mut serving = install.serve();
-        let url = format!("http://{}", serving.address_after("the API is on http://"));
-        let session = Self { _serving: serving, install, url };
+        let session = Self::on(install.serve(), install);
         session.text("site create ams --country nl --city Amsterdam --gateway4 203.0.113.1");
         session.text("pool create 203.0.113.0/28 --site ams");
         session.text("pool create 2001:db8::/48 --site ams");
         session.text("machine create n1 --site ams --sku 1x-l40s --vlan 7");
         session.text("customer create acme");
         session
+    }
+
+    /// An API with nothing in it, whose `state_dir` is `s`.
+    pub(crate) fn on(mut serving: Serving, install: Install) -> Self {
+        let url = format!("http://{}", serving.address_after("the API is on http://"));
+        Self { _serving: serving, install, url }
     }
 
     pub(crate) fn environment(&self) -> [(&str, String); 2] {

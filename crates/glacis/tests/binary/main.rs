@@ -1,11 +1,19 @@
 //! The `glacis` binary, run as an operator runs it.
 
+#[path = "../../../attest/tests/attest/rig.rs"]
+mod gpu_machine;
+
 mod attestation;
 mod client;
 mod config;
+mod console;
+mod guides;
+mod help;
 mod import;
+mod provider;
 mod replay;
 mod rig;
 mod rules;
 mod serve;
+mod top;
 mod zones;

@@ -1,0 +1,19 @@
+// The API that GLACIS_URL names, called with GLACIS_TOKEN, an operator's.
+
+import assert from "node:assert/strict";
+
+assert(process.env.GLACIS_URL, "run these tests with `make test ONLY=console`");
+export const ORIGIN = new URL(process.env.GLACIS_URL).origin;
+export const OPERATOR = (process.env.GLACIS_TOKEN ?? "").trim();
+
+/** @param {string} method @param {string} path After `/v1/`. @param {object} [body] */
+export async function call(method, path, body, token = OPERATOR) {
+  const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
+  const response = await fetch(`${ORIGIN}/v1/${path}`, { method, headers, body: JSON.stringify(body) });
+  const text = await response.text();
+  assert(response.ok, `${method} ${path}: ${text}`);
+  return response.headers.get("Content-Type") === "application/json" ? JSON.parse(text) : text;
+}
+
+/** @param {string} machine @returns {Promise<Api["Lease"]>} */
+export const leaseOf = async (machine) => (await call("GET", `leases?machine=${machine}`)).items[0];

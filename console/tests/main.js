@@ -1,0 +1,5 @@
+// The console's tests share one browser and one API, which crates/glacis/tests/binary/console.rs starts.
+
+import "./customer.js";
+import "./operator.js";
+import "./visitor.js";

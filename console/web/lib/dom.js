@@ -1,0 +1,54 @@
+// Builds elements. Strings only ever become text nodes and attribute values, never markup.
+
+/**
+ * An `on…` attribute is a listener, and one that starts with `--` a CSS variable.
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Attributes} attributes
+ * @param {Content[]} content
+ */
+export function h(tag, attributes = {}, ...content) {
+  return fill(document.createElement(tag), attributes, content);
+}
+
+/** @param {keyof SVGElementTagNameMap} tag @param {Attributes} attributes @param {Content[]} content */
+export function svg(tag, attributes, ...content) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, content);
+}
+
+/**
+ * @template {HTMLElement | SVGElement} E
+ * @param {E} element @param {Attributes} attributes @param {Content} content
+ */
+function fill(element, attributes, content) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value === false || value == null) continue;
+    if (typeof value === "function") element.addEventListener(name.slice(2), /** @type {never} */ (value));
+    else if (name.startsWith("--")) element.style.setProperty(name, String(value));
+    else element.setAttribute(name, value === true ? "" : String(value));
+  }
+  element.append(...nodes(content));
+  return element;
+}
+
+/** @param {Content} content @returns {(Node | string)[]} */
+function nodes(content) {
+  if (Array.isArray(content)) return content.flatMap(nodes);
+  if (content === false || content == null) return [];
+  return [typeof content === "number" ? String(content) : content];
+}
+
+/**
+ * Replaces what is in an element. The focus goes to the control of the same name, or else to the element.
+ * @param {HTMLElement} element @param {Content} content
+ */
+export function show(element, content) {
+  /** @param {Element} control */
+  const name = (control) => control.getAttribute("aria-label") ?? control.textContent;
+  const focused = document.activeElement;
+  const hadFocus = focused && focused !== element && element.contains(focused);
+  element.replaceChildren(...nodes(content));
+  if (!hadFocus) return;
+  const heir = [...element.querySelectorAll(focused.localName)].find((it) => name(it) === name(focused));
+  (heir instanceof HTMLElement ? heir : element).focus({ preventScroll: true });
+}

@@ -1,0 +1,91 @@
+// The pieces that pages are made of.
+
+import { h } from "./dom.js";
+import { words } from "./format.js";
+
+const TONES = {
+  good: ["active", "open", "pass", "confirmed", "free", "healthy", "clean", "enforce", "working"],
+  warn: ["requested", "unconfirmed", "resting", "unchecked", "behind", "draining", "monitor"],
+  bad: ["refused", "fail", "held", "silent", "ongoing", "suspended", "listed", "broken", "expired"],
+};
+
+/** @param {string} state @param {string} [text] */
+export function badge(state, text = words(state)) {
+  const tone = Object.entries(TONES).find(([, states]) => states.includes(state))?.[0] ?? "plain";
+  return h("span", { class: `badge ${tone}` }, text);
+}
+
+/** The address of a page. @param {string[]} path @param {Record<string, string>} [query] */
+export function href(path, query) {
+  return `#/${path.map(encodeURIComponent).join("/")}${query ? `?${new URLSearchParams(query)}` : ""}`;
+}
+
+/** @param {Content} text @param {string[]} path */
+export const link = (text, ...path) => h("a", { href: href(path) }, text);
+
+/** @param {Content} text */
+export const code = (text) => text != null && h("code", {}, text);
+
+/** A second line, in a cell or under a heading. @param {Content} text */
+export const note = (text) => text != null && text !== false && h("div", { class: "note" }, text);
+
+/** @param {string} title @param {Content} about @param {Content[]} actions */
+export function heading(title, about, ...actions) {
+  return h(
+    "header",
+    { class: "heading" },
+    h("div", {}, h("h1", {}, title), note(about)),
+    h("div", { class: "buttons" }, actions),
+  );
+}
+
+/** @param {{title: string, about?: Content, actions?: Content}} head @param {Content[]} content */
+export function card({ title, about, actions }, ...content) {
+  return h(
+    "section",
+    { class: "card" },
+    h("header", {}, h("div", {}, h("h2", {}, title), note(about)), h("div", { class: "buttons" }, actions)),
+    content,
+  );
+}
+
+/** Big numbers, side by side. @param {[name: string, value: Content, more?: Content][]} figures */
+export function tiles(...figures) {
+  const list = figures.map(([name, value, more]) =>
+    h("div", {}, h("dt", {}, name), h("dd", {}, h("strong", {}, value), note(more))),
+  );
+  return h("dl", { class: "tiles" }, list);
+}
+
+/** Named values; one that is missing is left out. @param {[name: string, value: Content][]} pairs */
+export function facts(...pairs) {
+  const known = pairs.filter(([, value]) => value || value === 0);
+  return h(
+    "dl",
+    { class: "facts" },
+    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
+}
+
+/** Links, of which one is the present page. @param {string} name @param {[text: string, href: string, current: boolean][]} links */
+export function choices(name, links, look = "segments") {
+  const list = links.map(([text, href, current]) =>
+    h("a", { href, "aria-current": current && "page" }, text),
+  );
+  return h("nav", { class: look, "aria-label": name }, list);
+}
+
+/** @param {Content} text */
+export const empty = (text) => h("p", { class: "empty" }, text);
+
+/** @param {unknown} error */
+export function failure(error) {
+  return h("p", { class: "failure", role: "alert" }, error instanceof Error ? error.message : String(error));
+}
+
+/** Says something for a few seconds. @param {Content} content */
+export function notify(content) {
+  const notice = h("div", { class: "notice" }, content);
+  document.getElementById("notices")?.replaceChildren(notice);
+  setTimeout(() => notice.remove(), 6000);
+}

@@ -1,0 +1,11 @@
+// What the blocklists say of an address.
+
+import { badge, note } from "../lib/ui.js";
+
+/** @param {Api["Address"]} address */
+export function reputation({ reputation: { status, listings } }) {
+  return [
+    badge(status),
+    listings.map(({ source, reason }) => note(reason ? `${source}: ${reason}` : source)),
+  ];
+}

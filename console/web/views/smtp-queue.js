@@ -1,0 +1,57 @@
+// The requests for port 25, each with what the operator needs to decide it.
+
+import { get, page } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { ago } from "../lib/format.js";
+import { listing } from "../lib/table.js";
+import { card, code, failure, heading, link, note } from "../lib/ui.js";
+import { confirmation, isPrefix, unit } from "../parts/addresses.js";
+import { reputation } from "../parts/reputation.js";
+import { smtpAction } from "../parts/smtp.js";
+
+/** How many of a /64's names are shown. */
+const NAMES = 3;
+
+/** @type {View} */
+export async function smtpQueue() {
+  const [waiting, open] = await Promise.all([
+    listing("/v1/addresses", { smtp: "requested" }, "No request is waiting.", [
+      ["Address", holder],
+      ["Reason", ({ smtp }) => [smtp.reason, note(ago(smtp.changed_at))], "prose"],
+      ["Reverse DNS", names],
+      ["Blocklists", reputation, "prose"],
+      ["Actions", smtpAction, "actions"],
+    ]),
+    listing("/v1/addresses", { smtp: "open" }, "Port 25 is closed everywhere.", [
+      ["Address", holder],
+      ["Opened", ({ smtp }) => [ago(smtp.changed_at), note(smtp.reason)], "prose"],
+      ["Blocklists", reputation, "prose"],
+      ["Actions", smtpAction, "actions"],
+    ]),
+  ]);
+  return [
+    heading("Port 25", "Closed on delivery, and opened for one IPv4 address or one /64 at a time."),
+    card({ title: "Requests" }, waiting),
+    card({ title: "Open" }, open),
+  ];
+}
+
+/** @param {Api["Address"]} address */
+const holder = (address) => [
+  code(unit(address)),
+  note(link(address.customer, "leases", address.lease ?? "")),
+];
+
+/** Confirming a name can take a look-up, which the table does not wait for. @param {Api["Address"]} address */
+function names(address) {
+  const ip = address.address;
+  const ptrs = isPrefix(address)
+    ? page("/v1/addresses/{ip}/ptrs", { ip }, NAMES).then((page) => page.items)
+    : Promise.all([get("/v1/addresses/{ip}/ptr", { ip })]);
+  const cell = h("div", {}, note("Checking…"));
+  ptrs
+    .then((ptrs) => ptrs.map((ptr) => h("div", {}, h("div", {}, code(ptr.name)), confirmation(ptr))))
+    .catch((error) => [failure(error)])
+    .then((shown) => cell.replaceChildren(...(shown.length ? shown : ["None is set"])));
+  return cell;
+}

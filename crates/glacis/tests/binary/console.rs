@@ -1,0 +1,14 @@
+//! The console, driven in Chromium by console/tests.
+
+use std::process::Command;
+
+use crate::provider::{Provider, repository, succeed};
+
+#[test]
+#[ignore = "needs Chromium and Node"]
+fn the_console_works_in_a_browser() {
+    let provider = Provider::start();
+    let mut node = Command::new("node");
+    node.args(["--test-reporter=spec", "console/tests/main.js"]).current_dir(repository());
+    println!("{}", succeed(node.envs(provider.operator.environment())));
+}
