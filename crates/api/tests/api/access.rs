@@ -120,7 +120,7 @@ const ROUTES: &[(&str, &str)] = &[
 ];
 
 /// The routes that need no token.
-const OPEN: [&str; 3] = ["GET /healthz", "GET /readyz", "GET /metrics"];
+const OPEN: [&str; 4] = ["GET /healthz", "GET /readyz", "GET /metrics", "GET /geofeed.csv"];
 
 /// A body that gets as far as the check of ownership.
 fn body(route: &str) -> Value {
