@@ -5,13 +5,16 @@ import generate, { astToString } from "openapi-typescript";
 
 const SNAPSHOT = "../crates/api/tests/api/snapshots/api__protocol__openapi.snap";
 
+/** The snapshot only refers to the headers of answers. @param {string} key @param {unknown} value */
+const withoutHeaders = (key, value) => (key === "headers" ? undefined : value);
+
 /** @type {Record<string, object>} */
 const paths = {};
 /** @type {Record<string, object>} */
 const schemas = {};
 const snapshot = readFileSync(new URL(SNAPSHOT, import.meta.url), "utf8");
 for (const [, name, method, json] of snapshot.matchAll(/^(\S+)(?: (\w+))?\n {2}(\{.*)$/gm)) {
-  if (method) paths[name] = { ...paths[name], [method]: JSON.parse(json) };
+  if (method) paths[name] = { ...paths[name], [method]: JSON.parse(json, withoutHeaders) };
   else schemas[name] = JSON.parse(json);
 }
 const document = {
