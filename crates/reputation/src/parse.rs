@@ -27,6 +27,8 @@ struct Reader {
     is_drop_text: bool,
     /// In Tor's long form: a node has begun, and its address has not come.
     in_tor_node: bool,
+    /// The first line with an address right after its entry, which could be a netmask, an end or another entry.
+    ambiguous: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -45,7 +47,12 @@ pub(crate) fn parse(text: &str) -> Result<Parsed, Broken> {
             return Err(Broken(format!("it is cut off or damaged at line {number}: {start:?}")));
         }
     }
-    let Reader { mut list, date, announced, is_json, in_tor_node, .. } = reader;
+    let Reader { mut list, date, announced, is_json, in_tor_node, ambiguous, .. } = reader;
+    if let Some(number) = ambiguous {
+        return Err(Broken(format!(
+            "line {number} has two addresses; write one entry a line, as an address, a prefix or FIRST-LAST"
+        )));
+    }
     list.finish();
     let why = match announced {
         _ if list.entries == 0 => "it is empty, or is no list of addresses".to_owned(),
@@ -97,6 +104,10 @@ impl Reader {
             return (self.list.entries == 0 && word.matches(['.', ':']).count() < 3 || !address_like)
                 .then_some(());
         };
+        let after = line[word.len()..].trim_start_matches(is_separator);
+        if after.split(|c: char| c == '#' || is_separator(c)).next().and_then(range).is_some() {
+            self.ambiguous = self.ambiguous.or(Some(number));
+        }
         let mut note = rest.trim_matches(|c| c == '#' || is_separator(c));
         if let Some(end) =
             note.strip_prefix('-').and_then(|rest| address(rest.trim_start().split(is_separator).next()?))
@@ -170,7 +181,13 @@ fn span(first: IpAddr, last: IpAddr) -> Option<(IpAddr, IpAddr)> {
 fn range(text: &str) -> Option<(IpAddr, IpAddr)> {
     if let Some((first, length)) = text.split_once('/') {
         let net = IpNet::new(first.parse().ok().or_else(|| address(first))?, length.parse().ok()?).ok()?;
-        return Some((net.network(), net.broadcast()));
+        let (first, last) = (net.network(), net.broadcast());
+        // `::ffff:203.0.113.0/120` is an IPv4 prefix, but the `::ffff:0:0/96` of bogon lists is not all of IPv4.
+        return Some(if net.prefix_len() > 96 {
+            (first.to_canonical(), last.to_canonical())
+        } else {
+            (first, last)
+        });
     }
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     span(address(first)?, address(last)?)

@@ -58,9 +58,18 @@ fn a_plain_list_is_read_as_people_write_it() {
         "203.0.113.10-203.0.113.17",
         "203.0.113.10 - 203.0.113.17",
         "::ffff:203.0.113.17",
+        "::ffff:0:0/96\n::ffff:203.0.113.16/127",
+        "203.0.113.17 # 203.0.113.18 reported it",
     ] {
         assert!(reason(text, "203.0.113.17").is_some(), "{text}");
         assert!(reason(text, "203.0.113.18").is_none(), "{text}");
+    }
+}
+
+#[test]
+fn a_second_address_on_a_line_is_not_taken_for_a_note() {
+    for line in ["203.0.113.0 255.255.255.0", "203.0.113.0\t203.0.113.255\t24", "203.0.113.1, 203.0.113.17"] {
+        assert!(fault(&format!("192.0.2.1\n{line}\n")).starts_with("line 2 has two addresses"), "{line}");
     }
 }
 
