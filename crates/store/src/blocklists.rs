@@ -72,6 +72,14 @@ impl Db {
         Ok(self.all(sql!("SELECT * FROM blocklists WHERE name = $1", name), read_health).await?.pop())
     }
 
+    /// The name, action and identity of each list.
+    pub(crate) async fn configured_blocklists(&mut self) -> Result<Vec<(String, BlocklistAction, u32)>> {
+        self.all::<(String, BlocklistAction, u32)>(sql!("SELECT * FROM blocklists"), |row| {
+            Ok((row.get("name")?, row.get("action")?, row.get("identity")?))
+        })
+        .await
+    }
+
     /// Whether delivery needs a clean result from some list.
     pub(crate) async fn needs_checks(&mut self) -> Result<bool> {
         self.exists(sql!("SELECT 1 FROM blocklists WHERE action = 'hold' AND suspended = 0")).await
@@ -81,10 +89,8 @@ impl Db {
 impl Change {
     /// Makes these the blocklists. One that is no longer among them loses its holds.
     pub async fn configure_blocklists(&mut self, lists: &[Configured<'_>]) -> Result<()> {
-        let known = self.all::<(String, BlocklistAction, u32)>(sql!("SELECT * FROM blocklists"), |row| {
-            Ok((row.get("name")?, row.get("action")?, row.get("identity")?))
-        });
-        let (known, before) = (known.await?, self.audit_id);
+        let known = self.configured_blocklists().await?;
+        let before = self.audit_id;
         for (name, ..) in known.iter().filter(|(name, ..)| !lists.iter().any(|list| list.name == name)) {
             self.run(sql!("DELETE FROM blocklists WHERE name = $1", name)).await?;
             self.audit("blocklist.remove", name, &json!({})).await?;

@@ -4,6 +4,7 @@
 
 use std::io::BufRead;
 
+use glacis_model::api::blocklist::BlocklistAction;
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -13,7 +14,8 @@ use super::{
     tables::Table,
 };
 use crate::{
-    Actor, Change, Db, Error, Location, Policy, Result, Store, migrate::unknown_format, value::Value,
+    Actor, Change, Configured, Db, Error, Location, Policy, Result, Store, migrate::unknown_format,
+    value::Value,
 };
 
 const ROWS_AT_ONCE: usize = 1024;
@@ -28,6 +30,8 @@ struct Former {
     audit_id: u64,
     serials: Vec<(String, u64)>,
     revocations: Vec<(String, Timestamp)>,
+    /// Those of the running replicas, which ask only the lists that the database names.
+    blocklists: Option<Vec<(String, BlocklistAction, u32)>>,
 }
 
 impl Store {
@@ -94,7 +98,10 @@ impl Db {
         }
         let revoked = sql!("SELECT id, revoked_at FROM tokens WHERE revoked_at IS NOT NULL");
         let zones = sql!("SELECT name, serial FROM zones");
+        let blocklists =
+            if names.contains(&"blocklists") { Some(self.configured_blocklists().await?) } else { None };
         let former = Former {
+            blocklists,
             audit_id: self.count(sql!("SELECT audit AS n FROM head")).await?,
             serials: self.all(zones, |row| Ok((row.get("name")?, row.get("serial")?))).await?,
             revocations: self.all(revoked, |row| Ok((row.get("id")?, row.get("revoked_at")?))).await?,
@@ -182,6 +189,17 @@ impl Change {
         // Whoever follows the log has seen the former ids.
         self.audit_id = self.audit_id.max(former.audit_id);
         self.audit("database.restore", "database", &json!({"taken_at": taken_at})).await?;
+        if let Some(lists) = &former.blocklists {
+            let lists: Vec<Configured<'_>> = lists
+                .iter()
+                .map(|(name, action, identity)| Configured {
+                    name: name.as_str(),
+                    action: *action,
+                    identity: *identity,
+                })
+                .collect();
+            self.configure_blocklists(&lists).await?;
+        }
         self.apply_dns_settings().await
     }
 }

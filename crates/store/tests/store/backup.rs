@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use glacis_model::api::token::{NewToken, Role};
-use glacis_store::{Contact, Feed, Location, Store};
+use glacis_model::api::{
+    blocklist::BlocklistAction,
+    token::{NewToken, Role},
+};
+use glacis_store::{Configured, Contact, Feed, Location, Store};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use sqlx::{ConnectOptions, sqlite::SqliteConnectOptions};
@@ -17,6 +20,7 @@ use crate::{
 both!(
     a_backup_moves_every_row_to_another_database_and_back,
     a_restore_under_a_running_store_starts_an_epoch_and_keeps_what_must_not_go_back,
+    a_restore_keeps_the_blocklists_that_are_configured_now,
     a_bad_backup_changes_nothing,
     an_older_backup_is_migrated,
 );
@@ -126,10 +130,26 @@ async fn a_restore_under_a_running_store_starts_an_epoch_and_keeps_what_must_not
     assert!(change.lease(&lost.id).await.is_err());
     assert!(change.token(&token).await.unwrap().revoked_at.is_some());
     let refusal = change.add_address(&kept.id).await.unwrap_err().to_string();
-    assert!(refusal.contains("waiting for a router"), "{refusal}");
+    assert!(refusal.contains("for a router to confirm"), "{refusal}");
     drop(change);
     acknowledge(cursor().await).await;
     rig.change().await.add_address(&kept.id).await.unwrap();
+}
+
+async fn a_restore_keeps_the_blocklists_that_are_configured_now(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let lease = rig.lease("n1").await;
+    let file = backup(&rig.location).await;
+    let mut change = rig.change().await;
+    let list = Configured { name: "newer", action: BlocklistAction::Hold, identity: 1 };
+    change.configure_blocklists(&[list]).await.unwrap();
+    change.commit().await.unwrap();
+
+    restore(&rig.location, &file, true).await.unwrap();
+    let mut change = rig.change().await;
+    assert!(change.blocklist_health("newer").await.unwrap().is_some());
+    let refusal = change.add_address(&lease.id).await.unwrap_err().to_string();
+    assert!(refusal.contains("unchecked"), "{refusal}");
 }
 
 async fn a_bad_backup_changes_nothing(backend: Backend) {
