@@ -93,13 +93,13 @@ impl<'a> Table<'a> {
             let raw = &self.text[start..end];
             let line = number + (raw.len() - raw.trim_start_matches('\n').len());
             (number, start) = (number + raw.matches('\n').count(), end);
-            if is_comment(record.get(0).unwrap_or_default().trim())
-                || record.iter().map(columns::key).eq(self.keys.iter().cloned())
-            {
+            let commented = is_comment(record.get(0).unwrap_or_default().trim());
+            let spans_lines = raw.trim().contains('\n');
+            if (commented && !spans_lines) || record.iter().map(columns::key).eq(self.keys.iter().cloned()) {
                 continue;
             }
             let extra = record.iter().skip(self.keys.len()).position(|cell| !cell.trim().is_empty());
-            if raw.trim().contains('\n') && raw.matches('"').count() % 2 == 1 {
+            if spans_lines && (commented || raw.matches('"').count() % 2 == 1) {
                 parsed.faults.push(Message::at(line, record.len(), "a quote opens here and is never closed"));
             } else if let Some(extra) = extra {
                 let detail =

@@ -86,6 +86,7 @@ fn a_fault_has_its_line_and_column() {
         ("machine,vlan\nn1,1.000", "2:2 vlan: \"1.000\" is not a number"),
         ("machine,note\nn1,a, b", "2:3 the header has only 2 columns"),
         ("machine,note\nn1,\"a\nn2,b\n", "2:2 a quote opens here and is never closed"),
+        ("machine,note\nn1,a\n# old,\"a\nn2,b\n", "3:2 a quote opens here and is never closed"),
         ("machine,ip,address\nn1,,", "1:3 column 2 gives the address already"),
     ]);
     assert_eq!(parse(&format!("machine,vlan\n{}", "n1,x\n".repeat(1000))).faults.len(), 50);
