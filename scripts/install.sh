@@ -55,8 +55,7 @@ install_rust_source() {
 
 install_bpf_linker() {
   [ "$(bpf-linker --version 2>/dev/null)" != "bpf-linker $BPF_LINKER" ] || return 0
-  # LLVM does the linker's work, so optimising the rest would only make it slower to install.
-  CARGO_PROFILE_DEV_DEBUG=false cargo install --locked --debug --force "bpf-linker@$BPF_LINKER"
+  cargo install --locked --force "bpf-linker@$BPF_LINKER"
 }
 
 install_console_tools() {
