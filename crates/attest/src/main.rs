@@ -108,5 +108,5 @@ fn complain(error: &anyhow::Error) {
 
 /// Text from files and from the API must not steer the terminal.
 fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+    text.split('\n').map(glacis_model::text::printable).collect::<Vec<_>>().join("\n")
 }

@@ -5,6 +5,7 @@ use std::{fmt, net::IpAddr, time::Duration};
 use glacis_model::{
     counters::{Traffic, Volume},
     filter_state::Mode,
+    mac::Mac,
     rule::{Action, Direction},
 };
 use glacis_packet::{
@@ -36,7 +37,7 @@ pub struct Explanation {
     pub suspended: bool,
     pub modes: JobModes,
     pub vlan: Option<u32>,
-    pub macs: Vec<String>,
+    pub macs: Vec<Mac>,
     pub ceilings: Vec<CeilingView>,
     pub alarms: Vec<AlarmView>,
     pub rules: Vec<RuleView>,
@@ -161,9 +162,6 @@ impl Explanation {
             (&machine.fingerprints, Direction::Inbound),
             (&machine.outbound_rules, Direction::Outbound),
         ];
-        let mac = |bits: u64| {
-            bits.to_be_bytes()[2..].iter().map(|octet| format!("{octet:02x}")).collect::<Vec<_>>().join(":")
-        };
         Self {
             address,
             holder: holders
@@ -180,7 +178,7 @@ impl Explanation {
             suspended: machine.suspended.get() != 0,
             modes: JobModes { ddos: mode(job::DDOS), smtp: mode(job::SMTP), source: mode(job::SOURCE) },
             vlan: Some(machine.vlan.get()).filter(|vlan| *vlan != 0),
-            macs: machine.macs.iter().map(|word| word.get()).filter(|bits| *bits != 0).map(mac).collect(),
+            macs: machine.macs.iter().map(|word| word.get()).filter_map(Mac::from_bits).collect(),
             ceilings,
             alarms,
             rules: lists
@@ -259,7 +257,11 @@ impl fmt::Display for Explanation {
             writeln!(f, "It must send on VLAN {vlan}.")?;
         }
         if !self.macs.is_empty() {
-            writeln!(f, "It must send from {}.", self.macs.join(" or "))?;
+            writeln!(
+                f,
+                "It must send from {}.",
+                self.macs.iter().map(Mac::to_string).collect::<Vec<_>>().join(" or ")
+            )?;
         }
         if !self.ceilings.is_empty() {
             writeln!(f, "\nCeilings on unsolicited traffic")?;

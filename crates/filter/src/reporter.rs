@@ -185,7 +185,8 @@ impl Reporter {
             Ok(Ok(_)) => Ok(()),
             // Sending it again would only hold up the others for good.
             Ok(Err(glacis_client::Error::Refused(problem)))
-                if matches!(problem.status, 400 | 404 | 413 | 422) =>
+                if matches!(problem.status, 400 | 413 | 422)
+                    || (problem.status == 404 && route == "attacks") =>
             {
                 warn!("the API refused a report of {route}: {problem}");
                 Ok(())

@@ -3,6 +3,7 @@
 use std::{os::fd::AsFd, path::Path};
 
 use aya::maps::MapData;
+use glacis_model::{filter_state::MAX_LEASE_ID, rule::MAX_RULE_ID};
 use glacis_packet::{
     cell::Wide,
     flow::{Flow, FlowBucket},
@@ -157,6 +158,8 @@ fn region<T: Cells>(
     }
     Region::new(map.as_ref().map(|map| map.fd().as_fd()), entries).doing(|| format!("map {name} into memory"))
 }
+
+const _: () = assert!(MAX_LEASE_ID <= 6 * 8 && MAX_RULE_ID <= 4 * 8, "a ledger's name, and a rule's");
 
 /// Text in a map, padded with zeros.
 pub(crate) fn read_text(words: &[Wide]) -> String {

@@ -20,6 +20,12 @@ pub enum BadMac {
 }
 
 impl Mac {
+    /// The address in the low 48 bits, if it is one of an interface.
+    pub fn from_bits(bits: u64) -> Option<Self> {
+        let [_, _, octets @ ..] = bits.to_be_bytes();
+        (octets[0] & 1 == 0 && octets != [0; 6]).then_some(Self(octets))
+    }
+
     pub fn octets(self) -> [u8; 6] {
         self.0
     }
@@ -36,11 +42,8 @@ impl FromStr for Mac {
         if !even || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
             return Err(syntax());
         }
-        let [_, _, octets @ ..] = u64::from_str_radix(&digits, 16).map_err(|_| syntax())?.to_be_bytes();
-        if octets[0] & 1 == 1 || octets == [0; 6] {
-            return Err(BadMac::NotUnicast(text.to_owned()));
-        }
-        Ok(Self(octets))
+        let bits = u64::from_str_radix(&digits, 16).map_err(|_| syntax())?;
+        Self::from_bits(bits).ok_or_else(|| BadMac::NotUnicast(text.to_owned()))
     }
 }
 

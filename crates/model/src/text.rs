@@ -40,6 +40,12 @@ fn windows_1252(&byte: &u8) -> char {
     special.unwrap_or(byte.into())
 }
 
+/// Text that cannot steer a terminal or break a line.
+pub fn printable(text: &str) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

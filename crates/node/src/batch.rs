@@ -1,9 +1,10 @@
 //! Reads the lines of a batch, from the API or from disk.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use glacis_model::feed::{Cursor, Entry, FORMAT, Line};
 use serde::de::{DeserializeOwned, IgnoredAny};
+use tokio::sync::mpsc::Receiver;
 
 use crate::Replica;
 
@@ -41,8 +42,29 @@ pub(crate) fn read_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Re
 }
 
 /// Reads one batch, to learn that it is whole before a replica sees any of it.
-pub(crate) fn verify<E: Entry>(reader: &mut impl BufRead) -> Result<Summary, BadBatch> {
-    read::<E, E::Key>(reader, |_| {})
+pub(crate) fn verify<E: Entry>(chunks: Receiver<Vec<u8>>) -> Result<Summary, BadBatch> {
+    let mut reader = BufReader::new(Arriving { chunks, chunk: io::Cursor::default() });
+    let summary = read::<E, E::Key>(&mut reader, |_| {})?;
+    if reader.fill_buf()?.is_empty() {
+        Ok(summary)
+    } else {
+        Err(BadBatch::Malformed("something follows its end"))
+    }
+}
+
+/// The bytes of chunks that are not empty, as they come.
+struct Arriving {
+    chunks: Receiver<Vec<u8>>,
+    chunk: io::Cursor<Vec<u8>>,
+}
+
+impl Read for Arriving {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.chunk.fill_buf()?.is_empty() {
+            self.chunk = io::Cursor::new(self.chunks.blocking_recv().unwrap_or_default());
+        }
+        self.chunk.read(buffer)
+    }
 }
 
 /// Reads one batch that was verified before it was saved, for its checksum to show that it is unchanged.

@@ -7,9 +7,10 @@ use std::{
 };
 
 use glacis_client::Client;
-use glacis_model::feed::{Cursor, FeedQuery};
+use glacis_model::feed::{Cursor, Entry, FeedQuery};
 use tokio::{
     io::AsyncBufReadExt,
+    sync::mpsc,
     time::{error::Elapsed, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
@@ -33,6 +34,7 @@ const RETRY_UNUSABLE: Duration = Duration::from_secs(1);
 /// Mending the copy on disk costs a snapshot, so the pause between attempts doubles within these bounds.
 const MEND_FIRST: Duration = Duration::from_secs(1);
 const MEND_LAST: Duration = Duration::from_secs(300);
+const CHUNKS_AHEAD: usize = 8;
 const REPEAT_WARNING: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
@@ -103,12 +105,12 @@ impl<R: Replica> Follower<R> {
                 wait: if in_contact { WAIT.as_secs() as u32 } else { 0 },
                 node: Some(node_name.clone()),
             };
-            let fetching = fetch(&client, &self.feed_path, &query, self.disk.spool());
+            let fetching = fetch::<R::Entry>(&client, &self.feed_path, &query, self.disk.spool());
             let Some(fetched) = shutdown.run_until_cancelled(fetching).await else { return };
             let before = self.cursor;
             let outcome;
             (self, outcome) = blocking(move || {
-                let outcome = fetched.and_then(|spool| self.take(spool));
+                let outcome = fetched.and_then(|(spool, summary)| self.take(spool, summary));
                 (self, outcome)
             })
             .await;
@@ -149,15 +151,8 @@ impl<R: Replica> Follower<R> {
         self.disk.wants_compaction() || (!self.disk.is_current() && now >= self.mend_at)
     }
 
-    /// Verifies, saves and applies one batch.
-    fn take(&mut self, mut spool: Spool) -> Result<Summary, Failure> {
-        let mut reader = spool.reader()?;
-        let summary = batch::verify::<R::Entry>(&mut reader)?;
-        if !reader.fill_buf()?.is_empty() {
-            return Err(BadBatch::Malformed("something follows its end").into());
-        }
-        drop(reader);
-
+    /// Saves and applies one verified batch.
+    fn take(&mut self, mut spool: Spool, summary: Summary) -> Result<Summary, Failure> {
         let next = summary.cursor;
         // Until the commit, a failure leaves the replica in a state that no cursor names.
         let held = self.cursor.take();
@@ -209,14 +204,24 @@ impl<R: Replica> Follower<R> {
     }
 }
 
-async fn fetch(client: &Client, path: &str, query: &FeedQuery, mut spool: Spool) -> Result<Spool, Failure> {
+/// Receives one batch, and verifies it as it arrives.
+async fn fetch<E: Entry>(
+    client: &Client,
+    path: &str,
+    query: &FeedQuery,
+    mut spool: Spool,
+) -> Result<(Spool, Summary), Failure> {
     let silence = Duration::from_secs(query.wait.into()) + PATIENCE;
     let mut body = client.feed(path, query).await?;
+    let (chunks, arriving) = mpsc::channel(CHUNKS_AHEAD);
+    let verifying = blocking(|| batch::verify::<E>(arriving));
     loop {
         let chunk = timeout(silence, body.fill_buf()).await??;
         let length = chunk.len();
-        if length == 0 {
-            return Ok(spool);
+        // The verifier stops listening at the first fault.
+        if length == 0 || chunks.send(chunk.to_vec()).await.is_err() {
+            drop(chunks);
+            return Ok((spool, verifying.await?));
         }
         spool.push(chunk)?;
         body.consume(length);
@@ -230,11 +235,15 @@ async fn fetch(client: &Client, path: &str, query: &FeedQuery, mut spool: Spool)
     }
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(value) => value,
-        Err(Ok(payload)) => panic::resume_unwind(payload),
-        // The runtime is shutting down, and is about to drop this task too.
-        Err(Err(_)) => std::future::pending().await,
+/// The work starts at once.
+fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> impl Future<Output = T> {
+    let working = tokio::task::spawn_blocking(work);
+    async {
+        match working.await.map_err(tokio::task::JoinError::try_into_panic) {
+            Ok(value) => value,
+            Err(Ok(payload)) => panic::resume_unwind(payload),
+            // The runtime is shutting down, and is about to drop this task too.
+            Err(Err(_)) => std::future::pending().await,
+        }
     }
 }

@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use glacis_lab::{Connection, DOMAIN, Greeter, Lab, Tenant};
+use glacis_lab::{Connection, DOMAIN, Greeter, Internet, Lab, Packet, Tenant, wait_until};
 use serde_json::{Value, json};
 
 const ROUNDS: usize = 20;
@@ -14,6 +14,7 @@ pub(crate) fn run() -> Result<()> {
     let lab = Lab::start()?;
     let Tenant { machine, lease, api } = lab.tenant("acme")?;
     let _server = Greeter::new(&lab.internet.host, 25)?;
+    let wire = lab.outbound_wire(&machine)?;
     println!("| Change | Median, ms | Worst of {ROUNDS}, ms |\n|---|--:|--:|");
     for (address, family, kind) in [(lease.address4(), "IPv4", "A"), (lease.address6(), "IPv6", "AAAA")] {
         let name = |round| format!("host{round}.acme.{DOMAIN}");
@@ -32,7 +33,13 @@ pub(crate) fn run() -> Result<()> {
         measure(
             &format!("Port 25 opened or closed, {family}"),
             |round| lab.operator.set_smtp(address, round % 2 == 0),
-            |round| machine.wait_for_dial(address, 25, [Connection::Greeted, Connection::Refused][round % 2]),
+            |round| {
+                // A connection that the closing overtakes would only wait for its greeting, so single SYNs go first.
+                let syn = Packet::syn((address, 9).into(), (Internet::facing(address), 25).into());
+                let syn = wire.ethernet.frame(&syn);
+                wait_until("port 25 to change", || Ok(wire.passes(&syn)? == (round % 2 == 0)))?;
+                machine.wait_for_dial(address, 25, [Connection::Greeted, Connection::Refused][round % 2])
+            },
         )?;
     }
     Ok(())

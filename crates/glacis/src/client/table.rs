@@ -1,15 +1,10 @@
 //! JSON as text for people.
 
+pub(super) use glacis_model::text::printable;
 use serde_json::Value;
 
 /// The fields that a table shows, such as `id` or `smtp.state`. The last part of each is its heading.
 pub(super) type Columns = &'static [&'static str];
-
-/// Text that cannot steer a terminal or break a line.
-pub(super) fn printable(text: &str) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
-}
 
 fn cell(value: &Value) -> String {
     match value {

@@ -62,5 +62,5 @@ fn the_readme_works_as_written() {
     shell.args(["--net", "--pid", "--fork", "--kill-child", "--mount-proc", "bash"]).current_dir(&folder);
     let printed =
         run(shell.env("REPOSITORY", repository()), &(start.to_owned() + &blocks("README.md").join(pause)));
-    assert!(printed.contains("mail.example.org"), "{printed}");
+    assert!(printed.contains("mail.example.org.\n"), "{printed}");
 }
