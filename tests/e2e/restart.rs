@@ -81,12 +81,19 @@ fn restarts_swap_the_program_with_no_gap_and_count_nothing_twice() -> Result<()>
     let done = AtomicBool::new(false);
     let stream = iter::repeat(&frames).take_while(|_| !done.load(Ordering::Relaxed)).flatten();
     let pace = Pace { packets_per_second: 4000, duration: DEADLINE };
+    // Whether the daemon is killed, and whether its maps then seem to be of an earlier or a later format.
+    let rounds = [(true, None), (false, None), (true, Some(0)), (true, Some(99)), (true, None)];
     thread::scope(|scope| {
         let sender = scope.spawn(|| wire.flood(pace, stream));
-        let restarted = [true, false, true].into_iter().try_for_each(|killed| {
+        let restarted = rounds.into_iter().try_for_each(|(killed, format)| {
             let before = port.xdp_program()?;
             if killed { lab.daemon.kill() } else { lab.daemon.stop() }?;
             assert_eq!(port.xdp_program()?, before, "the program left with the daemon");
+            if let Some(format) = format {
+                let reported = web.read()?.packets;
+                wait_until("packets that no report has", || Ok(web.read()?.packets > reported))?;
+                lab.router().disguise_maps(format)?;
+            }
             lab.restart()?;
             wait_until("the program to be swapped", || Ok(port.xdp_program()? != before))
         });

@@ -12,7 +12,7 @@ use std::{
     sync::atomic::{AtomicU8, Ordering},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ipnet::{Ipv4Net, Ipv6Net};
 
 use crate::{Host, Lease, Link};
@@ -235,6 +235,17 @@ impl Router {
     /// The paths of all that is pinned in the router's bpffs, one a line.
     pub fn pins(&self) -> Result<String> {
         self.host.run("find /sys/fs/bpf -type f ! -name *.debug")
+    }
+
+    /// Makes the pinned maps pass for those of another release, which lack one of ours.
+    pub fn disguise_maps(&self, format: u32) -> Result<()> {
+        let pins = self.pins()?;
+        let folder =
+            pins.lines().find_map(|pin| pin.strip_suffix("/MACHINES")).context("no maps are pinned")?;
+        let ((pin_dir, _), (_, size)) =
+            folder.rsplit_once('/').zip(folder.split_once('-')).context("an odd name")?;
+        self.host.run(&format!("rm {folder}/MACHINES"))?;
+        self.host.run(&format!("mv {folder} {pin_dir}/v{format}-{size}")).map(drop)
     }
 }
 

@@ -46,10 +46,10 @@ pub enum Error {
     #[error("no automatic rule {0:?} is in effect on this router; glacis explain lists those on an address")]
     NoSuchRule(String),
     #[error(
-        "the maps cannot change size without the site's saved state; start once with the former max_machines and \
-         flows_per_machine to fetch it, or run glacis detach"
+        "the maps cannot change size or format without the site's saved state; start once with the former version, \
+         max_machines and flows_per_machine to fetch it, or run glacis detach"
     )]
-    ResizeWithoutState,
+    RebuildWithoutState,
     #[error(transparent)]
     State(#[from] glacis_node::Error),
     #[error("could not {action}")]

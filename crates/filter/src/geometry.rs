@@ -79,11 +79,11 @@ impl Geometry {
         format!("v{LAYOUT}-{}-{}-{}", self.slots, self.flow_buckets, self.cpus)
     }
 
-    /// `None` for a folder of another format.
-    pub(crate) fn of_folder(name: &str) -> Option<Self> {
-        let numbers = name.strip_prefix(&format!("v{LAYOUT}-"))?.split('-').map(|number| number.parse().ok());
-        let [slots, flow_buckets, cpus] = numbers.collect::<Option<Vec<u32>>>()?.try_into().ok()?;
-        Some(Self { slots, flow_buckets, cpus })
+    /// The format and the size that a folder's name gives. Every format names its folders alike.
+    pub(crate) fn of_folder(name: &str) -> Option<(u32, Self)> {
+        let numbers = name.strip_prefix('v')?.split('-').map(|number| number.parse().ok());
+        let [layout, slots, flow_buckets, cpus] = numbers.collect::<Option<Vec<u32>>>()?.try_into().ok()?;
+        Some((layout, Self { slots, flow_buckets, cpus }))
     }
 }
 
@@ -97,6 +97,6 @@ mod tests {
         // Two entries of the trie for each machine, with their inner nodes, at a generous 128 bytes each.
         let bytes = geometry.bytes() + 10_000 * 4 * 128;
         assert!(bytes < 512_000_000, "{bytes}");
-        assert_eq!(Geometry::of_folder(&geometry.folder()), Some(geometry));
+        assert_eq!(Geometry::of_folder(&geometry.folder()), Some((LAYOUT, geometry)));
     }
 }

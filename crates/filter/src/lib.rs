@@ -17,6 +17,7 @@ mod geometry;
 mod host;
 mod interface;
 mod kernel;
+mod legend;
 mod links;
 mod machines;
 mod metrics;

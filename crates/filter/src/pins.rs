@@ -5,14 +5,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use glacis_packet::flow::{FlowBucket, tick};
+use glacis_packet::{
+    flow::{FlowBucket, tick},
+    maps::LAYOUT,
+};
 use tracing::warn;
 
 use crate::{
     Config, Engine, Error, Geometry, Now, Tables,
-    error::{Doing, entries},
+    error::{Doing, chain, entries},
     host::Host,
-    links,
+    legend, links,
     outbox::Outbox,
     reporter::final_report,
     slots::Slots,
@@ -29,27 +32,37 @@ pub(crate) fn claim(pin_dir: &Path) -> Result<File, Error> {
     }
 }
 
-/// Each folder of maps, with their size if they are of this version's format.
-pub(crate) fn map_folders(pin_dir: &Path) -> Result<Vec<(PathBuf, Option<Geometry>)>, Error> {
+pub(crate) struct MapFolder {
+    pub path: PathBuf,
+    layout: u32,
+    geometry: Geometry,
+}
+
+impl MapFolder {
+    /// Maps of another format come as a copy of their counts and flows.
+    pub(crate) fn open(&self) -> Result<Tables, Error> {
+        let open = if self.layout == LAYOUT { Tables::pinned } else { legend::translate };
+        open(&self.path, self.geometry)
+    }
+}
+
+/// The folders of maps, but for the one of this version's format and the size `except`.
+pub(crate) fn map_folders(pin_dir: &Path, except: Option<Geometry>) -> Result<Vec<MapFolder>, Error> {
     let folders = entries(pin_dir)?.into_iter().filter_map(|path| {
-        let name = path.file_name()?.to_str()?;
-        let (version, _) = name.strip_prefix('v')?.split_once('-')?;
-        version.parse::<u32>().ok()?;
-        let geometry = Geometry::of_folder(name);
-        Some((path, geometry))
+        let (layout, geometry) = Geometry::of_folder(path.file_name()?.to_str()?)?;
+        ((layout, Some(geometry)) != (LAYOUT, except)).then_some(MapFolder { path, layout, geometry })
     });
     Ok(folders.collect())
 }
 
 /// The maps in use, for a process that is not the daemon.
 pub(crate) fn current(pin_dir: &Path) -> Result<Tables, Error> {
-    let readable = map_folders(pin_dir)?.into_iter().filter_map(|(path, geometry)| Some((path, geometry?)));
-    let newest = readable.max_by_key(|(path, _)| path.metadata().and_then(|folder| folder.modified()).ok());
-    let (path, geometry) = newest.ok_or_else(|| Error::NotLoaded(pin_dir.to_owned()))?;
-    Tables::pinned(&path, geometry)
+    let ours = map_folders(pin_dir, None)?.into_iter().filter(|folder| folder.layout == LAYOUT);
+    let newest = ours.max_by_key(|folder| folder.path.metadata().and_then(|folder| folder.modified()).ok());
+    newest.ok_or_else(|| Error::NotLoaded(pin_dir.to_owned()))?.open()
 }
 
-/// Copies the known flows of maps of another size, so that no connection is a stranger to the new ones.
+/// Copies the known flows of maps of another size or format, so that no connection is a stranger to the new ones.
 pub(crate) fn inherit_flows(engine: &Engine, old: &Tables, now: Now) {
     let (host, tick) = (Host::new(&engine.tables), tick(now.ms));
     for (id, old_slot) in Slots::load(old, now.ms).leases() {
@@ -69,21 +82,13 @@ pub(crate) fn retire(
     outbox: &Outbox,
     router: &str,
 ) -> Result<(), Error> {
-    for (path, geometry) in
-        map_folders(pin_dir)?.into_iter().filter(|(_, geometry)| keep.is_none() || *geometry != keep)
-    {
-        match geometry.and_then(|geometry| Tables::pinned(&path, geometry).ok()) {
-            Some(tables) => {
-                if let Some(Err(error)) = final_report(&tables, router).map(|letter| outbox.keep(&letter)) {
-                    warn!("the last counts of {} are lost: {}", path.display(), crate::error::chain(&error));
-                }
-            }
-            None => warn!(
-                "{} is of another format; what it counted since its last report is lost",
-                path.display()
-            ),
+    for folder in map_folders(pin_dir, keep)? {
+        let path = &folder.path;
+        let report = folder.open().map(|tables| final_report(&tables, router));
+        if let Err(error) = report.and_then(|letter| letter.map_or(Ok(()), |letter| outbox.keep(&letter))) {
+            warn!("the last counts of {} are lost: {}", path.display(), chain(&error));
         }
-        fs::remove_dir_all(&path).doing(|| format!("remove {}", path.display()))?;
+        fs::remove_dir_all(path).doing(|| format!("remove {}", path.display()))?;
     }
     Ok(())
 }

@@ -4,7 +4,10 @@
 
 use std::{num::NonZeroUsize, ops::Deref, os::fd::BorrowedFd, ptr::NonNull};
 
-use glacis_packet::{cell::Wide, flow, maps, note, owner, rule};
+use glacis_packet::{
+    cell::{Wide, Word},
+    flow, maps, note, owner, rule,
+};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
 /// A map's value.
@@ -67,10 +70,11 @@ impl<T> Drop for Region<T> {
     }
 }
 
-/// Zeroes a value, word by word.
+pub(crate) fn words<T: Cells>(values: &[T]) -> &[Word] {
+    // SAFETY: they are cells throughout, aligned to 8 bytes and a multiple of them long.
+    unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values) / size_of::<Word>()) }
+}
+
 pub(crate) fn wipe<T: Cells>(value: &T) {
-    // SAFETY: it is cells throughout, aligned to 8 bytes and a multiple of them long.
-    let words =
-        unsafe { std::slice::from_raw_parts(std::ptr::from_ref(value).cast::<Wide>(), size_of::<T>() / 8) };
-    words.iter().filter(|word| word.get() != 0).for_each(|word| word.set(0));
+    words(std::slice::from_ref(value)).iter().filter(|word| word.get() != 0).for_each(|word| word.set(0));
 }

@@ -29,11 +29,11 @@ use crate::{
     check::{Port, survey},
     error::Doing,
     kernel::{Program, possible_cpus},
-    links,
+    legend, links,
     metrics::Metrics,
     outbox::Outbox,
     peers::Peering,
-    pins,
+    pins::{self, MapFolder},
     reporter::Reporter,
     routes,
     tables::pinned_map,
@@ -102,6 +102,7 @@ impl Filter {
             let program = Program::load(geometry, &folder, &port.roles, port.hides_tags)?;
             ports.push((port, program));
         }
+        legend::pin(&folder)?;
         let tables = Tables::pinned(&folder, geometry)?.initialised();
         ports[0].1.set_clock(&tables)?;
         let ring = |name| {
@@ -166,15 +167,11 @@ impl Filter {
 
     fn attach(&mut self) -> Result<(), Error> {
         let pin_dir = &self.config.pin_dir;
-        for (path, geometry) in pins::map_folders(pin_dir)? {
-            if let Some(Ok(old)) =
-                geometry.filter(|old| *old != self.geometry).map(|old| Tables::pinned(&path, old))
-            {
-                if old.has_site() && !self.shared.engine().tables.has_site() {
-                    return Err(Error::ResizeWithoutState);
-                }
-                pins::inherit_flows(&self.shared.engine(), &old, Now::read());
+        for old in pins::map_folders(pin_dir, Some(self.geometry))?.iter().flat_map(MapFolder::open) {
+            if old.has_site() && !self.shared.engine().tables.has_site() {
+                return Err(Error::RebuildWithoutState);
             }
+            pins::inherit_flows(&self.shared.engine(), &old, Now::read());
         }
         links::attach(pin_dir, &mut self.ports)?;
         self.new_maps.0 = None;

@@ -1,0 +1,167 @@
+//! Carries counts and flows over from maps of another format, earlier or later.
+//!
+//! Each folder of maps has a legend, which says where in an entry each thing worth keeping lies. A name in it
+//! stands for a meaning: a format that changes the meaning takes a new name, and one that moves the field does not.
+
+use std::{collections::BTreeMap, mem::offset_of, os::fd::AsFd, path::Path};
+
+use aya::maps::{Array, Map, MapData};
+use glacis_packet::{
+    cell::{Wide, Word},
+    flow::FlowBucket,
+    maps::{Ledger, Settings, Tally, Volume},
+    reason::Reason,
+};
+
+use crate::{
+    Error, Geometry, Tables,
+    error::Doing,
+    region::{Cells, Region, words},
+    tables::pinned_map,
+};
+
+/// An array of [`Piece`]s, which hold a [`Legend`] as JSON, padded with spaces.
+const MAP: &str = "LEGEND";
+type Piece = [u8; 256];
+
+/// Each field's offset and size, in bytes.
+type Fields = BTreeMap<String, (usize, usize)>;
+/// By the name of the map.
+type Legend = BTreeMap<String, Fields>;
+
+fn legend() -> Legend {
+    const WORD: usize = size_of::<Word>();
+    const WIDE: usize = size_of::<Wide>();
+    const VOLUME: usize = size_of::<Volume>();
+    let fields = |fields: &[(&str, usize, usize)], drops: Option<(usize, usize)>| -> Fields {
+        let drops = drops.into_iter().flat_map(|(start, size)| {
+            Reason::ALL
+                .map(|reason| (format!("dropped.{}", reason.name()), (start + reason as usize * size, size)))
+        });
+        fields.iter().map(|&(name, offset, size)| (name.to_owned(), (offset, size))).chain(drops).collect()
+    };
+    let settings = [
+        ("instance", offset_of!(Settings, instance), WIDE),
+        ("has_site", offset_of!(Settings, has_site), WORD),
+    ];
+    let ledger = [("tenure", offset_of!(Ledger, tenure), WORD), ("name", offset_of!(Ledger, name), 6 * WIDE)];
+    let tally = [
+        ("inbound", offset_of!(Tally, inbound), 2 * VOLUME),
+        ("outbound", offset_of!(Tally, outbound), 2 * VOLUME),
+        ("filtered", offset_of!(Tally, filtered), VOLUME),
+    ];
+    Legend::from([
+        ("SETTINGS".to_owned(), fields(&settings, None)),
+        ("LEDGERS".to_owned(), fields(&ledger, Some((offset_of!(Ledger, dropped), WIDE)))),
+        ("TALLIES".to_owned(), fields(&tally, Some((offset_of!(Tally, dropped), WORD)))),
+        ("FLOWS".to_owned(), fields(&[("ways", 0, size_of::<FlowBucket>())], None)),
+    ])
+}
+
+/// Gives a folder of this version's maps its legend, if it has none.
+pub(crate) fn pin(folder: &Path) -> Result<(), Error> {
+    let path = folder.join(MAP);
+    if path.exists() {
+        return Ok(());
+    }
+    let action = || format!("create {}", path.display());
+    let mut text = serde_json::to_vec(&legend()).doing(action)?;
+    text.resize(text.len().next_multiple_of(size_of::<Piece>()), b' ');
+    let (pieces, _) = text.as_chunks();
+    let mut map = Array::<MapData, Piece>::create(pieces.len() as u32, 0).doing(action)?;
+    for (index, piece) in (0..).zip(pieces) {
+        map.set(index, piece, 0).doing(action)?;
+    }
+    map.pin(&path).doing(action)
+}
+
+fn read(folder: &Path) -> Result<Legend, Error> {
+    let action = || format!("read the legend of {}", folder.display());
+    let map = Array::<_, Piece>::try_from(Map::Array(pinned_map(folder, MAP)?)).doing(action)?;
+    let pieces = map.iter().collect::<Result<Vec<_>, _>>().doing(action)?;
+    serde_json::from_slice(pieces.as_flattened()).doing(action)
+}
+
+/// A copy, in this version's format, of what both legends name.
+pub(crate) fn translate(folder: &Path, geometry: Geometry) -> Result<Tables, Error> {
+    let (tables, translation) =
+        (Tables::in_memory(geometry)?, Translation { folder, theirs: read(folder)?, ours: legend() });
+    translation.fill("SETTINGS", std::slice::from_ref(tables.settings()))?;
+    translation.fill("LEDGERS", &tables.ledgers)?;
+    translation.fill("TALLIES", &tables.tallies)?;
+    translation.fill("FLOWS", &tables.flows)?;
+    Ok(tables)
+}
+
+struct Translation<'a> {
+    folder: &'a Path,
+    theirs: Legend,
+    ours: Legend,
+}
+
+impl Translation<'_> {
+    fn fill<T: Cells>(&self, name: &str, entries: &[T]) -> Result<(), Error> {
+        let Some(theirs) = self.theirs.get(name) else { return Ok(()) };
+        let action = || format!("read the map {name} of {}", self.folder.display());
+        let map = pinned_map(self.folder, name)?;
+        let info = map.info().doing(action)?;
+        if info.max_entries() as usize != entries.len() {
+            return Err(Error::Layout(name.to_owned()));
+        }
+        let length = info.max_entries().saturating_mul(info.value_size().div_ceil(size_of::<Wide>() as u32));
+        let old = Region::<Wide>::new(Some(map.fd().as_fd()), length).doing(action)?;
+        copy(words(&old), theirs, entries, &self.ours[name]);
+        Ok(())
+    }
+}
+
+/// `old` has as many entries as `new`. Zeros are left unwritten, so that they take no memory.
+fn copy<T: Cells>(old: &[Word], theirs: &Fields, new: &[T], ours: &Fields) {
+    let stride = old.len() / new.len();
+    let in_words = |bytes: usize| bytes / size_of::<Word>();
+    for (name, &(to, size)) in ours {
+        let Some(&(from, _)) = theirs.get(name).filter(|(_, their_size)| *their_size == size) else {
+            continue;
+        };
+        for (old, new) in old.chunks(stride).zip(words(new).chunks(in_words(size_of::<T>()))) {
+            let pairs = old.iter().skip(in_words(from)).zip(&new[in_words(to)..][..in_words(size)]);
+            for (value, word) in pairs.map(|(old, new)| (old.get(), new)).filter(|(value, _)| *value != 0) {
+                word.set(value);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_is_found_by_name_wherever_another_format_has_it() {
+        let theirs = [
+            ("dropped.smtp", (0, 4)),
+            ("dropped.unheard_of", (4, 4)),
+            ("filtered", (8, 16)),
+            ("inbound", (24, 8)),
+        ];
+        let theirs = theirs.map(|(name, place)| (name.to_owned(), place)).into();
+        let old = [3, 4, 5, 0, 600, 1, 7, 7, 30, 40, 50, 0, 6000, 0, 70, 70].map(|value| {
+            let word = Word::default();
+            word.set(value);
+            word
+        });
+        let new = Region::<Tally>::new(None, 2).unwrap();
+        copy(&old, &theirs, &new, &legend()["TALLIES"]);
+
+        let found = new.iter().map(|tally| {
+            (
+                tally.dropped[Reason::Smtp as usize].get(),
+                tally.filtered.packets.get(),
+                tally.filtered.bytes.get(),
+            )
+        });
+        assert_eq!(found.collect::<Vec<_>>(), [(3, 5, 600 + (1 << 32)), (30, 50, 6000)]);
+        // Neither the reason that we lack nor the field of another size went anywhere.
+        assert_eq!(words(&new).iter().filter(|word| word.get() != 0).count(), 7);
+    }
+}
