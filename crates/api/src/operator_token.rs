@@ -1,14 +1,14 @@
 //! The operator's way in: a token in the state folder.
 
 use std::{
-    fs::{self, File},
+    fs,
     io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
     path::Path,
 };
 
 use glacis_model::api::token::{NewToken, Role};
 use glacis_store::{Actor, Store};
+use tempfile::NamedTempFile;
 use tracing::info;
 
 use crate::Error;
@@ -36,17 +36,16 @@ pub(crate) async fn ensure(
     let new = NewToken { name: OPERATOR_TOKEN_FILE.parse().ok(), ..NewToken::of(Role::Operator) };
     let issued = change.create_token(&new).await.map_err(failed)?;
     // The file comes first: after a crash in between, the next start finds it unknown and tries again.
-    write_private(&path, &issued.token).map_err(unusable)?;
+    write_private(state_dir, &path, &issued.token).map_err(unusable)?;
     change.commit().await.map_err(failed)?;
     info!("wrote an operator token to {}", path.display());
     Ok(())
 }
 
-fn write_private(path: &Path, secret: &str) -> io::Result<()> {
-    let draft = path.with_extension("new");
-    let _ = fs::remove_file(&draft);
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-    writeln!(file, "{secret}")?;
-    file.sync_all()?;
-    fs::rename(&draft, path)
+/// A temporary file has mode 0600.
+fn write_private(folder: &Path, path: &Path, secret: &str) -> io::Result<()> {
+    let mut draft = NamedTempFile::new_in(folder)?;
+    writeln!(draft, "{secret}")?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(path).map(drop)?)
 }
