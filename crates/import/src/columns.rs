@@ -1,10 +1,12 @@
 //! The names that a table's columns go by.
 
 /// The fields of a row, in the order of an export, each with its other names. Names are compared by [`key`].
-pub(crate) const OWN: [(&str, &[&str]); 27] = [
+pub(crate) const OWN: [(&str, &[&str]); 29] = [
     ("site", &["siteid"]),
     ("country", &[]),
     ("city", &[]),
+    ("site_region", &[]),
+    ("uplink_gbps", &[]),
     ("gateway4", &["gatewayipv4", "ipv4gateway"]),
     ("gateway6", &["gatewayipv6", "ipv6gateway"]),
     ("pool", &["prefix"]),

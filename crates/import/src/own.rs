@@ -45,6 +45,8 @@ fn row(line: &mut Line, hints: &Hints) -> Row {
         site: line.value("site", str::parse),
         country: line.value("country", str::parse),
         city: line.value("city", str::parse),
+        site_region: line.value("site_region", str::parse),
+        uplink_gbps: line.value("uplink_gbps", cells::gbps),
         gateway4: line.value("gateway4", str::parse),
         gateway6: line.value("gateway6", str::parse),
         pool: line.value("pool", str::parse),

@@ -83,8 +83,9 @@ impl Db {
 
 fn site(row: &Row) -> Result<Line> {
     Ok(read!(row => Line {
-        gateway4, gateway6;
-        site: checked(row, "id")?, country: checked(row, "country")?, city: checked(row, "city")?, ..Line::default()
+        uplink_gbps, gateway4, gateway6;
+        site: checked(row, "id")?, country: checked(row, "country")?, city: checked(row, "city")?,
+        site_region: checked(row, "region")?, ..Line::default()
     }))
 }
 

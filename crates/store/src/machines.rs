@@ -11,6 +11,7 @@ use glacis_model::{
     catalogue::Sku,
     filter_state::MAX_MACS,
     mac::Mac,
+    net::PoolPrefix,
     problem::{Code, Problem},
 };
 use serde_json::json;
@@ -27,6 +28,10 @@ fn read_machine(row: &Row) -> Result<Machine> {
     Ok(
         read!(row => Machine { id, site, sku, port_gbps, vlan, macs, next_hop4, next_hop6, lease, created_at }),
     )
+}
+
+fn next_hops(machine: &Machine) -> impl Iterator<Item = IpAddr> + use<> {
+    [machine.next_hop4.map(IpAddr::V4), machine.next_hop6.map(IpAddr::V6)].into_iter().flatten()
 }
 
 pub(crate) fn check_link(vlan: Option<u16>, macs: &[Mac]) -> Result<(), Problem> {
@@ -131,12 +136,25 @@ impl Change {
     /// Keeps a machine's own addresses on the link from being handed out. One that is leased stays so, since
     /// a machine can be reached at its lease's address.
     pub async fn reserve_next_hops(&mut self, machine: &Machine) -> Result<()> {
-        let hops = [machine.next_hop4.map(IpAddr::V4), machine.next_hop6.map(IpAddr::V6)];
-        for hop in hops.into_iter().flatten() {
+        for hop in next_hops(machine) {
             if self.pool_around(hop).await?.is_some()
                 && !matches!(self.address(hop).await?.state, AddressState::Leased | AddressState::Reserved)
             {
                 self.reserve(hop, &format!("the next hop of {}", machine.id)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Does the same for every machine, after pools or machines have been added.
+    pub async fn reserve_all_next_hops(&mut self) -> Result<()> {
+        let pools: Vec<PoolPrefix> =
+            self.all(sql!("SELECT prefix FROM pools"), |row| row.get("prefix")).await?;
+        let routed =
+            sql!(MACHINES).push("AND (next_hop4 IS NOT NULL OR next_hop6 IS NOT NULL) ORDER BY m.id");
+        for machine in self.all(routed, read_machine).await? {
+            if next_hops(&machine).any(|hop| pools.iter().any(|pool| pool.net().contains(&hop))) {
+                self.reserve_next_hops(&machine).await?;
             }
         }
         Ok(())

@@ -143,7 +143,7 @@ impl Change {
         Ok(pool)
     }
 
-    /// Deletes a pool with no leased address, and its reservations and their PTRs with it.
+    /// Deletes a pool with no leased address, and with it its holds, and its reservations and their PTRs.
     pub async fn delete_pool(&mut self, id: &str) -> Result<()> {
         let Pool { id, site, prefix, usage, .. } = self.pool(id).await?;
         if usage.leased > 0 {
@@ -180,6 +180,14 @@ impl Change {
         let head = "INSERT INTO addresses (unit, pool, site, family, draining, edge) VALUES";
         let range = units.first().copied().zip(units.last().copied());
         self.insert(head, units.into_iter().map(row).collect(), "ON CONFLICT DO NOTHING").await?;
+        if let Some((first, last)) = range {
+            // Those that were leased from a pool that has since been deleted rest as if it had stayed.
+            let inherit = "UPDATE addresses SET fence = $3,
+                released_at = (SELECT MAX(until) FROM holdings WHERE holdings.unit = addresses.unit)
+                WHERE released_at = 0 AND lease IS NULL
+                AND unit IN (SELECT unit FROM holdings WHERE unit >= $1 AND unit <= $2)";
+            self.run(sql!(inherit, first, last, self.number)).await?;
+        }
         if range.is_some() && self.open_checks(range).await? {
             self.sum_up_checks(range).await?;
         }

@@ -16,7 +16,7 @@ both!(
 fn site() -> Value {
     json!([
         {"site": "ams", "country": "NL", "city": "Amsterdam", "gateway4": "203.0.113.1", "pool": "203.0.113.0/25"},
-        {"site": "ams", "pool": "2001:db8::/48"},
+        {"site": "ams", "pool": "2001:db8::/48", "site_region": "NL-NH", "uplink_gbps": 300},
         {"site": "ams", "pool": "198.51.100.0/29", "status": "draining", "reverse_zone": "0/29"},
         {"customer": "acme", "records": ["www", "_acme-challenge.www"], "txt": "v=1; a"},
         {"machine": "n1", "address": "2001:db8:0:ffff::", "nameservers": ["ns.example.org"]},
@@ -85,6 +85,8 @@ async fn a_running_site_moves_in_and_round_trips(backend: Backend) {
     let copy = Rig::empty(backend, "").await;
     import(&copy, export["rows"].clone()).await.success();
     assert_eq!(copy.operator.get("/v1/export").await, export);
+    let copied = copy.operator.get("/v1/sites/ams").await;
+    assert_eq!((&copied["region"], &copied["uplink_gbps"]), (&json!("NL-NH"), &json!(300)));
     assert_eq!(
         copy.operator.items("/v1/addresses?limit=1000").await.len(),
         rig.operator.items("/v1/addresses?limit=1000").await.len()

@@ -11,6 +11,7 @@ both!(
     pools_do_not_overlap_and_share_zones,
     gateways_are_never_handed_out,
     next_hops_are_never_handed_out,
+    an_address_rests_though_its_pool_is_made_anew,
     what_is_in_use_is_not_deleted,
     a_machine_is_checked_and_patched,
     lists_come_in_pages,
@@ -65,6 +66,31 @@ async fn next_hops_are_never_handed_out(backend: Backend) {
 
     api.ok("PATCH /v1/machines/n1", json!({"next_hop4": lease.ipv4, "next_hop6": "fe80::7"})).await;
     assert_eq!(api.address(&lease.ipv4).await["state"], "leased");
+
+    // Whichever of the pool and the machine comes second, and by either way.
+    api.ok("PATCH /v1/machines/spare", json!({"next_hop4": "198.51.100.1"})).await;
+    let pool = api.ok("POST /v1/pools", json!({"site": "ams", "prefix": "198.51.100.0/29"})).await;
+    assert_eq!(pool["usage"]["reserved"], 2);
+    let imported = json!({"site": "ams", "machine": "moved", "sku": "1x-l40s", "next_hop4": "198.51.100.2"});
+    api.ok("POST /v1/import", json!({"rows": [imported]})).await;
+    for hop in ["198.51.100.1", "198.51.100.2"] {
+        assert_eq!(api.address(hop).await["state"], "reserved");
+    }
+}
+
+async fn an_address_rests_though_its_pool_is_made_anew(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let (api, first) = (&rig.operator, rig.lease("n1", "acme").await);
+    api.delete(&first.path).await.success();
+    let rests_until = api.address(&first.ipv4).await["rests_until"].clone();
+    for (old, new) in [("203.0.113.0_24", "203.0.113.0/25"), ("2001:db8::_48", "2001:db8::/48")] {
+        api.delete(format!("/v1/pools/{old}")).await.success();
+        api.ok("POST /v1/pools", json!({"site": "ams", "prefix": new})).await;
+    }
+    assert!(rests_until.is_string());
+    assert_eq!(api.address(&first.ipv4).await["rests_until"], rests_until);
+    let second = rig.lease("n2", "rival").await;
+    assert_eq!([&second.ipv4, &second.ipv6], ["203.0.113.2", "2001:db8:0:1::"]);
 }
 
 async fn what_is_in_use_is_not_deleted(backend: Backend) {

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use super::{address::SmtpState, zone::ClasslessName};
 use crate::{
     mac::Mac,
-    names::{Country, CustomerId, HostName, Id, RecordLabel, Text},
+    names::{Country, CustomerId, HostName, Id, RecordLabel, Region, Text},
     net::PoolPrefix,
     problem::Problem,
 };
@@ -37,6 +37,10 @@ pub struct Row {
     pub country: Option<Country>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub city: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site_region: Option<Region>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uplink_gbps: Option<u32>,
     #[schema(value_type = Option<String>, format = Ipv4)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gateway4: Option<Ipv4Addr>,

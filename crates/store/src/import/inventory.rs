@@ -21,19 +21,23 @@ impl Run<'_> {
         let (id, first) = (group.id, group.first());
         let (_, country) = group.value("country", |row| &row.country)?;
         let (_, city) = group.value("city", |row| &row.city)?;
+        let (_, region) = group.value("site_region", |row| &row.site_region)?;
+        let (_, uplink_gbps) = group.value("uplink_gbps", |row| &row.uplink_gbps)?;
         let (_, gateway4) = group.value("gateway4", |row| &row.gateway4)?;
         let (_, gateway6) = group.value("gateway6", |row| &row.gateway6)?;
         let Some(site) = if_found(self.change.site(id).await)? else {
             let lacking = format!("there is no site {id}; create it, or give its country and city");
             let (country, city) = country.zip(city).ok_or_else(|| fault(first, "site", lacking))?;
             let id = id.parse().map_err(|why| fault(first, "site", why))?;
-            let new = NewSite { id, country, city, gateway4, gateway6, region: None, uplink_gbps: None };
+            let new = NewSite { id, country, city, gateway4, gateway6, region, uplink_gbps };
             self.change.create_site(&new).await.map_err(blame(first, "site"))?;
             self.count("sites", Outcome::Created);
             return Ok(());
         };
         let changed = differs(country.as_deref(), Some(&site.country))
             || differs(city.as_deref(), Some(&site.city))
+            || differs(region.as_deref(), site.region.as_deref())
+            || differs(uplink_gbps, site.uplink_gbps)
             || differs(gateway4, site.gateway4)
             || differs(gateway6, site.gateway6);
         if changed {
@@ -42,10 +46,11 @@ impl Run<'_> {
                 city,
                 gateway4: gateway4.map(Some),
                 gateway6: gateway6.map(Some),
-                ..SitePatch::default()
+                region: region.map(Some),
+                uplink_gbps: uplink_gbps.map(Some),
             };
             self.change.update_site(id, &patch).await.map_err(blame(first, "site"))?;
-            self.note(first, "site", format!("the place or gateways of {id} are replaced"));
+            self.note(first, "site", format!("the place, uplink or gateways of {id} are replaced"));
         }
         self.count("sites", if changed { Outcome::Changed } else { Outcome::Unchanged });
         Ok(())

@@ -153,6 +153,7 @@ impl Change {
         if !report.faults.is_empty() {
             return Ok(Report { faults: report.faults, ..Report::default() });
         }
+        self.reserve_all_next_hops().await?;
         for serial in serials {
             self.pass_serial(serial).await?;
         }
@@ -242,7 +243,14 @@ impl Run<'_> {
 
 /// Refuses a field that would be dropped for lack of what it belongs to.
 fn check(index: usize, row: &Row) -> Step {
-    let site = [row.country.is_some(), row.city.is_some(), row.gateway4.is_some(), row.gateway6.is_some()];
+    let site = [
+        row.country.is_some(),
+        row.city.is_some(),
+        row.site_region.is_some(),
+        row.uplink_gbps.is_some(),
+        row.gateway4.is_some(),
+        row.gateway6.is_some(),
+    ];
     let machine = [
         row.sku.is_some(),
         row.port_gbps.is_some(),
