@@ -14,9 +14,11 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 const WRITE_QUEUE_TIMEOUT: Duration = Duration::from_secs(15);
 
+/// A reader's cache is small, since there are many readers and each commit empties their caches.
 const SQLITE_SETUP: &str =
-    "PRAGMA busy_timeout = 15000; PRAGMA synchronous = FULL; PRAGMA cache_size = -8000";
-const SQLITE_WRITER_SETUP: &str = "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864";
+    "PRAGMA busy_timeout = 15000; PRAGMA synchronous = FULL; PRAGMA cache_size = -1000";
+const SQLITE_WRITER_SETUP: &str =
+    "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -8000";
 /// The second setting frees the lock on `head` when a replica is cut off in the middle of a change.
 const POSTGRES_SETUP: &str = "SET lock_timeout = '15s'; SET idle_in_transaction_session_timeout = '20s'; \
                               SET client_min_messages = warning";

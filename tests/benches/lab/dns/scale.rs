@@ -115,11 +115,11 @@ fn measure(count: usize) -> Result<Figures> {
 
 /// Starting `dig` takes longer than a change does.
 fn await_ptr(socket: &UdpSocket, address: IpAddr, name: &str) -> Result<()> {
-    let query = Message::query().add_query(Query::query(address.into(), RecordType::PTR)).to_vec()?;
     let (mut bytes, wanted) = ([0; 512], format!("{name}."));
     wait_until(&format!("the PTR {name}"), || {
+        let query = Message::query().add_query(Query::query(address.into(), RecordType::PTR)).to_vec()?;
         socket.send_to(&query, DnsLab::SERVER)?;
-        // Answers to earlier queries may come first.
+        // Answers to earlier queries may come first, so each has an id of its own.
         while let Ok(length) = socket.recv(&mut bytes) {
             if bytes[..2] == query[..2] {
                 let answers = Message::from_vec(&bytes[..length])?.answers;
