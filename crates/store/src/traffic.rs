@@ -3,7 +3,7 @@
 use glacis_model::{
     api::{
         lease::Lease,
-        traffic::{BusyPort, Drops, LeaseTraffic, SiteTraffic, TrafficQuery, TrafficReport},
+        traffic::{BusyPort, Drops, LeaseTraffic, SiteTraffic, TrafficPoint, TrafficQuery, TrafficReport},
     },
     samples::{Counts, DAY, HOUR, SAMPLE, Sample, Window, merged, unpack},
 };
@@ -43,7 +43,7 @@ pub(crate) fn read_day(row: &Row) -> Result<Vec<Sample>> {
 impl Db {
     pub async fn lease_traffic(&mut self, lease: &Lease, query: &TrafficQuery) -> Result<LeaseTraffic> {
         let life = (lease.started_at, lease.ended_at.unwrap_or(self.now));
-        let (report, _) = self.traffic(&lease.id, query, life, Some(lease.port_gbps)).await?;
+        let (report, series, _) = self.traffic(&lease.id, query, life, Some(lease.port_gbps)).await?;
         let mut drops = Drops::new();
         let reporters = self
             .all::<Drops>(sql!("SELECT drops FROM counters WHERE lease = $1", lease.id), |row| {
@@ -58,6 +58,7 @@ impl Db {
             port_gbps: lease.port_gbps,
             unmetered: true,
             report,
+            series,
             drops,
         })
     }
@@ -65,7 +66,7 @@ impl Db {
     /// The sum of a site's ports, and the busiest of them.
     pub async fn site_traffic(&mut self, id: &str, query: &TrafficQuery) -> Result<SiteTraffic> {
         let site = self.site(id).await?;
-        let (report, window) =
+        let (report, series, window) =
             self.traffic(&site_subject(id), query, (site.created_at, self.now), site.uplink_gbps).await?;
         let busiest = sql!(
             "SELECT l.id AS lease, customer, machine, port_gbps, t.in_bytes, t.out_bytes FROM (
@@ -86,7 +87,13 @@ impl Db {
         let busiest = self.all(busiest, |row| {
             Ok(read!(row => BusyPort { lease, customer, machine, port_gbps, in_bytes, out_bytes }))
         });
-        Ok(SiteTraffic { busiest: busiest.await?, site: site.id, uplink_gbps: site.uplink_gbps, report })
+        Ok(SiteTraffic {
+            busiest: busiest.await?,
+            site: site.id,
+            uplink_gbps: site.uplink_gbps,
+            report,
+            series,
+        })
     }
 
     async fn traffic(
@@ -95,7 +102,7 @@ impl Db {
         query: &TrafficQuery,
         life: (Timestamp, Timestamp),
         gbps: Option<u32>,
-    ) -> Result<(TrafficReport, Window)> {
+    ) -> Result<(TrafficReport, Vec<TrafficPoint>, Window)> {
         let mut window = Window::of(query, self.now, SAMPLE)?;
         let days = "SELECT * FROM sample_days WHERE subject = $1 AND start > $2 AND start < $3";
         let mut samples = Vec::new();
@@ -107,6 +114,7 @@ impl Db {
         }
         let recent = "SELECT * FROM samples WHERE subject = $1 AND start >= $2 AND start < $3";
         samples.extend(self.all(sql!(recent, subject, window.from, window.to), read_sample).await?);
-        Ok((window.report(&merged(samples), life, gbps), window))
+        let (report, series) = window.report(&merged(samples), life, gbps);
+        Ok((report, series, window))
     }
 }

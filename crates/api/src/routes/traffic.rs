@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use glacis_model::{
-    api::traffic::{LeaseTraffic, SiteTraffic, TrafficFormat, TrafficQuery, TrafficReport},
+    api::traffic::{LeaseTraffic, SiteTraffic, TrafficFormat, TrafficPoint, TrafficQuery},
     counters::CounterReport,
     samples::csv,
 };
@@ -50,7 +50,7 @@ async fn lease_traffic(
     let mut db = caller.read().await?;
     let lease = caller.lease(&mut db, &id).await?;
     let traffic = db.lease_traffic(&lease, &query).await?;
-    Ok(as_csv(&query, &headers, &traffic.report).unwrap_or_else(|| Json(traffic).into_response()))
+    Ok(as_csv(&query, &headers, &traffic.series).unwrap_or_else(|| Json(traffic).into_response()))
 }
 
 /// Report the sum of a site's ports, and the busiest of them
@@ -63,12 +63,12 @@ async fn site_traffic(
     headers: HeaderMap,
 ) -> Reply<Response> {
     let traffic = caller.read().await?.site_traffic(&id, &query).await?;
-    Ok(as_csv(&query, &headers, &traffic.report).unwrap_or_else(|| Json(traffic).into_response()))
+    Ok(as_csv(&query, &headers, &traffic.series).unwrap_or_else(|| Json(traffic).into_response()))
 }
 
 /// The report's series as CSV, if the request wants that.
-fn as_csv(query: &TrafficQuery, headers: &HeaderMap, report: &TrafficReport) -> Option<Response> {
+fn as_csv(query: &TrafficQuery, headers: &HeaderMap, series: &[TrafficPoint]) -> Option<Response> {
     let accepted = headers.get(ACCEPT).is_some_and(|types| types.as_bytes().starts_with(b"text/csv"));
     let wanted = query.format.map_or(accepted, |format| format == TrafficFormat::Csv);
-    wanted.then(|| ([(CONTENT_TYPE, "text/csv; charset=utf-8")], csv(report)).into_response())
+    wanted.then(|| ([(CONTENT_TYPE, "text/csv; charset=utf-8")], csv(series)).into_response())
 }

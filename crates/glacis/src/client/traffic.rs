@@ -2,7 +2,7 @@
 
 use clap::{Args, Subcommand};
 use glacis_model::{
-    api::traffic::{LeaseTraffic, Rate, SiteTraffic, TrafficReport},
+    api::traffic::{LeaseTraffic, Rate, SiteTraffic, TrafficPoint, TrafficReport},
     samples::csv,
 };
 use jiff::Timestamp;
@@ -62,8 +62,11 @@ impl From<Verb> for Plan {
                 (Self::get(&["sites", &id, "traffic"]).shown_by(|answer| typed(answer, show_site)), range)
             }
         };
-        let plan =
-            if range.csv { plan.shown_by(|answer| typed(answer, |report| csv(&report))) } else { plan };
+        let plan = if range.csv {
+            plan.shown_by(|answer| typed(&answer["series"], |series: Vec<_>| csv(&series)))
+        } else {
+            plan
+        };
         plan.query("from", range.from).query("to", range.to).query("step", range.step)
     }
 }
@@ -74,8 +77,9 @@ fn typed<T: DeserializeOwned>(answer: &Value, show: fn(T) -> String) -> String {
 }
 
 fn show_lease(traffic: LeaseTraffic) -> String {
-    let LeaseTraffic { lease, port_gbps, report, drops, .. } = traffic;
-    let mut text = format!("{}: {port_gbps} Gbit/s, unmetered\n{}", printable(&lease), show(&report));
+    let LeaseTraffic { lease, port_gbps, report, series, drops, .. } = traffic;
+    let mut text =
+        format!("{}: {port_gbps} Gbit/s, unmetered\n{}", printable(&lease), show(&report, &series));
     if !drops.is_empty() {
         let rows: Vec<_> =
             drops.iter().map(|(reason, packets)| vec![printable(reason), packets.to_string()]).collect();
@@ -85,7 +89,7 @@ fn show_lease(traffic: LeaseTraffic) -> String {
 }
 
 fn show_site(traffic: SiteTraffic) -> String {
-    let SiteTraffic { site, uplink_gbps, report, busiest } = traffic;
+    let SiteTraffic { site, uplink_gbps, report, series, busiest } = traffic;
     let uplinks = uplink_gbps.map(|gbps| format!(": {gbps} Gbit/s of uplinks")).unwrap_or_default();
     let mut rows = vec![["MACHINE", "CUSTOMER", "LEASE", "PORT", "IN", "OUT"].map(String::from).to_vec()];
     for port in busiest {
@@ -94,11 +98,11 @@ fn show_site(traffic: SiteTraffic) -> String {
             [format!("{} Gbit/s", port.port_gbps), scaled(port.in_bytes, "B"), scaled(port.out_bytes, "B")];
         rows.push([names, amounts].concat());
     }
-    format!("{}{uplinks}\n{}\n{}", printable(&site), show(&report), aligned(&rows))
+    format!("{}{uplinks}\n{}\n{}", printable(&site), show(&report, &series), aligned(&rows))
 }
 
-fn show(report: &TrafficReport) -> String {
-    let TrafficReport { from, to, totals, ipv4, ipv6, series, .. } = report;
+fn show(report: &TrafficReport, series: &[TrafficPoint]) -> String {
+    let TrafficReport { from, to, totals, ipv4, ipv6, .. } = report;
     let bytes =
         |name: &str, ways: [u64; 2]| vec![name.to_owned(), scaled(ways[0], "B"), scaled(ways[1], "B")];
     let rate = |name: &str, rate: Rate| {

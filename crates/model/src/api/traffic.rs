@@ -51,6 +51,7 @@ pub struct TrafficPoint {
     pub out_bps: u64,
 }
 
+// The series stands beside it, since serde buffers all that is flattened before it reads it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TrafficReport {
     /// The range that was asked for, widened to whole samples.
@@ -66,7 +67,6 @@ pub struct TrafficReport {
     pub p95: Rate,
     /// The highest five-minute sample.
     pub peak: Rate,
-    pub series: Vec<TrafficPoint>,
 }
 
 /// Dropped packets by reason.
@@ -80,6 +80,7 @@ pub struct LeaseTraffic {
     pub unmetered: bool,
     #[serde(flatten)]
     pub report: TrafficReport,
+    pub series: Vec<TrafficPoint>,
     /// Dropped packets by reason, over the whole lease.
     pub drops: BTreeMap<String, u64>,
 }
@@ -90,6 +91,7 @@ pub struct SiteTraffic {
     pub uplink_gbps: Option<u32>,
     #[serde(flatten)]
     pub report: TrafficReport,
+    pub series: Vec<TrafficPoint>,
     /// The 20 ports with the most bytes. Before yesterday, they are counted by whole days (UTC).
     pub busiest: Vec<BusyPort>,
 }

@@ -66,14 +66,14 @@ impl Window {
         Ok(Self { from, to, step })
     }
 
-    /// The report on `samples`, which are in order. Rates are taken over the part of the window that lies within
-    /// `life`, in which a missing sample is an idle one. `gbps` is the speed that shares are of.
+    /// The report on `samples`, which are in order, and its series. Rates are taken over the part of the window
+    /// that lies within `life`, in which a missing sample is an idle one. `gbps` is the speed that shares are of.
     pub fn report(
         self,
         samples: &[Sample],
         life: (Timestamp, Timestamp),
         gbps: Option<u32>,
-    ) -> TrafficReport {
+    ) -> (TrafficReport, Vec<TrafficPoint>) {
         let place = |time| samples.partition_point(|sample| sample.start < time);
         let samples = &samples[place(self.from)..place(self.to)];
         let first = sample_start(life.0).min(samples.first().map_or(i64::MAX, |sample| sample.start));
@@ -117,7 +117,7 @@ impl Window {
             in_share: share(in_bps),
             out_share: share(out_bps),
         };
-        TrafficReport {
+        let report = TrafficReport {
             from: time(self.from),
             to: time(self.to),
             step: self.step as u64,
@@ -128,8 +128,8 @@ impl Window {
             // As carriers do it: the top twentieth of the samples is set aside, and the next one counts.
             p95: rate(ranked((seconds / SAMPLE / 20) as usize)),
             peak: rate(ranked(0)),
-            series: steps.into_iter().zip((self.from..).step_by(self.step as usize)).map(point).collect(),
-        }
+        };
+        (report, steps.into_iter().zip((self.from..).step_by(self.step as usize)).map(point).collect())
     }
 }
 
@@ -137,14 +137,14 @@ fn bps(bytes: u64, seconds: i64) -> u64 {
     (u128::from(bytes) * 8).checked_div(seconds as u128).map_or(0, |bps| bps.try_into().unwrap_or(u64::MAX))
 }
 
-/// The report's series, with a header.
-pub fn csv(report: &TrafficReport) -> String {
+/// A series, with a header.
+pub fn csv(series: &[TrafficPoint]) -> String {
     let mut text =
         "start,in_bytes,out_bytes,in_packets,out_packets,filtered_bytes,filtered_packets,in_bps,out_bps,\
                     ipv4_in_bytes,ipv4_out_bytes,ipv4_in_packets,ipv4_out_packets,\
                     ipv6_in_bytes,ipv6_out_bytes,ipv6_in_packets,ipv6_out_packets\n"
             .to_owned();
-    for TrafficPoint { start, totals: all, ipv4, ipv6, in_bps, out_bps } in &report.series {
+    for TrafficPoint { start, totals: all, ipv4, ipv6, in_bps, out_bps } in series {
         let sums = [
             all.in_bytes,
             all.out_bytes,
@@ -204,7 +204,7 @@ mod tests {
         };
         let samples: Vec<Sample> = (1..=100).map(sample).collect();
         let window = Window { from: 0, to: 1000 * SAMPLE, step: HOUR };
-        let report = window.report(&samples, (time(0), time(99 * SAMPLE)), Some(1));
+        let (report, series) = window.report(&samples, (time(0), time(99 * SAMPLE)), Some(1));
         assert_eq!(
             (report.peak.in_bps, report.p95.in_bps, report.mean.in_bps),
             (100_000_000, 95_000_000, 50_500_000)
@@ -213,13 +213,10 @@ mod tests {
             (report.peak.out_share, report.p95.out_share, report.p95.in_share),
             (Some(1.0), Some(0.0), Some(0.095))
         );
-        assert_eq!((report.series[0].in_bps, report.series[8].in_bps), (6_500_000, 98_500_000));
-        assert_eq!(
-            report.series.iter().map(|point| point.totals.in_bytes).sum::<u64>(),
-            report.ipv4.in_bytes
-        );
+        assert_eq!((series[0].in_bps, series[8].in_bps), (6_500_000, 98_500_000));
+        assert_eq!(series.iter().map(|point| point.totals.in_bytes).sum::<u64>(), report.ipv4.in_bytes);
 
-        let half_idle = window.report(&samples, (time(0), time(199 * SAMPLE)), None);
+        let (half_idle, _) = window.report(&samples, (time(0), time(199 * SAMPLE)), None);
         assert_eq!((half_idle.p95.in_bps, half_idle.p95.in_share), (90_000_000, None));
     }
 }

@@ -70,8 +70,8 @@ impl Port {
 async fn an_outage_makes_no_false_peak(backend: Backend) {
     let port = Port::new(backend).await;
     port.read("r1", 60, 12 * 100 * MEGABIT).await;
-    let report = port.traffic(0, 60).await.report;
-    assert_eq!(report.series.iter().map(|point| point.in_bps).collect::<Vec<_>>(), [100_000_000; 12]);
+    let LeaseTraffic { report, series, .. } = port.traffic(0, 60).await;
+    assert_eq!(series.iter().map(|point| point.in_bps).collect::<Vec<_>>(), [100_000_000; 12]);
     assert_eq!((report.peak.in_share, report.totals.in_bytes), (Some(0.1), 1200 * MEGABIT));
 }
 
