@@ -100,7 +100,24 @@ struct Shared {
     replica: String,
 }
 
-/// A new id that sorts by time.
+/// A new id that sorts by time. All the ids of one import have the same time, so only chance keeps them apart.
 fn new_id(prefix: &str, now: jiff::Timestamp) -> String {
-    format!("{prefix}_{:011x}{:07x}", now.as_millisecond(), rand::random::<u32>() >> 4)
+    format!("{prefix}_{:011x}{:014x}", now.as_millisecond(), rand::random::<u64>() >> 8)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use glacis_model::{api::import::MAX_ROWS, filter_state::MAX_LEASE_ID, rule::MAX_RULE_ID};
+
+    use super::*;
+
+    #[test]
+    fn the_ids_of_the_largest_import_differ_and_fit_the_filter() {
+        let now = jiff::Timestamp::now();
+        let ids: HashSet<_> = (0..MAX_ROWS).map(|_| new_id("lease", now)).collect();
+        assert_eq!(ids.len(), MAX_ROWS);
+        assert!(new_id("lease", now).len() <= MAX_LEASE_ID && new_id("rule", now).len() <= MAX_RULE_ID);
+    }
 }
