@@ -104,8 +104,10 @@ fn bad_json_and_an_oversized_body_are_refused() -> Result<()> {
 fn a_failed_start_leaves_the_attached_filter_as_it_was() -> Result<()> {
     let mut lab = Lab::start()?;
     let lease = lab.tenant("acme")?.lease;
-    lab.daemon.kill()?;
     let folder = lab.daemon.state_dir().join("filter");
+    let earlier = std::fs::read(folder.join("state.jsonl"))?;
+    lab.tenant("later")?;
+    lab.daemon.kill()?;
     let fails = |keys: &str, message: &str| -> Result<()> {
         lab.daemon.configure(&Lab::config(&format!("{}\n{keys}", Lab::PORTS)))?;
         let output = lab.daemon.run("serve")?;
@@ -121,6 +123,16 @@ fn a_failed_start_leaves_the_attached_filter_as_it_was() -> Result<()> {
     lock.lock()?;
     fails("mode = 'monitor'", "another process")?;
     drop(lock);
+    std::fs::write(folder.join("state.jsonl"), earlier)?;
+    fails("max_machines = 7", "latest saved state")?;
     std::fs::remove_dir_all(&folder)?;
-    fails("max_machines = 7", "saved state")
+    fails("max_machines = 7", "saved state")?;
+
+    // Nor does an empty filter replace one whose maps cannot be read.
+    lab.router().disguise_maps(99)?;
+    lab.router().host.run("find /sys/fs/bpf -name LEGEND -delete")?;
+    let program = lab.router().uplink.xdp_program()?;
+    assert!(lab.daemon.run("serve")?.stderr.contains("saved state"));
+    assert_eq!(lab.router().uplink.xdp_program()?, program);
+    Ok(())
 }

@@ -46,7 +46,7 @@ pub enum Error {
     #[error("no automatic rule {0:?} is in effect on this router; glacis explain lists those on an address")]
     NoSuchRule(String),
     #[error(
-        "the maps cannot change size or format without the site's saved state; start once with the former version, \
+        "the maps cannot change size or format without the site's latest saved state; start once with the former version, \
          max_machines and flows_per_machine to fetch it, or run glacis detach"
     )]
     RebuildWithoutState,

@@ -12,10 +12,11 @@ use glacis_packet::{
     maps::{Ledger, Settings, Tally, Volume},
     reason::Reason,
 };
+use tracing::warn;
 
 use crate::{
     Error, Geometry, Tables,
-    error::Doing,
+    error::{Doing, chain},
     region::{Cells, Region, words},
     tables::pinned_map,
 };
@@ -23,6 +24,10 @@ use crate::{
 /// An array of [`Piece`]s, which hold a [`Legend`] as JSON, padded with spaces.
 const MAP: &str = "LEGEND";
 type Piece = [u8; 256];
+
+/// Without these, counts would go to the wrong lease or be reported twice, and state could go backwards.
+const ESSENTIAL: [&str; 5] =
+    ["SETTINGS.instance", "SETTINGS.has_site", "SETTINGS.cursor", "LEDGERS.tenure", "LEDGERS.name"];
 
 /// Each field's offset and size, in bytes.
 type Fields = BTreeMap<String, (usize, usize)>;
@@ -43,6 +48,7 @@ fn legend() -> Legend {
     let settings = [
         ("instance", offset_of!(Settings, instance), WIDE),
         ("has_site", offset_of!(Settings, has_site), WORD),
+        ("cursor", offset_of!(Settings, cursor), 2 * WIDE),
     ];
     let ledger = [("tenure", offset_of!(Ledger, tenure), WORD), ("name", offset_of!(Ledger, name), 6 * WIDE)];
     let tally = [
@@ -82,26 +88,55 @@ fn read(folder: &Path) -> Result<Legend, Error> {
     serde_json::from_slice(pieces.as_flattened()).doing(action)
 }
 
+/// A field that both formats have: its offset in theirs and in ours, and its size.
+type Move = (usize, usize, usize);
+
+/// What to copy of each map, and the names of what cannot be.
+fn plan(theirs: &Legend) -> (BTreeMap<String, Vec<Move>>, Vec<String>) {
+    let ours = legend();
+    let find = |map: &str, name: &str| {
+        let (&(to, size), &(from, their_size)) = (ours[map].get(name)?, theirs.get(map)?.get(name)?);
+        (size == their_size).then_some((from, to, size))
+    };
+    let (mut moves, mut lacking) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    for (map, name) in ours.iter().flat_map(|(map, fields)| fields.keys().map(move |name| (map, name))) {
+        // A ledger's count means nothing without the tally that it widens.
+        let is_whole = !name.starts_with("dropped.") || find("TALLIES", name).is_some();
+        match find(map, name).filter(|_| is_whole) {
+            Some(found) => moves.entry(map.clone()).or_default().push(found),
+            None => lacking.push(format!("{map}.{name}")),
+        }
+    }
+    (moves, lacking)
+}
+
 /// A copy, in this version's format, of what both legends name.
 pub(crate) fn translate(folder: &Path, geometry: Geometry) -> Result<Tables, Error> {
-    let (tables, translation) =
-        (Tables::in_memory(geometry)?, Translation { folder, theirs: read(folder)?, ours: legend() });
+    let (moves, lacking) = plan(&read(folder)?);
+    if let Some(name) = lacking.iter().find(|name| ESSENTIAL.contains(&name.as_str())) {
+        return Err(format!("its legend has no {name}")).doing(|| format!("read {}", folder.display()));
+    }
+    if !lacking.is_empty() {
+        warn!("these do not carry over from {}: {}", folder.display(), lacking.join(", "));
+    }
+    let (tables, translation) = (Tables::in_memory(geometry)?, Translation { folder, moves });
     translation.fill("SETTINGS", std::slice::from_ref(tables.settings()))?;
     translation.fill("LEDGERS", &tables.ledgers)?;
     translation.fill("TALLIES", &tables.tallies)?;
-    translation.fill("FLOWS", &tables.flows)?;
+    if let Err(error) = translation.fill("FLOWS", &tables.flows) {
+        warn!("the flows of {} must be learnt again: {}", folder.display(), chain(&error));
+    }
     Ok(tables)
 }
 
 struct Translation<'a> {
     folder: &'a Path,
-    theirs: Legend,
-    ours: Legend,
+    moves: BTreeMap<String, Vec<Move>>,
 }
 
 impl Translation<'_> {
     fn fill<T: Cells>(&self, name: &str, entries: &[T]) -> Result<(), Error> {
-        let Some(theirs) = self.theirs.get(name) else { return Ok(()) };
+        let Some(moves) = self.moves.get(name) else { return Ok(()) };
         let action = || format!("read the map {name} of {}", self.folder.display());
         let map = pinned_map(self.folder, name)?;
         let info = map.info().doing(action)?;
@@ -110,20 +145,16 @@ impl Translation<'_> {
         }
         let length = info.max_entries().saturating_mul(info.value_size().div_ceil(size_of::<Wide>() as u32));
         let old = Region::<Wide>::new(Some(map.fd().as_fd()), length).doing(action)?;
-        copy(words(&old), theirs, entries, &self.ours[name]);
+        copy(words(&old), entries, moves);
         Ok(())
     }
 }
 
 /// `old` has as many entries as `new`. Zeros are left unwritten, so that they take no memory.
-fn copy<T: Cells>(old: &[Word], theirs: &Fields, new: &[T], ours: &Fields) {
-    let stride = old.len() / new.len();
+fn copy<T: Cells>(old: &[Word], new: &[T], moves: &[Move]) {
     let in_words = |bytes: usize| bytes / size_of::<Word>();
-    for (name, &(to, size)) in ours {
-        let Some(&(from, _)) = theirs.get(name).filter(|(_, their_size)| *their_size == size) else {
-            continue;
-        };
-        for (old, new) in old.chunks(stride).zip(words(new).chunks(in_words(size_of::<T>()))) {
+    for (old, new) in old.chunks(old.len() / new.len()).zip(words(new).chunks(in_words(size_of::<T>()))) {
+        for &(from, to, size) in moves {
             let pairs = old.iter().skip(in_words(from)).zip(&new[in_words(to)..][..in_words(size)]);
             for (value, word) in pairs.map(|(old, new)| (old.get(), new)).filter(|(value, _)| *value != 0) {
                 word.set(value);
@@ -151,7 +182,7 @@ mod tests {
             word
         });
         let new = Region::<Tally>::new(None, 2).unwrap();
-        copy(&old, &theirs, &new, &legend()["TALLIES"]);
+        copy(&old, &new, &plan(&[("TALLIES".to_owned(), theirs)].into()).0["TALLIES"]);
 
         let found = new.iter().map(|tally| {
             (
@@ -163,5 +194,14 @@ mod tests {
         assert_eq!(found.collect::<Vec<_>>(), [(3, 5, 600 + (1 << 32)), (30, 50, 6000)]);
         // Neither the reason that we lack nor the field of another size went anywhere.
         assert_eq!(words(&new).iter().filter(|word| word.get() != 0).count(), 7);
+    }
+
+    #[test]
+    fn a_ledger_carries_over_only_with_its_tally() {
+        let mut theirs = legend();
+        assert!(plan(&theirs).1.is_empty());
+        assert!(ESSENTIAL.iter().all(|name| plan(&Legend::new()).1.iter().any(|known| known == name)));
+        theirs.get_mut("TALLIES").unwrap().get_mut("dropped.smtp").unwrap().1 = 8;
+        assert_eq!(plan(&theirs).1, ["LEDGERS.dropped.smtp", "TALLIES.dropped.smtp"]);
     }
 }

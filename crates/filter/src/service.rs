@@ -33,7 +33,7 @@ use crate::{
     metrics::Metrics,
     outbox::Outbox,
     peers::Peering,
-    pins::{self, MapFolder},
+    pins,
     reporter::Reporter,
     routes,
     tables::pinned_map,
@@ -167,11 +167,18 @@ impl Filter {
 
     fn attach(&mut self) -> Result<(), Error> {
         let pin_dir = &self.config.pin_dir;
-        for old in pins::map_folders(pin_dir, Some(self.geometry))?.iter().flat_map(MapFolder::open) {
-            if old.has_site() && !self.shared.engine().tables.has_site() {
+        for folder in pins::map_folders(pin_dir, Some(self.geometry))? {
+            let (old, engine) = (folder.open().ok(), self.shared.engine());
+            let has_site = engine.tables.has_site();
+            // Maps that cannot be read may hold a site.
+            let knows_more =
+                |old: &Tables| old.has_site() && (!has_site || old.is_ahead_of(engine.tables.cursor()));
+            if old.as_ref().map_or(!has_site, knows_more) {
                 return Err(Error::RebuildWithoutState);
             }
-            pins::inherit_flows(&self.shared.engine(), &old, Now::read());
+            if let Some(old) = old {
+                pins::inherit_flows(&engine, &old, Now::read());
+            }
         }
         links::attach(pin_dir, &mut self.ports)?;
         self.new_maps.0 = None;
@@ -247,13 +254,6 @@ pub struct FilterReplica {
     from_disk: bool,
 }
 
-impl FilterReplica {
-    fn is_behind(cursor: Cursor, tables: &Tables) -> bool {
-        let [epoch, number] = tables.settings().cursor.each_ref().map(|word| word.get());
-        cursor.epoch == epoch && cursor.number < number
-    }
-}
-
 impl Replica for FilterReplica {
     type Entry = FilterEntry;
 
@@ -274,15 +274,14 @@ impl Replica for FilterReplica {
     fn commit(&mut self, cursor: Cursor) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
         let mut engine = self.shared.engine();
         // The maps can be ahead of the disk, and going back could open port 25 again.
-        if std::mem::take(&mut self.from_disk) && Self::is_behind(cursor, &engine.tables) {
+        if std::mem::take(&mut self.from_disk) && engine.tables.is_ahead_of(cursor) {
             return Err("the kernel holds later state".into());
         }
         engine.apply(&self.desired, Now::read())?;
         if engine.config.install_routes {
             self.routes.send_replace(routes::wanted(&self.desired));
         }
-        let words = engine.tables.settings().cursor.iter();
-        words.zip([cursor.epoch, cursor.number]).for_each(|(word, value)| word.set(value));
+        engine.tables.set_cursor(cursor);
         Ok(())
     }
 }

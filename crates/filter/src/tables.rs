@@ -3,7 +3,7 @@
 use std::{os::fd::AsFd, path::Path};
 
 use aya::maps::MapData;
-use glacis_model::{filter_state::MAX_LEASE_ID, rule::MAX_RULE_ID};
+use glacis_model::{feed::Cursor, filter_state::MAX_LEASE_ID, rule::MAX_RULE_ID};
 use glacis_packet::{
     cell::Wide,
     flow::{Flow, FlowBucket},
@@ -110,6 +110,21 @@ impl Tables {
 
     pub(crate) fn has_site(&self) -> bool {
         self.settings().has_site.get() != 0
+    }
+
+    /// Of the state in the maps.
+    pub(crate) fn cursor(&self) -> Cursor {
+        let [epoch, number] = self.settings().cursor.each_ref().map(Wide::get);
+        Cursor { epoch, number }
+    }
+
+    pub(crate) fn set_cursor(&self, Cursor { epoch, number }: Cursor) {
+        self.settings().cursor.iter().zip([epoch, number]).for_each(|(word, value)| word.set(value));
+    }
+
+    pub(crate) fn is_ahead_of(&self, other: Cursor) -> bool {
+        let own = self.cursor();
+        own.epoch == other.epoch && own.number > other.number
     }
 
     pub(crate) fn instance(&self) -> String {
