@@ -21,6 +21,8 @@ use crate::{
 
 /// Rows in one statement of [`Db::insert`]. SQLite's cost grows with the square of a statement's parameters.
 const ROWS_PER_INSERT: usize = 64;
+/// Statements that write, in one transaction.
+const REPLAN_EVERY: u32 = 2000;
 
 /// A statement, with the values of `$1`, `$2` and so on.
 macro_rules! sql {
@@ -134,6 +136,7 @@ pub struct Db {
     pub(crate) store: Store,
     /// The time of all that it does.
     pub(crate) now: Timestamp,
+    statements: u32,
 }
 
 impl Store {
@@ -158,7 +161,7 @@ impl Store {
     }
 
     fn db(&self, transaction: Transaction<'static, Any>) -> Db {
-        Db { transaction, store: self.clone(), now: now() }
+        Db { transaction, store: self.clone(), now: now(), statements: 0 }
     }
 }
 
@@ -175,6 +178,11 @@ impl Db {
 
     /// Runs a statement, and tells how many rows it changed.
     pub(crate) async fn run(&mut self, sql: Sql) -> Result<u64> {
+        self.statements += 1;
+        // PostgreSQL would keep the plans that it made while the tables were small, and scan them whole.
+        if self.store.0.postgres && self.statements.is_multiple_of(REPLAN_EVERY) {
+            self.script("DISCARD PLANS".to_owned()).await?;
+        }
         Ok(sql.into_query().execute(&mut *self.transaction).await?.rows_affected())
     }
 
