@@ -30,6 +30,7 @@ mod leases;
 mod lifts;
 mod machines;
 mod migrate;
+mod next_hops;
 mod nodes;
 mod overrides;
 mod pools;

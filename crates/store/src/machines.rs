@@ -1,17 +1,14 @@
 //! Machines.
 
-use std::net::IpAddr;
-
 use glacis_model::{
     api::{
         Page, Paging,
-        address::AddressState,
         machine::{Machine, MachineFilter, MachinePatch, NewMachine},
     },
     catalogue::Sku,
     filter_state::MAX_MACS,
     mac::Mac,
-    net::PoolPrefix,
+    net::Unit,
     problem::{Code, Problem},
 };
 use serde_json::json;
@@ -23,15 +20,12 @@ use crate::{
 
 const MACHINES: &str = "SELECT m.*, l.id AS lease, COALESCE(l.port_gbps, m.sku_gbps) AS port_gbps
     FROM machines m LEFT JOIN leases l ON l.machine = m.id AND l.ended_at IS NULL WHERE TRUE";
+const ROUTED: &str = "AND (next_hop4 IS NOT NULL OR next_hop6 IS NOT NULL)";
 
 fn read_machine(row: &Row) -> Result<Machine> {
     Ok(
         read!(row => Machine { id, site, sku, port_gbps, vlan, macs, next_hop4, next_hop6, lease, created_at }),
     )
-}
-
-fn next_hops(machine: &Machine) -> impl Iterator<Item = IpAddr> + use<> {
-    [machine.next_hop4.map(IpAddr::V4), machine.next_hop6.map(IpAddr::V6)].into_iter().flatten()
 }
 
 pub(crate) fn check_link(vlan: Option<u16>, macs: &[Mac]) -> Result<(), Problem> {
@@ -57,6 +51,19 @@ impl Db {
             .and("CASE WHEN l.id IS NULL THEN 0 ELSE 1 END =", filter.leased);
         let machines = self.all(sql.paged::<String>("m.id", paging)?, read_machine).await?;
         Ok(page(machines, paging, |machine| machine.id.clone()))
+    }
+
+    /// The site's machines that have a next hop.
+    pub(crate) async fn routed_machines(&mut self, site: &str) -> Result<Vec<Machine>> {
+        self.all(sql!(MACHINES).bind("AND m.site =", site).push(ROUTED).push("ORDER BY m.id"), read_machine)
+            .await
+    }
+
+    /// The machine whose lease has the unit, if it has a next hop.
+    pub(crate) async fn routed_holder(&mut self, unit: Unit) -> Result<Option<Machine>> {
+        let holder =
+            sql!(MACHINES).bind("AND l.id = (SELECT lease FROM addresses WHERE unit =", unit).push(")");
+        Ok(self.all(holder.push(ROUTED), read_machine).await?.pop())
     }
 
     /// The machine, if it is not leased.
@@ -131,33 +138,6 @@ impl Change {
         let machine = self.machine(id).await?;
         self.audit("machine.update", id, &machine).await?;
         Ok(machine)
-    }
-
-    /// Keeps a machine's own addresses on the link from being handed out. One that is leased stays so, since
-    /// a machine can be reached at its lease's address.
-    pub async fn reserve_next_hops(&mut self, machine: &Machine) -> Result<()> {
-        for hop in next_hops(machine) {
-            if self.pool_around(hop).await?.is_some()
-                && !matches!(self.address(hop).await?.state, AddressState::Leased | AddressState::Reserved)
-            {
-                self.reserve(hop, &format!("the next hop of {}", machine.id)).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Does the same for every machine, after pools or machines have been added.
-    pub async fn reserve_all_next_hops(&mut self) -> Result<()> {
-        let pools: Vec<PoolPrefix> =
-            self.all(sql!("SELECT prefix FROM pools"), |row| row.get("prefix")).await?;
-        let routed =
-            sql!(MACHINES).push("AND (next_hop4 IS NOT NULL OR next_hop6 IS NOT NULL) ORDER BY m.id");
-        for machine in self.all(routed, read_machine).await? {
-            if next_hops(&machine).any(|hop| pools.iter().any(|pool| pool.net().contains(&hop))) {
-                self.reserve_next_hops(&machine).await?;
-            }
-        }
-        Ok(())
     }
 
     pub async fn delete_machine(&mut self, id: &str) -> Result<()> {

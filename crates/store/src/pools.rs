@@ -112,15 +112,34 @@ impl Change {
                 .tuple(row),
         )
         .await?;
-        self.stock(&PoolRow { id: id.clone(), site: site.id.clone(), prefix, draining: false, stocked: 0 })
-            .await?;
+        let pool = PoolRow { id: id.clone(), site: site.id.clone(), prefix, draining: false, stocked: 0 };
+        self.stock(&pool).await?;
+        self.resume_rests(&pool).await?;
         self.publish(Feed::Site(&site.id), FilterEntry::Pool { prefix: net }).await?;
         self.publish(Feed::Dns, DnsEntry::Pool { prefix: net }).await?;
         self.pool_zones_changed(net).await?;
         self.audit("pool.create", &id, &json!({"site": site.id, "prefix": prefix, "reverse_zone": zone}))
             .await?;
         self.reserve_gateways(&site).await?;
+        let machines = self.routed_machines(&site.id).await?;
+        self.reserve_next_hops_in(net, &machines).await?;
         self.pool(&id).await
+    }
+
+    /// What was leased from a pool that has since been deleted rests, and waits for the routers, as if it had stayed.
+    async fn resume_rests(&mut self, pool: &PoolRow) -> Result<()> {
+        let (low, high) = (pool.prefix.net().network(), pool.prefix.net().broadcast());
+        let used = sql!(
+            "SELECT DISTINCT unit FROM holdings WHERE unit >= $1 AND unit <= $2 ORDER BY unit",
+            low,
+            high
+        );
+        let used = self.all(used, |row| row.get("unit")).await?;
+        self.add_units(pool, used).await?;
+        let resume = "UPDATE addresses SET fence = $3,
+            released_at = (SELECT MAX(until) FROM holdings WHERE holdings.unit = addresses.unit)
+            WHERE unit IN (SELECT unit FROM holdings WHERE unit >= $1 AND unit <= $2)";
+        self.run(sql!(resume, low, high, self.number)).await.map(drop)
     }
 
     pub async fn update_pool(&mut self, id: &str, patch: &PoolPatch) -> Result<Pool> {
@@ -180,14 +199,6 @@ impl Change {
         let head = "INSERT INTO addresses (unit, pool, site, family, draining, edge) VALUES";
         let range = units.first().copied().zip(units.last().copied());
         self.insert(head, units.into_iter().map(row).collect(), "ON CONFLICT DO NOTHING").await?;
-        if let Some((first, last)) = range {
-            // Those that were leased from a pool that has since been deleted rest as if it had stayed.
-            let inherit = "UPDATE addresses SET fence = $3,
-                released_at = (SELECT MAX(until) FROM holdings WHERE holdings.unit = addresses.unit)
-                WHERE released_at = 0 AND lease IS NULL
-                AND unit IN (SELECT unit FROM holdings WHERE unit >= $1 AND unit <= $2)";
-            self.run(sql!(inherit, first, last, self.number)).await?;
-        }
         if range.is_some() && self.open_checks(range).await? {
             self.sum_up_checks(range).await?;
         }

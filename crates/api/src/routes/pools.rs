@@ -30,9 +30,7 @@ async fn list_pools(caller: Staff, Listing(filter, paging): Listing<PoolFilter>)
 #[utoipa::path(post, path = "/v1/pools", tag = "pools", request_body = NewPool, responses((status = 201, body = Pool)))]
 async fn create_pool(caller: Operator, Posted(new, once): Posted<NewPool>) -> Reply<Response> {
     let mut change = once.begin(&caller).await?;
-    let id = change.create_pool(&new).await?.id;
-    change.reserve_all_next_hops().await?;
-    let pool = change.pool(&id).await?;
+    let pool = change.create_pool(&new).await?;
     once.commit(change, pool).await
 }
 

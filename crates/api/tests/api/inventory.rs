@@ -66,6 +66,8 @@ async fn next_hops_are_never_handed_out(backend: Backend) {
 
     api.ok("PATCH /v1/machines/n1", json!({"next_hop4": lease.ipv4, "next_hop6": "fe80::7"})).await;
     assert_eq!(api.address(&lease.ipv4).await["state"], "leased");
+    api.delete(&lease.path).await.success();
+    assert_eq!(api.address(&lease.ipv4).await["state"], "reserved");
 
     // Whichever of the pool and the machine comes second, and by either way.
     api.ok("PATCH /v1/machines/spare", json!({"next_hop4": "198.51.100.1"})).await;
@@ -76,18 +78,31 @@ async fn next_hops_are_never_handed_out(backend: Backend) {
     for hop in ["198.51.100.1", "198.51.100.2"] {
         assert_eq!(api.address(hop).await["state"], "reserved");
     }
+
+    // A later import can lease a machine its own next hop, and leaves other machines' alone.
+    api.delete("/v1/addresses/198.51.100.1/reservation").await.success();
+    let leased = json!({"machine": "moved", "customer": "acme", "address": "198.51.100.2"});
+    api.ok("POST /v1/import", json!({"rows": [leased]})).await;
+    assert_eq!(api.address("198.51.100.1").await["state"], "free");
+    assert_eq!(api.address("198.51.100.2").await["state"], "leased");
 }
 
 async fn an_address_rests_though_its_pool_is_made_anew(backend: Backend) {
     let rig = Rig::new(backend).await;
     let (api, first) = (&rig.operator, rig.lease("n1", "acme").await);
-    api.delete(&first.path).await.success();
+    rig.machine("far").await;
+    let far = json!({"machine": "far", "customer": "acme", "address": "2001:db8:0:ffff::"});
+    api.ok("POST /v1/import", json!({"rows": [far]})).await;
+    for lease in api.items("/v1/leases").await {
+        api.delete(format!("/v1/leases/{}", text(&lease["id"]))).await.success();
+    }
     let rests_until = api.address(&first.ipv4).await["rests_until"].clone();
     for (old, new) in [("203.0.113.0_24", "203.0.113.0/25"), ("2001:db8::_48", "2001:db8::/48")] {
         api.delete(format!("/v1/pools/{old}")).await.success();
         api.ok("POST /v1/pools", json!({"site": "ams", "prefix": new})).await;
     }
     assert!(rests_until.is_string());
+    assert_eq!(api.get("/v1/pools/2001:db8::_48").await["usage"]["resting"], 2);
     assert_eq!(api.address(&first.ipv4).await["rests_until"], rests_until);
     let second = rig.lease("n2", "rival").await;
     assert_eq!([&second.ipv4, &second.ipv6], ["203.0.113.2", "2001:db8:0:1::"]);

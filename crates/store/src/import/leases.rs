@@ -13,7 +13,7 @@ use glacis_model::{
 use jiff::Timestamp;
 
 use super::{Group, Outcome, Run, Step, addresses::IMPORTED, blame, fault, if_found, inventory::differs};
-use crate::Feed;
+use crate::{Feed, next_hops};
 
 impl Run<'_> {
     pub(super) async fn machine_and_lease(&mut self, group: &Group<'_>) -> Step {
@@ -105,6 +105,7 @@ impl Run<'_> {
             let new = NewMachine { id, site, sku: sku.name.clone(), vlan, macs, next_hop4, next_hop6 };
             let machine = self.change.create_machine(&new, sku).await.map_err(blame(macs_row, "macs"))?;
             self.count("machines", Outcome::Created);
+            self.rerouted.push(machine.clone());
             return Ok(machine);
         };
         if differs(site.as_deref(), Some(&old.site)) {
@@ -132,7 +133,11 @@ impl Run<'_> {
             next_hop4: next_hop4.map(Some),
             next_hop6: next_hop6.map(Some),
         };
-        self.change.update_machine(id, &patch, sku).await.map_err(blame(macs_row, "macs"))
+        let machine = self.change.update_machine(id, &patch, sku).await.map_err(blame(macs_row, "macs"))?;
+        if (machine.next_hop4, machine.next_hop6) != (old.next_hop4, old.next_hop6) {
+            self.rerouted.push(machine.clone());
+        }
+        Ok(machine)
     }
 
     /// Gives the lease the addresses of its machine's rows, and tells whether any was new to it. They are in use
@@ -196,7 +201,7 @@ impl Run<'_> {
             let why = address.note.unwrap_or_default();
             let site = self.change.site(&lease.site).await?;
             let gateways = [site.gateway4.map(IpAddr::V4), site.gateway6.map(IpAddr::V6)];
-            if !why.starts_with(IMPORTED)
+            if !(why.starts_with(IMPORTED) || why == next_hops::note(&lease.machine))
                 || gateways.into_iter().flatten().any(|gateway| Unit::of(gateway) == unit)
             {
                 return Err(fault(index, "address", format!("{unit} is reserved: {why}")));

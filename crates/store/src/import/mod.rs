@@ -14,6 +14,7 @@ use glacis_model::{
     api::{
         address::SmtpState,
         import::{Import, MAX_FAULTS, Remark, Report, Row, Serial, Status},
+        machine::Machine,
     },
     catalogue::Catalogue,
     problem::Code,
@@ -125,6 +126,8 @@ struct Run<'a> {
     half_rows_done: usize,
     /// Those that are counted already.
     pools: HashSet<String>,
+    /// The machines that are new, or have new next hops.
+    rerouted: Vec<Machine>,
 }
 
 impl Change {
@@ -144,6 +147,7 @@ impl Change {
             progress,
             half_rows_done: 0,
             pools: HashSet::new(),
+            rerouted: Vec::new(),
         };
         run.all(&mut rows).await?;
         let mut report = run.report;
@@ -153,7 +157,6 @@ impl Change {
         if !report.faults.is_empty() {
             return Ok(Report { faults: report.faults, ..Report::default() });
         }
-        self.reserve_all_next_hops().await?;
         for serial in serials {
             self.pass_serial(serial).await?;
         }
@@ -219,6 +222,9 @@ impl Run<'_> {
         // After the PTRs, which a delegated /64 keeps but does not take.
         stage!(self, (index, row) in rows.iter().enumerate() => self.delegation(index, row, &mut seen).await);
         stage!(self, record in seen.records => self.record(record).await);
+        for machine in &self.rerouted {
+            self.change.reserve_next_hops(machine).await?;
+        }
         Ok(())
     }
 

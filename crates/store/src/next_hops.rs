@@ -1,0 +1,50 @@
+//! Keeps machines' own addresses on the link from being handed out.
+//!
+//! One that is leased stays so, since a machine can be reached at its lease's address.
+
+use std::net::IpAddr;
+
+use glacis_model::api::{address::AddressState, machine::Machine};
+use ipnet::IpNet;
+
+use crate::{Change, Result};
+
+/// The note of such a reservation.
+pub(crate) fn note(machine: &str) -> String {
+    format!("the next hop of {machine}")
+}
+
+fn next_hops(machine: &Machine) -> impl Iterator<Item = IpAddr> + use<> {
+    [machine.next_hop4.map(IpAddr::V4), machine.next_hop6.map(IpAddr::V6)].into_iter().flatten()
+}
+
+impl Change {
+    pub async fn reserve_next_hops(&mut self, machine: &Machine) -> Result<()> {
+        for hop in next_hops(machine) {
+            self.reserve_next_hop(&machine.id, hop).await?;
+        }
+        Ok(())
+    }
+
+    /// For addresses that have just joined a pool, or come back to one.
+    pub(crate) async fn reserve_next_hops_in(&mut self, prefix: IpNet, machines: &[Machine]) -> Result<()> {
+        for machine in machines {
+            for hop in next_hops(machine).filter(|hop| prefix.contains(hop)) {
+                self.reserve_next_hop(&machine.id, hop).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn reserve_next_hop(&mut self, machine: &str, hop: IpAddr) -> Result<()> {
+        if self.pool_around(hop).await?.is_some()
+            && !matches!(self.address(hop).await?.state, AddressState::Leased | AddressState::Reserved)
+        {
+            // The rest of the change keeps its own reason in the audit log.
+            let reason = self.actor.reason.take();
+            self.reserve(hop, &note(machine)).await?;
+            self.actor.reason = reason;
+        }
+        Ok(())
+    }
+}
