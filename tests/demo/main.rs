@@ -123,7 +123,8 @@ fn print_access(doors: Doors, operator: &Api, customers: [&Api; 2], lease: &Leas
     println!("\nTo try, in another terminal:\n");
     println!("  export GLACIS_URL=http://{api} GLACIS_TOKEN={}", operator.token);
     println!("  {} lease list", glacis_binary()?.display());
-    println!("  curl -H \"Authorization: Bearer $GLACIS_TOKEN\" $GLACIS_URL/v1/leases/{}/traffic", lease.id);
+    println!("  {} traffic lease {}", glacis_binary()?.display(), lease.id);
+    println!("  curl -w '\\n' -H \"Authorization: Bearer $GLACIS_TOKEN\" $GLACIS_URL/v1/leases/{}", lease.id);
     println!("  dig @{} -p {} +short -x {}", dns.ip(), dns.port(), lease.address4());
     Ok(())
 }

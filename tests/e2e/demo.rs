@@ -38,7 +38,10 @@ fn assert_has(text: &str, parts: &[&str]) {
 fn with_root_it_shows_a_whole_site() -> Result<()> {
     let (shown, tried) = tour(&[])?;
     assert_has(&shown, &["mail.example.org", "is refused", "it connects", "the filter dropped"]);
-    assert_has(&tried, &["globex", "in_bytes", ".gpu.example.net.", "refused", "220 lab", "Ceilings"]);
+    assert_has(
+        &tried,
+        &["globex", "95th percentile", "port_gbps", ".gpu.example.net.", "refused", "220 lab", "Ceilings"],
+    );
     Ok(())
 }
 
@@ -47,6 +50,6 @@ fn with_root_it_shows_a_whole_site() -> Result<()> {
 fn without_privileges_it_runs_the_api_and_dns_and_says_why() -> Result<()> {
     let (shown, tried) = tour(&["--bounding-set", "-all,+dac_override", "--inh-caps", "-all"])?;
     assert_has(&shown, &["The filter is off", "need root", "mail.example.org"]);
-    assert_has(&tried, &["globex", "in_bytes", ".gpu.example.net."]);
+    assert_has(&tried, &["globex", "95th percentile", "port_gbps", ".gpu.example.net."]);
     Ok(())
 }

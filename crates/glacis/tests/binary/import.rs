@@ -118,7 +118,11 @@ fn the_corpus_zone_imports_and_dig_returns_every_ptr() {
 
     let dig = |questions: &[String]| {
         let mut command = Command::new("dig");
-        let output = command.args(["-r", "+short", "@127.0.0.1", "-p", &port]).args(questions).output();
+        // From 127.0.0.1, dig now and then draws the server's own port, and hears its own query.
+        let output = command
+            .args(["-r", "+short", "-b", "127.0.0.2", "@127.0.0.1", "-p", &port])
+            .args(questions)
+            .output();
         String::from_utf8(output.expect("this test needs dig").stdout).unwrap()
     };
     let (started, soa) = (Instant::now(), ["226.229.169.in-addr.arpa", "SOA"].map(String::from));
