@@ -30,7 +30,7 @@ export function range(path, query, until) {
   return { params: { from, to: until ?? undefined, step: chosen.step }, links };
 }
 
-/** @param {Api["TrafficReport"]} report @param {Api["Attack"][]} attacks Those to mark. */
+/** @param {Api["LeaseTraffic" | "SiteTraffic"]} report @param {Api["Attack"][]} attacks Those to mark. */
 export function trafficFigures({ to, step, totals, p95, peak, series }, attacks) {
   /** @param {string} name @param {Api["Rate"]} rate @returns {[string, Content, Content]} */
   function busier(name, { in_bps, out_bps, in_share, out_share }) {
