@@ -66,8 +66,8 @@ CREATE TABLE sites (
     region TEXT,
     city TEXT NOT NULL,
     uplink_gbps BIGINT,
-    gateway4 TEXT,
-    gateway6 TEXT,
+    gateway4 BLOB,
+    gateway6 BLOB,
     modes TEXT NOT NULL,
     flow_salt TEXT NOT NULL,
     created_at BIGINT NOT NULL
@@ -119,10 +119,12 @@ CREATE TABLE machines (
     upgrade_gbps BIGINT,
     vlan BIGINT,
     macs TEXT NOT NULL,
-    next_hop4 TEXT,
-    next_hop6 TEXT,
+    next_hop4 BLOB,
+    next_hop6 BLOB,
     created_at BIGINT NOT NULL
 );
+CREATE INDEX machines_by_next_hop4 ON machines (next_hop4);
+CREATE INDEX machines_by_next_hop6 ON machines (next_hop6);
 
 -- An ended lease outlives its site and machine.
 CREATE TABLE leases (

@@ -171,7 +171,6 @@ impl Change {
 
     /// Takes a unit from its lease, with its records and its port 25. The caller publishes the lease.
     pub(crate) async fn release(&mut self, unit: Unit) -> Result<()> {
-        let holder = self.routed_holder(unit).await?;
         self.withdraw_ptrs(unit).await?;
         self.withdraw_from_records(unit).await?;
         self.fence_if_open(unit).await?;
@@ -185,7 +184,7 @@ impl Change {
             self.now
         );
         self.run(rest).await?;
-        self.reserve_next_hops_in(unit.prefix(), holder.as_slice()).await
+        self.reserve_next_hops_in(unit.prefix()).await
     }
 
     /// Gives a lease one more IPv4 address.

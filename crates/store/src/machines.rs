@@ -8,7 +8,6 @@ use glacis_model::{
     catalogue::Sku,
     filter_state::MAX_MACS,
     mac::Mac,
-    net::Unit,
     problem::{Code, Problem},
 };
 use serde_json::json;
@@ -20,7 +19,6 @@ use crate::{
 
 const MACHINES: &str = "SELECT m.*, l.id AS lease, COALESCE(l.port_gbps, m.sku_gbps) AS port_gbps
     FROM machines m LEFT JOIN leases l ON l.machine = m.id AND l.ended_at IS NULL WHERE TRUE";
-const ROUTED: &str = "AND (next_hop4 IS NOT NULL OR next_hop6 IS NOT NULL)";
 
 fn read_machine(row: &Row) -> Result<Machine> {
     Ok(
@@ -51,19 +49,6 @@ impl Db {
             .and("CASE WHEN l.id IS NULL THEN 0 ELSE 1 END =", filter.leased);
         let machines = self.all(sql.paged::<String>("m.id", paging)?, read_machine).await?;
         Ok(page(machines, paging, |machine| machine.id.clone()))
-    }
-
-    /// The site's machines that have a next hop.
-    pub(crate) async fn routed_machines(&mut self, site: &str) -> Result<Vec<Machine>> {
-        self.all(sql!(MACHINES).bind("AND m.site =", site).push(ROUTED).push("ORDER BY m.id"), read_machine)
-            .await
-    }
-
-    /// The machine whose lease has the unit, if it has a next hop.
-    pub(crate) async fn routed_holder(&mut self, unit: Unit) -> Result<Option<Machine>> {
-        let holder =
-            sql!(MACHINES).bind("AND l.id = (SELECT lease FROM addresses WHERE unit =", unit).push(")");
-        Ok(self.all(holder.push(ROUTED), read_machine).await?.pop())
     }
 
     /// The machine, if it is not leased.

@@ -14,24 +14,22 @@ pub(crate) fn note(machine: &str) -> String {
     format!("the next hop of {machine}")
 }
 
-fn next_hops(machine: &Machine) -> impl Iterator<Item = IpAddr> + use<> {
-    [machine.next_hop4.map(IpAddr::V4), machine.next_hop6.map(IpAddr::V6)].into_iter().flatten()
-}
-
 impl Change {
     pub async fn reserve_next_hops(&mut self, machine: &Machine) -> Result<()> {
-        for hop in next_hops(machine) {
+        for hop in
+            [machine.next_hop4.map(IpAddr::V4), machine.next_hop6.map(IpAddr::V6)].into_iter().flatten()
+        {
             self.reserve_next_hop(&machine.id, hop).await?;
         }
         Ok(())
     }
 
     /// For addresses that have just joined a pool, or come back to one.
-    pub(crate) async fn reserve_next_hops_in(&mut self, prefix: IpNet, machines: &[Machine]) -> Result<()> {
-        for machine in machines {
-            for hop in next_hops(machine).filter(|hop| prefix.contains(hop)) {
-                self.reserve_next_hop(&machine.id, hop).await?;
-            }
+    pub(crate) async fn reserve_next_hops_in(&mut self, prefix: IpNet) -> Result<()> {
+        let hops = "SELECT id, next_hop4 AS hop FROM machines WHERE next_hop4 BETWEEN $1 AND $2
+            UNION ALL SELECT id, next_hop6 FROM machines WHERE next_hop6 BETWEEN $1 AND $2 ORDER BY hop, id";
+        for row in self.rows(sql!(hops, prefix.network(), prefix.broadcast())).await? {
+            self.reserve_next_hop(&row.get::<String>("id")?, row.get("hop")?).await?;
         }
         Ok(())
     }

@@ -121,8 +121,7 @@ impl Change {
         self.audit("pool.create", &id, &json!({"site": site.id, "prefix": prefix, "reverse_zone": zone}))
             .await?;
         self.reserve_gateways(&site).await?;
-        let machines = self.routed_machines(&site.id).await?;
-        self.reserve_next_hops_in(net, &machines).await?;
+        self.reserve_next_hops_in(net).await?;
         self.pool(&id).await
     }
 

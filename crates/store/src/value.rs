@@ -97,7 +97,7 @@ stored!(Int: Timestamp => |time| time.as_millisecond(), |cell| Timestamp::from_m
 stored!(Int: Family => |family| if *family == Family::V4 { 4 } else { 6 });
 stored!(Text: String => |text| text.clone(), |cell| Some(cell));
 stored!(Text: str, Id, CustomerId, HostName, Label, Text, Country, Region => |text| text.to_string());
-stored!(Text: Ipv4Addr, Ipv6Addr, IpNet, PoolPrefix => |value| value.to_string(), |cell| cell.parse().ok());
+stored!(Text: IpNet, PoolPrefix => |value| value.to_string(), |cell| cell.parse().ok());
 stored!(Text: Role, SmtpState, AddressState, BlocklistAction, Outcome => |word| word_of(word), |cell| from_word(cell));
 stored!(Text: Modes, Vec<Mac>, [u32; 4], [u64; 10], Drops, serde_json::Value => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Text: PublicKey, Verdict => |word| word_of(word), |cell| from_word(cell));
@@ -106,6 +106,8 @@ stored!(Text: Direction => |word| word_of(word), |cell| from_word(cell));
 stored!(Text: Figures, RuleSpec, Ceilings, Suspension => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Bytes: Vec<u8> => |bytes| bytes.clone(), |cell| Some(cell));
 stored!(Bytes: IpAddr => |address| key(*address), |cell| from_key(cell));
+stored!(Bytes: Ipv4Addr => |address| key((*address).into()), |cell| read_key(cell)?.to_ipv4_mapped());
+stored!(Bytes: Ipv6Addr => |address| key((*address).into()), |cell| read_key(cell));
 stored!(Bytes: Unit => |unit| key(unit.address()), |cell| from_key(cell).map(Unit::of));
 
 pub(crate) fn json(value: &impl Serialize) -> String {
@@ -128,6 +130,10 @@ fn key(address: IpAddr) -> Vec<u8> {
     }
 }
 
+fn read_key(key: Vec<u8>) -> Option<Ipv6Addr> {
+    <[u8; 16]>::try_from(key).ok().map(Ipv6Addr::from)
+}
+
 fn from_key(key: Vec<u8>) -> Option<IpAddr> {
-    Some(Ipv6Addr::from(<[u8; 16]>::try_from(key).ok()?).to_canonical())
+    Some(read_key(key)?.to_canonical())
 }

@@ -69,6 +69,13 @@ async fn next_hops_are_never_handed_out(backend: Backend) {
     api.delete(&lease.path).await.success();
     assert_eq!(api.address(&lease.ipv4).await["state"], "reserved");
 
+    // Also when the lease has left the machine before it ends.
+    let lease = rig.lease("n2", "acme").await;
+    api.ok("PATCH /v1/machines/n2", json!({"next_hop6": format!("{}7", lease.ipv6)})).await;
+    api.ok(format!("POST {}/move", lease.path), json!({"machine": "spare"})).await;
+    api.delete(&lease.path).await.success();
+    assert_eq!(api.address(&lease.ipv6).await["note"], "the next hop of n2");
+
     // Whichever of the pool and the machine comes second, and by either way.
     api.ok("PATCH /v1/machines/spare", json!({"next_hop4": "198.51.100.1"})).await;
     let pool = api.ok("POST /v1/pools", json!({"site": "ams", "prefix": "198.51.100.0/29"})).await;
