@@ -46,11 +46,14 @@ pub enum FilterKey {
     Lift(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SiteState {
     pub modes: Modes,
     /// Random and secret. All routers of the site tag flows with it, so that they can share them.
     pub flow_salt: [u32; 4],
+    /// The machines' default routes. A router reports whether it has these addresses.
+    pub gateway4: Option<Ipv4Addr>,
+    pub gateway6: Option<Ipv6Addr>,
 }
 
 /// A running lease, with the machine that it is on now.

@@ -12,6 +12,7 @@ pub mod names;
 pub mod net;
 pub mod period;
 pub mod problem;
+pub mod router_status;
 pub mod rule;
 pub mod samples;
 pub mod text;

@@ -107,7 +107,8 @@ impl Change {
     async fn site_changed(&mut self, action: &str, id: &str) -> Result<Site> {
         let row = self.row(sql!("SELECT * FROM sites WHERE id = $1", id)).await?;
         let row = row.ok_or_else(|| Problem::not_found("site", id))?;
-        let (site, state) = (read_site(&row)?, read!(row => SiteState { modes, flow_salt }));
+        let (site, state) =
+            (read_site(&row)?, read!(row => SiteState { modes, flow_salt, gateway4, gateway6 }));
         if let Some(region) = site.region.as_ref().filter(|region| !region.starts_with(&site.country)) {
             return Err(Code::Invalid.because(format!("region: {region} is not in {}", site.country)).into());
         }

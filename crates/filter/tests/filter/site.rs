@@ -47,7 +47,7 @@ pub(crate) fn lease(number: u32) -> LeaseState {
 
 pub(crate) fn site(machines: u32) -> Desired {
     let mut desired = Desired::default();
-    desired.put(FilterEntry::Site(SiteState { modes: Modes::default(), flow_salt: [1, 2, 3, 4] }));
+    desired.put(FilterEntry::Site(SiteState { flow_salt: [1, 2, 3, 4], ..SiteState::default() }));
     for prefix in ["198.18.0.0/16", "2001:db8:100::/48"] {
         desired.put(FilterEntry::Pool { prefix: prefix.parse().unwrap() });
     }

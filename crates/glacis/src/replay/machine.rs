@@ -36,7 +36,7 @@ impl Machine {
         let leased = |prefix: &IpNet| LeasedAddress { prefix: *prefix, smtp_open: self.smtp_open };
         let mut desired = Desired::default();
         // A fixed salt makes every run the same.
-        desired.put(FilterEntry::Site(SiteState { modes: Modes::default(), flow_salt: [1, 2, 3, 4] }));
+        desired.put(FilterEntry::Site(SiteState { flow_salt: [1, 2, 3, 4], ..SiteState::default() }));
         desired.put(FilterEntry::Lease(LeaseState {
             id: "replay".to_owned(),
             machine: "replay".to_owned(),
