@@ -10,6 +10,7 @@ pub mod filter_state;
 pub mod mac;
 pub mod names;
 pub mod net;
+pub mod network_config;
 pub mod period;
 pub mod problem;
 pub mod router_status;

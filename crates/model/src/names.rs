@@ -107,6 +107,16 @@ checked! {
     Region, region, "a region code: expected the country, a hyphen and up to three letters or digits, as in NL-NH"
 }
 
+checked! {
+    /// The name of a Linux network interface.
+    InterfaceName, interface_name,
+    "an interface name: expected 1 to 15 letters, digits, dots, hyphens and underscores, starting with a letter or digit"
+}
+
+fn interface_name(text: &str) -> Option<String> {
+    id(text).filter(|name| name.len() <= 15)
+}
+
 fn id(text: &str) -> Option<String> {
     let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     (plain && text.len() <= 63 && text.starts_with(|first: char| first.is_ascii_alphanumeric()))

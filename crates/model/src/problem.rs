@@ -58,6 +58,7 @@ codes! {
     MachineLeased = "machine_leased", 409, "The machine is leased";
     OtherSite = "other_site", 409, "The machine is at another site";
     LeaseEnded = "lease_ended", 409, "The lease has ended";
+    NoGateway = "no_gateway", 409, "The site has no gateway";
     AddressLimit = "address_limit", 409, "The lease has all the addresses it can have";
     PrimaryAddress = "primary_address", 409, "The first IPv4 address and the /64 stay for the whole lease";
     NotLeased = "not_leased", 409, "The address is not leased";

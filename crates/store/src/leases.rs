@@ -1,18 +1,18 @@
 //! Leases.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 
 use glacis_model::{
     api::{
         Page, Paging,
         address::SmtpState,
-        lease::{Lease, LeaseFilter, LeasePatch, LeaseStatus, Network, NewLease},
+        lease::{Lease, LeaseFilter, LeasePatch, LeaseStatus, NewLease},
+        network::{Link, Network},
     },
     filter_state::{FilterEntry, FilterKey, LeaseState, LeasedAddress, Modes},
     net::{Family, Unit},
     problem::{Code, Problem},
 };
-use ipnet::IpNet;
 use serde_json::json;
 
 use crate::{
@@ -24,24 +24,19 @@ const LEASES: &str = "SELECT l.*, m.vlan, m.macs, m.next_hop4, m.next_hop6, s.ga
     FROM leases l LEFT JOIN machines m ON m.id = l.machine LEFT JOIN sites s ON s.id = l.site WHERE TRUE";
 
 fn read_lease(row: &Row, held: &[LeasedAddress]) -> Result<Lease> {
-    let (mut ipv4, mut ipv6, mut addresses) = (Vec::new(), None, Vec::new());
-    for LeasedAddress { prefix, .. } in held {
-        addresses.push(match prefix.addr() {
-            IpAddr::V4(address) => {
-                ipv4.push(address);
-                *prefix
-            }
-            IpAddr::V6(first) => {
-                ipv6 = Some(*prefix);
-                IpNet::new_assert(Ipv6Addr::from_bits(first.to_bits() + 1).into(), 64)
-            }
-        });
+    let (mut ipv4, mut ipv6) = (Vec::new(), None);
+    let leased = Vec::from_iter(held.iter().map(|address| address.prefix));
+    for prefix in &leased {
+        match prefix.addr() {
+            IpAddr::V4(address) => ipv4.push(address),
+            IpAddr::V6(_) => ipv6 = Some(*prefix),
+        }
     }
     let (state, network) = match row.get::<Option<i64>>("ended_at")? {
         Some(_) => (LeaseStatus::Ended, None),
         None => {
-            let network = read!(row => Network { gateway4, gateway6, next_hop4, next_hop6, vlan; addresses });
-            (LeaseStatus::Active, Some(network))
+            let link = read!(row => Link { gateway4, gateway6, next_hop4, next_hop6, vlan, macs });
+            (LeaseStatus::Active, Some(Network::new(&leased, link)))
         }
     };
     Ok(read!(row => Lease {

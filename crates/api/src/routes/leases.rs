@@ -6,10 +6,12 @@ use glacis_model::{
         Empty, Page, Paging,
         address::Address,
         lease::{Lease, LeaseFilter, LeaseMove, LeasePatch, MAX_EXTRA_ADDRESSES, NewLease},
+        network::NetworkQuery,
         token::Role,
     },
     filter_state::Modes,
     net::Family,
+    network_config,
     problem::Code,
 };
 use utoipa_axum::routes;
@@ -20,7 +22,7 @@ use crate::{
     caller::{Operator, Staff, StaffOrOwner},
     failure::Reply,
     posted::Posted,
-    request::{At, Body, Listing},
+    request::{At, Body, Listing, Params},
 };
 
 /// Each address given back rests, so without a limit one customer could leave a site with none.
@@ -30,6 +32,7 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_leases, start_lease))
         .routes(routes!(get_lease, update_lease, end_lease))
+        .routes(routes!(lease_network))
         .routes(routes!(move_lease))
         .routes(routes!(set_lease_modes))
         .routes(routes!(add_address))
@@ -58,6 +61,21 @@ async fn start_lease(caller: Staff, Posted(new, once): Posted<NewLease>) -> Repl
 #[utoipa::path(get, path = "/v1/leases/{id}", tag = "leases", responses((status = 200, body = Lease)))]
 async fn get_lease(caller: StaffOrOwner, At(id): At) -> Reply<Json<Lease>> {
     Ok(Json(caller.lease(&mut caller.read().await?, &id).await?))
+}
+
+/// The network configuration of a lease's machine, as a file to install
+///
+/// Each file begins with the line `# File: PATH`. There is one, except for networkd with a VLAN, which has three.
+#[utoipa::path(get, path = "/v1/leases/{id}/network", tag = "leases", params(NetworkQuery),
+    responses((status = 200, body = String, content_type = "text/plain")))]
+async fn lease_network(
+    caller: StaffOrOwner,
+    At(id): At,
+    Params(query): Params<NetworkQuery>,
+) -> Reply<String> {
+    let lease = caller.lease(&mut caller.read().await?, &id).await?;
+    let ended = || Code::LeaseEnded.because(format!("lease {id} has ended, and has no addresses"));
+    Ok(network_config::render(&lease.network.ok_or_else(ended)?, &lease.site, &query)?)
 }
 
 /// Upgrade a lease's port, or change its reference

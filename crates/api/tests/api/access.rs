@@ -68,6 +68,7 @@ const ROUTES: &[(&str, &str)] = &[
     ("GET /v1/leases", "pc"),
     ("POST /v1/leases", "p"),
     ("GET /v1/leases/{id}", "pc"),
+    ("GET /v1/leases/{id}/network", "pc"),
     ("PATCH /v1/leases/{id}", "p"),
     ("POST /v1/leases/{id}/move", "p"),
     ("PUT /v1/leases/{id}/modes", ""),

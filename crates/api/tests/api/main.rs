@@ -17,6 +17,7 @@ mod import;
 mod inventory;
 mod leases;
 mod limits;
+mod network;
 mod nodes;
 mod protocol;
 mod rbldnsd;

@@ -9,6 +9,8 @@ use super::{Plan, input::Modes};
 #[command(after_help = "Examples:
   glacis lease list --customer acme
   glacis lease show LEASE
+  glacis lease network LEASE --format netplan > /etc/netplan/50-glacis.yaml
+  glacis lease network LEASE --format networkd --dir network
   glacis lease create --machine n1 --customer acme
   glacis lease update LEASE --port-gbps 10
   glacis lease move LEASE --machine n2
@@ -34,6 +36,8 @@ pub(crate) enum Verb {
     },
     /// Show a lease, and what its machine must configure
     Show { id: String },
+    /// Print the network configuration of a lease's machine, as a file to install
+    Network(super::network::Network),
     /// Lease a machine, with an IPv4 address and a /64
     Create {
         #[arg(long)]
@@ -90,6 +94,7 @@ impl From<Verb> for Plan {
             .query("external_ref", external_ref)
             .query("state", ended.then_some("ended")),
             Verb::Show { id } => Self::get(&["leases", &id]),
+            Verb::Network(network) => network.into(),
             Verb::Create { machine, customer, external_ref, port_gbps } => Self::post(
                 &["leases"],
                 json!({"machine": machine, "customer": customer, "external_ref": external_ref, "port_gbps": port_gbps}),

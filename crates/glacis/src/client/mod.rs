@@ -13,6 +13,7 @@ mod import;
 mod input;
 mod lease;
 mod machine;
+mod network;
 mod node;
 mod options;
 mod overrides;

@@ -13,7 +13,7 @@ use glacis_model::api::{Page, Paging};
 use serde_json::{Value, json};
 
 use super::{
-    Options,
+    Options, network,
     table::{self, Columns, printable},
 };
 
@@ -42,6 +42,8 @@ enum View {
     Lines,
     /// A file to save; `-` is standard output.
     File(PathBuf),
+    /// A machine's configuration files, printed as they are or written into a folder.
+    ConfigFiles(Option<PathBuf>),
 }
 
 impl Plan {
@@ -76,6 +78,10 @@ impl Plan {
 
     pub(super) fn save(path: &[&str], file: PathBuf) -> Self {
         Self { view: View::File(file), ..Self::get(path) }
+    }
+
+    pub(super) fn config_files(path: &[&str], dir: Option<PathBuf>) -> Self {
+        Self { view: View::ConfigFiles(dir), ..Self::get(path) }
     }
 
     pub(super) fn post(path: &[&str], body: Value) -> Self {
@@ -137,6 +143,11 @@ impl Plan {
                 fs::write(file, &bytes).with_context(|| format!("could not write {}", file.display()))?;
                 json!({"file": file.to_string_lossy(), "bytes": bytes.len()})
             }
+            View::ConfigFiles(dir) => {
+                let files = String::from_utf8(download(&client, &call).await?)?;
+                let (text, value) = network::deliver(&files, dir.as_deref())?;
+                return print(&if options.json { format!("{value:#}\n") } else { text }).map(drop);
+            }
             View::Lines => {
                 json!({"items": Vec::from_iter(String::from_utf8(download(&client, &call).await?)?.lines())})
             }
@@ -146,7 +157,7 @@ impl Plan {
         let text = match self.view {
             _ if options.json && answer.is_null() => "{}\n".to_owned(),
             _ if options.json => format!("{answer:#}\n"),
-            View::Fields | View::File(_) => table::fields(&answer),
+            View::Fields | View::File(_) | View::ConfigFiles(_) => table::fields(&answer),
             View::Lines => (answer["items"].as_array().into_iter().flatten())
                 .map(|line| printable(line.as_str().unwrap_or_default()) + "\n")
                 .collect(),

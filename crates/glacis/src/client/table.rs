@@ -53,6 +53,14 @@ pub(super) fn table(columns: Columns, items: &Value) -> String {
     aligned(&std::iter::once(columns.iter().map(heading).collect()).chain(rows).collect::<Vec<_>>())
 }
 
+/// The row of a field, or for a list of objects a row for each.
+fn field_rows(name: &str, value: &Value) -> Vec<Vec<String>> {
+    match value.as_array().filter(|items| items.iter().any(Value::is_object)) {
+        Some(items) => items.iter().map(|item| vec![printable(name), cell(item)]).collect(),
+        None => vec![vec![printable(name), cell(value)]],
+    }
+}
+
 /// An object's fields, one to a line, its name first.
 pub(super) fn fields(object: &Value) -> String {
     let mut rows = Vec::new();
@@ -60,14 +68,9 @@ pub(super) fn fields(object: &Value) -> String {
         match value.as_object() {
             Some(inner) => {
                 let set = inner.iter().filter(|(_, value)| !value.is_null());
-                rows.extend(
-                    set.map(|(field, value)| vec![printable(&format!("{name}.{field}")), cell(value)]),
-                );
+                rows.extend(set.flat_map(|(field, value)| field_rows(&format!("{name}.{field}"), value)));
             }
-            None => match value.as_array().filter(|items| items.iter().any(Value::is_object)) {
-                Some(items) => rows.extend(items.iter().map(|item| vec![printable(name), cell(item)])),
-                None => rows.push(vec![printable(name), cell(value)]),
-            },
+            None => rows.extend(field_rows(name, value)),
         }
     }
     rows.sort_by_key(|row| !matches!(row[0].as_str(), "id" | "address" | "name"));

@@ -28,6 +28,7 @@ fn the_customers_guide_works_as_written() {
     provider.report();
     let other = provider.operator.json("lease list --machine fra-gpu-04");
     provider.operator.text(&format!("lease end {}", other["items"][0]["id"].as_str().unwrap()));
+    provider.operator.text("site update ams --gateway4 198.51.100.1 --gateway6 fe80::1");
     let token = provider.operator.json("token create --customer acme");
     // The guide's reader has a resolver, which finds the name server by its delegation.
     let resolver = format!("dig() {{ command dig @127.0.0.1 -p {port} \"$@\"; }}\n");
@@ -39,7 +40,7 @@ fn the_customers_guide_works_as_written() {
         assert!(printed.contains(words), "{words} is not in:\n{printed}");
     }
     assert!(provider.operator.text("smtp queue").contains("Receipts for our shop"));
-    for file in ["traffic.csv", "attack.pcap"] {
+    for file in ["traffic.csv", "attack.pcap", "50-glacis.yaml", "network/50-glacis-vlan.netdev"] {
         assert!(fs::metadata(provider.machine.path(file)).unwrap().len() > 0);
     }
 }

@@ -10,6 +10,7 @@ mod console;
 mod guides;
 mod help;
 mod import;
+mod network;
 mod provider;
 mod replay;
 mod rig;

@@ -1,6 +1,6 @@
 //! Leases.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::Ipv4Addr;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
+    network::Network,
     present,
     rule::{Ceilings, Suspension},
 };
@@ -51,25 +52,6 @@ pub struct Lease {
     pub external_ref: Option<String>,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
-}
-
-/// What the machine must configure.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Network {
-    /// Each IPv4 address as a /32, and the first address of the /64.
-    #[schema(value_type = Vec<String>)]
-    pub addresses: Vec<IpNet>,
-    /// The default route, on-link.
-    #[schema(value_type = Option<String>)]
-    pub gateway4: Option<Ipv4Addr>,
-    #[schema(value_type = Option<String>)]
-    pub gateway6: Option<Ipv6Addr>,
-    /// The machine's own address on the link, through which the router reaches its addresses.
-    #[schema(value_type = Option<String>)]
-    pub next_hop4: Option<Ipv4Addr>,
-    #[schema(value_type = Option<String>)]
-    pub next_hop6: Option<Ipv6Addr>,
-    pub vlan: Option<u16>,
 }
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]

@@ -8,6 +8,7 @@ pub mod customer;
 pub mod import;
 pub mod lease;
 pub mod machine;
+pub mod network;
 pub mod node;
 pub mod pool;
 pub mod record;
