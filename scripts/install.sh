@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # install.sh GROUP...
 # Installs what is missing of these groups of packages.txt. The group `ebpf` is the kernel program's toolchain,
-# and `console` the tools that check and test the console.
+# and `console` the tools that check and test the console. It enables and starts no server, and removes no package.
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -33,10 +33,12 @@ install_packages() {
 
   [ "$EUID" = 0 ] || command -v sudo >/dev/null || fail "As root, run: apt-get install ${missing[*]}"
   echo "Installing ${missing[*]}"
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  # Ubuntu's needrestart would restart the servers that are running.
+  local apt=(env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get -qq -o DPkg::Lock::Timeout=300)
   # One broken source fails the update, and the others may still have the packages.
   as_root "${apt[@]}" update || true
-  as_root "${apt[@]}" install --yes --no-install-recommends "${missing[@]}"
+  as_root "${apt[@]}" install --yes --no-install-recommends --no-remove \
+    -o "DPkg::Path=$PWD/no-services:/usr/sbin:/usr/bin:/sbin:/bin" "${missing[@]}"
 }
 
 install_rust_source() {
