@@ -142,7 +142,8 @@ pub struct Lease {
 }
 
 impl Lease {
-    pub(crate) fn parse(lease: &Value) -> Result<Self> {
+    /// Reads a lease as the API gives it.
+    pub fn parse(lease: &Value) -> Result<Self> {
         let parse = || -> Result<Self> {
             let ipv4: Vec<Ipv4Addr> = serde_json::from_value(lease["ipv4"].clone())?;
             ensure!(!ipv4.is_empty(), "it has no IPv4 address");

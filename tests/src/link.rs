@@ -101,11 +101,13 @@ impl Link {
         Ok(xdp["prog"]["id"].as_u64().filter(|_| xdp["mode"] == NATIVE))
     }
 
-    /// What veth has counted for the interface's XDP programs.
+    /// What veth or virtio-net has counted for the interface's XDP programs.
     pub fn xdp_counts(&self) -> Result<XdpCounts> {
         let statistics = self.host.run(&format!("ethtool -S {}", self.name))?;
         let sum = |name: &str| -> Result<u64> {
-            let values = statistics.lines().filter_map(|line| line.split_once(name));
+            // Each queue has a line, with its number. Newer virtio-net drivers add one with the total.
+            let queues = statistics.lines().filter(|line| !line.trim_start().starts_with("rx_xdp"));
+            let values = queues.filter_map(|line| line.split_once(name));
             let sum = values.map(|(_, value)| value.trim().parse::<u64>()).reduce(|a, b| Ok(a? + b?));
             Ok(sum.with_context(|| format!("ethtool printed no {name}\n{statistics}"))??)
         };

@@ -16,7 +16,7 @@ use nix::{
 };
 use socket2::{Domain, Protocol, Socket, Type};
 
-use crate::{DEADLINE, Ethernet, Link, cores};
+use crate::{DEADLINE, Ethernet, Link, Mac, cores};
 
 /// A quarter of a veth's ring, so that a batch does not overflow it.
 const BATCH: usize = 64;
@@ -26,7 +26,8 @@ pub struct Wire {
     socket: Socket,
     /// The header that takes a frame to the neighbour.
     pub ethernet: Ethernet,
-    neighbour: Link,
+    /// `None` for a guest's NIC, which the lab cannot watch.
+    neighbour: Option<Link>,
 }
 
 /// The bounds of a flood: it ends after `packets_per_second` × `duration` packets, or a computer that cannot
@@ -46,8 +47,13 @@ pub struct Sent {
 
 impl Wire {
     pub fn new(from: &Link, neighbour: &Link) -> Result<Self> {
-        let ethernet = Ethernet::new(from.mac()?, neighbour.mac()?);
-        Ok(Self { socket: packet_socket(from, 0)?, ethernet, neighbour: neighbour.clone() })
+        Ok(Self { neighbour: Some(neighbour.clone()), ..Self::to_mac(from, neighbour.mac()?)? })
+    }
+
+    /// For a neighbour that is a guest.
+    pub fn to_mac(from: &Link, neighbour: Mac) -> Result<Self> {
+        let ethernet = Ethernet::new(from.mac()?, neighbour);
+        Ok(Self { socket: packet_socket(from, 0)?, ethernet, neighbour: None })
     }
 
     pub fn send(&self, frame: &[u8]) -> Result<()> {
@@ -58,8 +64,9 @@ impl Wire {
     pub fn passes(&self, frame: &[u8]) -> Result<bool> {
         // A frame of an experimental type follows, so that a drop is known without waiting for a timeout.
         let last = self.ethernet.raw(0x88b5, b"the last frame");
-        let tap = Tap::new(&self.neighbour)?;
-        self.neighbour.host.enter(|| {
+        let neighbour = self.neighbour.as_ref().context("the neighbour is no interface of the lab")?;
+        let tap = Tap::new(neighbour)?;
+        neighbour.host.enter(|| {
             // Frames stay in order only on one CPU's queues.
             cores::keep_to(&[sched_getcpu()?])?;
             self.send(frame).and_then(|()| self.send(&last))
