@@ -7,6 +7,7 @@ mod config;
 mod confirm;
 mod connections;
 mod console;
+mod effective;
 mod error;
 mod failure;
 mod floods;

@@ -34,6 +34,7 @@ pub(crate) struct Metrics {
     pub(crate) node_behind: Family<Labels, Gauge>,
     pub(crate) node_lag: Family<Labels, Gauge>,
     pub(crate) node_seen: Family<Labels, Gauge>,
+    pub(crate) router_silent: Family<Labels, Gauge>,
 }
 
 impl Metrics {
@@ -98,6 +99,12 @@ impl Metrics {
                 registry,
                 "node_seen_timestamp_seconds",
                 "When a node was last heard",
+                Family::default(),
+            ),
+            router_silent: add(
+                registry,
+                "router_silent",
+                "1 while a router has stopped reporting",
                 Family::default(),
             ),
         }

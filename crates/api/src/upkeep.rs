@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use glacis_model::api::{Paging, pool::PoolFilter};
+use glacis_model::api::{Paging, effect::RouterHealth, pool::PoolFilter};
 use glacis_store::Result;
 use jiff::{SignedDuration, Timestamp};
 use prometheus_client::metrics::{family::Family, gauge::Gauge};
@@ -72,6 +72,10 @@ async fn measure(app: &App) -> Result<()> {
         &metrics.node_seen,
         nodes.iter().map(|node| (label(&node.id), node.seen_at.as_second())).collect(),
     );
+    let silent = nodes
+        .iter()
+        .filter_map(|node| Some((label(&node.id), (node.health? == RouterHealth::Silent).into())));
+    replace(&metrics.router_silent, silent.collect());
     Ok(())
 }
 

@@ -65,7 +65,8 @@ pub(crate) fn status(text: &str) -> Result<Option<Status>, String> {
         "draining" => Ok(Some(Status::Draining)),
         "reserved" => Ok(Some(Status::Reserved)),
         "held" => Ok(Some(Status::Held)),
-        _ => Err(format!("{} is not one of active, reserved, held and draining", quote(text))),
+        "conflicting" => Ok(Some(Status::Conflicting)),
+        _ => Err(format!("{} is not one of active, reserved, held, draining and conflicting", quote(text))),
     }
 }
 

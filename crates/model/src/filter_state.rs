@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
+    api::present,
     feed::Entry,
     mac::Mac,
     rule::{LeasePolicy, Lift, RuleState},
@@ -103,7 +104,31 @@ pub struct Modes {
     pub source: Option<Mode>,
 }
 
+/// Changes to some jobs' modes. A job that is left out stays as it is, and null unsets it.
+#[derive(Clone, Copy, Debug, Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModesPatch {
+    #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<Mode>)]
+    pub ddos: Option<Option<Mode>>,
+    #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<Mode>)]
+    pub smtp: Option<Option<Mode>>,
+    #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<Mode>)]
+    pub source: Option<Option<Mode>>,
+}
+
 impl Modes {
+    #[must_use]
+    pub fn patched(self, patch: ModesPatch) -> Self {
+        Self {
+            ddos: patch.ddos.unwrap_or(self.ddos),
+            smtp: patch.smtp.unwrap_or(self.smtp),
+            source: patch.source.unwrap_or(self.source),
+        }
+    }
+
     /// These modes, with the unset ones taken from `fallback`.
     #[must_use]
     pub fn or(self, fallback: Self) -> Self {

@@ -89,6 +89,7 @@ impl Db {
         let (prefix, state) = (Unit::of(address).prefix(), row.get("state")?);
         let smtp = Smtp {
             state: row.get("smtp")?,
+            effective: None,
             reason: row.get("smtp_reason")?,
             scope: prefix,
             changed_at: row.get("smtp_at")?,
@@ -117,7 +118,13 @@ impl Db {
             customer: None,
             primary: false,
             ptr: self.default_name(address),
-            smtp: Smtp { state: SmtpState::Closed, reason: None, scope: unit.prefix(), changed_at: None },
+            smtp: Smtp {
+                state: SmtpState::Closed,
+                effective: None,
+                reason: None,
+                scope: unit.prefix(),
+                changed_at: None,
+            },
             note: None,
             rests_until: None,
             reputation: Default::default(),
@@ -161,9 +168,13 @@ impl Change {
             return Ok(());
         }
         let site = self.site(&address.site).await?;
-        let gateways = [site.gateway4.map(IpAddr::V4), site.gateway6.map(IpAddr::V6)];
-        if gateways.into_iter().flatten().any(|gateway| Unit::of(gateway) == unit) {
+        if site.gateways().any(|gateway| Unit::of(gateway) == unit) {
             return Err(Code::InUse.because(format!("{unit} holds the gateway of {}", site.id)).into());
+        }
+        if let Some((machine, _)) = self.next_hops_in(unit.prefix()).await?.first() {
+            return Err(Code::InUse
+                .because(format!("{unit} holds the next hop of machine {machine}"))
+                .into());
         }
         self.drop_reservation(unit, &site.id).await?;
         self.audit("address.unreserve", &unit.to_string(), &json!({})).await

@@ -40,9 +40,16 @@ impl Db {
         for row in self.rows(sql!(ADDRESSES)).await? {
             by_lease.entry(row.get("lease")?).or_default().push(row);
         }
+        let conflicting = self.conflicting_machines().await?;
         let machines =
             self.sorted(MACHINES, "id", |row| Ok((machine(row)?, row.get::<Option<String>>("lease")?)));
-        for (machine, lease) in machines.await? {
+        for (mut machine, lease) in machines.await? {
+            // An import refuses a conflict that is not marked, and this one is in the data already.
+            machine.status = machine
+                .machine
+                .as_deref()
+                .filter(|id| conflicting.contains(*id))
+                .map(|_| Status::Conflicting);
             match lease.and_then(|lease| by_lease.remove(&Some(lease))) {
                 Some(held) => held.iter().try_for_each(|row| addresses(row, &machine, &names, &mut lines))?,
                 None => lines.push(machine),

@@ -41,7 +41,7 @@ fn read_lease(row: &Row, held: &[LeasedAddress]) -> Result<Lease> {
     };
     Ok(read!(row => Lease {
         id, customer, site, machine, sku, port_gbps, modes, ceilings, suspension, external_ref, started_at, ended_at;
-        state, ipv4, ipv6, network
+        state, ipv4, ipv6, network, effective: None
     }))
 }
 
@@ -150,8 +150,9 @@ impl Change {
         if lease.machine == machine {
             return Ok(lease);
         }
-        let site = self.idle_machine(machine).await?.site;
-        if site != lease.site {
+        let replacement = self.idle_machine(machine).await?;
+        let site = &replacement.site;
+        if *site != lease.site {
             let detail =
                 format!("machine {machine} is at {site}, and the lease's addresses are at {}", lease.site);
             return Err(Code::OtherSite.because(detail).into());
@@ -159,6 +160,7 @@ impl Change {
         self.deliver_attested(machine, id).await?;
         self.end_enrolment(&lease.machine).await?;
         self.run(sql!("UPDATE leases SET machine = $2 WHERE id = $1", id, machine)).await?;
+        self.refuse_conflicts(&replacement, &[]).await?;
         self.fit_lease_to_machine(id).await?;
         self.lease_changed("lease.move", id).await
     }

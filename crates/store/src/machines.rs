@@ -17,10 +17,10 @@ use crate::{
     sql::{Row, page},
 };
 
-const MACHINES: &str = "SELECT m.*, l.id AS lease, COALESCE(l.port_gbps, m.sku_gbps) AS port_gbps
+pub(crate) const MACHINES: &str = "SELECT m.*, l.id AS lease, COALESCE(l.port_gbps, m.sku_gbps) AS port_gbps
     FROM machines m LEFT JOIN leases l ON l.machine = m.id AND l.ended_at IS NULL WHERE TRUE";
 
-fn read_machine(row: &Row) -> Result<Machine> {
+pub(crate) fn read_machine(row: &Row) -> Result<Machine> {
     Ok(
         read!(row => Machine { id, site, sku, port_gbps, vlan, macs, next_hop4, next_hop6, lease, created_at }),
     )
@@ -66,6 +66,13 @@ impl Db {
 impl Change {
     /// `sku` is the catalogue's answer for `new.sku`.
     pub async fn create_machine(&mut self, new: &NewMachine, sku: &Sku) -> Result<Machine> {
+        let machine = self.insert_machine(new, sku).await?;
+        self.refuse_conflicts(&machine, &[]).await?;
+        Ok(machine)
+    }
+
+    /// Leaves it to the caller to look for conflicts with other machines.
+    pub(crate) async fn insert_machine(&mut self, new: &NewMachine, sku: &Sku) -> Result<Machine> {
         let NewMachine { id, site, vlan, macs, next_hop4, next_hop6, sku: _ } = new;
         check_link(*vlan, macs)?;
         self.site(site).await?;
@@ -100,6 +107,20 @@ impl Change {
         sku: Option<&Sku>,
     ) -> Result<Machine> {
         let old = self.machine(id).await?;
+        let known = self.conflicts_of(&old).await?;
+        let machine = self.patch_machine(old, patch, sku).await?;
+        self.refuse_conflicts(&machine, &known).await?;
+        Ok(machine)
+    }
+
+    /// Leaves it to the caller to look for conflicts with other machines.
+    pub(crate) async fn patch_machine(
+        &mut self,
+        old: Machine,
+        patch: &MachinePatch,
+        sku: Option<&Sku>,
+    ) -> Result<Machine> {
+        let id = old.id.as_str();
         let vlan = patch.vlan.unwrap_or(old.vlan);
         let macs = patch.macs.clone().map_or(old.macs, Option::unwrap_or_default);
         check_link(vlan, &macs)?;

@@ -10,6 +10,7 @@ pub(crate) const MIGRATIONS: &[(u32, &str)] = &[
     (4, include_str!("../migrations/04_dns.sql")),
     (5, include_str!("../migrations/05_attestation.sql")),
     (6, include_str!("../migrations/06_attacks.sql")),
+    (7, include_str!("../migrations/07_router_status.sql")),
 ];
 
 /// Keeps replicas that start together from migrating together.

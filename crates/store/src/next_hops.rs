@@ -1,24 +1,34 @@
 //! Keeps machines' own addresses on the link from being handed out.
 //!
-//! One that is leased stays so, since a machine can be reached at its lease's address.
+//! Older data can have a next hop that is leased. It stays with its lease, and is reserved when that gives it back.
 
 use std::net::IpAddr;
 
 use glacis_model::api::{address::AddressState, machine::Machine};
 use ipnet::IpNet;
 
-use crate::{Change, Result};
+use crate::{Change, Db, Result};
 
 /// The note of such a reservation.
 pub(crate) fn note(machine: &str) -> String {
     format!("the next hop of {machine}")
 }
 
+impl Db {
+    /// Each next hop within `prefix`, after the id of its machine.
+    pub(crate) async fn next_hops_in(&mut self, prefix: IpNet) -> Result<Vec<(String, IpAddr)>> {
+        let hops = "SELECT id, next_hop4 AS hop FROM machines WHERE next_hop4 BETWEEN $1 AND $2
+            UNION ALL SELECT id, next_hop6 FROM machines WHERE next_hop6 BETWEEN $1 AND $2 ORDER BY hop, id";
+        self.all(sql!(hops, prefix.network(), prefix.broadcast()), |row| {
+            Ok((row.get("id")?, row.get("hop")?))
+        })
+        .await
+    }
+}
+
 impl Change {
     pub async fn reserve_next_hops(&mut self, machine: &Machine) -> Result<()> {
-        for hop in
-            [machine.next_hop4.map(IpAddr::V4), machine.next_hop6.map(IpAddr::V6)].into_iter().flatten()
-        {
+        for hop in machine.next_hops() {
             self.reserve_next_hop(&machine.id, hop).await?;
         }
         Ok(())
@@ -26,10 +36,8 @@ impl Change {
 
     /// For addresses that have just joined a pool, or come back to one.
     pub(crate) async fn reserve_next_hops_in(&mut self, prefix: IpNet) -> Result<()> {
-        let hops = "SELECT id, next_hop4 AS hop FROM machines WHERE next_hop4 BETWEEN $1 AND $2
-            UNION ALL SELECT id, next_hop6 FROM machines WHERE next_hop6 BETWEEN $1 AND $2 ORDER BY hop, id";
-        for row in self.rows(sql!(hops, prefix.network(), prefix.broadcast())).await? {
-            self.reserve_next_hop(&row.get::<String>("id")?, row.get("hop")?).await?;
+        for (machine, hop) in self.next_hops_in(prefix).await? {
+            self.reserve_next_hop(&machine, hop).await?;
         }
         Ok(())
     }

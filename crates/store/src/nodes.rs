@@ -5,13 +5,17 @@ use glacis_model::{
         Page, Paging,
         node::{Node, Spread},
     },
+    effective::{Audience, Router, SiteFacts, SiteView},
     feed::Cursor,
     problem::Problem,
 };
 use jiff::SignedDuration;
 use serde_json::json;
 
-use crate::{Change, Db, Feed, Result, Store, sql::page};
+use crate::{
+    Change, Db, Feed, Result, Store,
+    sql::{Row, Sql, page},
+};
 
 /// A node that has nothing new to acknowledge is noted this often.
 const SEEN_EVERY: SignedDuration = SignedDuration::from_secs(20);
@@ -22,6 +26,11 @@ pub struct Contact<'a> {
     pub name: &'a str,
     pub version: Option<&'a str>,
     pub applied: Option<Cursor>,
+}
+
+pub(crate) fn read_router(row: &Row) -> Result<Router> {
+    let report = row.get::<Option<_>>("status_at")?.zip(row.get::<Option<_>>("status")?);
+    Ok(read!(row => Router { name, number, seen_at; report }))
 }
 
 impl Store {
@@ -43,7 +52,8 @@ impl Store {
         };
         let mut db = self.write_urgently().await?;
         let note = sql!(
-            "INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, COALESCE($6, 0), $7)
+            "INSERT INTO nodes (id, feed, name, site, version, number, seen_at)
+             VALUES ($1, $2, $3, $4, $5, COALESCE($6, 0), $7)
              ON CONFLICT (id) DO UPDATE SET version = $5, number = COALESCE($6, nodes.number), seen_at = $7",
             id,
             feed.name(),
@@ -60,15 +70,49 @@ impl Store {
 
 impl Db {
     pub async fn nodes(&mut self, paging: &Paging) -> Result<Page<Node>> {
-        let sql = sql!(
-            "SELECT nodes.*, (SELECT COUNT(*) FROM feed WHERE feed.feed = nodes.feed AND feed.number > nodes.number)
+        let nodes = self.load_nodes(self.select_nodes().paged::<String>("id", paging)?).await?;
+        Ok(page(nodes, paging, |node| node.id.clone()))
+    }
+
+    pub async fn node(&mut self, id: &str) -> Result<Node> {
+        let found = self.load_nodes(self.select_nodes().bind("AND id =", id)).await?.pop();
+        Ok(found.ok_or_else(|| Problem::not_found("node", id))?)
+    }
+
+    fn select_nodes(&self) -> Sql {
+        sql!(
+            "SELECT id, name, site, version, number, seen_at,
+             (SELECT COUNT(*) FROM feed WHERE feed.feed = nodes.feed AND feed.number > nodes.number)
              AS behind, COALESCE((SELECT CASE WHEN at < $1 THEN $1 - at END FROM feed WHERE feed.feed = nodes.feed
              AND feed.number > nodes.number ORDER BY feed.number LIMIT 1), 0) AS lag_ms FROM nodes WHERE TRUE", self.now
-        );
-        let nodes = self.all(sql.paged::<String>("id", paging)?, |row| {
-            Ok(read!(row => Node { id, name, site, version, number, behind, lag_ms, seen_at }))
+        )
+    }
+
+    async fn load_nodes(&mut self, select: Sql) -> Result<Vec<Node>> {
+        let nodes = self.all(select, |row| {
+            Ok(read!(row => Node {
+                id, name, site, version, number, behind, lag_ms, seen_at;
+                health: None, reported_at: None, status: None, effective: None, problems: Vec::new()
+            }))
         });
-        Ok(page(nodes.await?, paging, |node| node.id.clone()))
+        let (mut nodes, now) = (nodes.await?, self.now);
+        let sites = self.site_facts(nodes.iter().filter_map(|node| node.site.as_deref()).collect()).await?;
+        for node in &mut nodes {
+            let Some(site) = node.site.as_ref().map(|id| &sites[id]) else { continue };
+            let Some(router) = site.routers.iter().find(|router| router.name == node.name) else { continue };
+            let alone = SiteFacts {
+                modes: site.modes,
+                gateways: site.gateways.clone(),
+                number: site.number,
+                routers: vec![router.clone()],
+            };
+            node.effective = Some(SiteView { site: &alone, now, audience: Audience::Operator }.jobs());
+            node.health = Some(router.health(now));
+            node.reported_at = router.report.as_ref().map(|(at, _)| *at);
+            node.status = router.status(now).cloned();
+            node.problems = router.problems(now);
+        }
+        Ok(nodes)
     }
 
     /// Which nodes lack something of `state`. One whose feed has had no news lacks nothing.

@@ -1,7 +1,5 @@
 //! Sites.
 
-use std::net::IpAddr;
-
 use glacis_model::{
     api::{
         Page, Paging,
@@ -18,8 +16,10 @@ use crate::{
     sql::{Row, page},
 };
 
-fn read_site(row: &Row) -> Result<Site> {
-    Ok(read!(row => Site { id, country, region, city, uplink_gbps, gateway4, gateway6, modes, created_at }))
+pub(crate) fn read_site(row: &Row) -> Result<Site> {
+    Ok(
+        read!(row => Site { id, country, region, city, uplink_gbps, gateway4, gateway6, modes, created_at; effective: None }),
+    )
 }
 
 impl Db {
@@ -80,6 +80,8 @@ impl Change {
             patch.uplink_gbps.unwrap_or(site.uplink_gbps)
         );
         self.run(update).await?;
+        let updated = self.site(id).await?;
+        self.refuse_next_hops_as_gateways(&site, &updated).await?;
         self.site_changed("site.update", id).await
     }
 
@@ -123,7 +125,7 @@ impl Change {
 
     /// Keeps the site's gateways from being handed out.
     pub(crate) async fn reserve_gateways(&mut self, site: &Site) -> Result<()> {
-        for gateway in [site.gateway4.map(IpAddr::V4), site.gateway6.map(IpAddr::V6)].into_iter().flatten() {
+        for gateway in site.gateways() {
             if self.pool_around(gateway).await?.is_some() && !self.is_reserved(gateway).await? {
                 self.reserve(gateway, &format!("the gateway of {}", site.id)).await?;
             }

@@ -16,6 +16,7 @@ use glacis_model::{
     mac::Mac,
     names::{Country, CustomerId, HostName, Id, Label, Region, Text},
     net::{Family, PoolPrefix, Unit},
+    router_status::RouterStatus,
     rule::{Direction, RuleSpec},
 };
 use ipnet::IpNet;
@@ -103,7 +104,7 @@ stored!(Text: Modes, Vec<Mac>, [u32; 4], [u64; 10], Drops, serde_json::Value => 
 stored!(Text: PublicKey, Verdict => |word| word_of(word), |cell| from_word(cell));
 stored!(Text: Signed, Vec<Check>, Vec<String> => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Text: Direction => |word| word_of(word), |cell| from_word(cell));
-stored!(Text: Figures, RuleSpec, Ceilings, Suspension => |value| json(value), |cell| serde_json::from_str(&cell).ok());
+stored!(Text: Figures, RuleSpec, Ceilings, Suspension, RouterStatus => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Bytes: Vec<u8> => |bytes| bytes.clone(), |cell| Some(cell));
 stored!(Bytes: IpAddr => |address| key(*address), |cell| from_key(cell));
 stored!(Bytes: Ipv4Addr => |address| key((*address).into()), |cell| read_key(cell)?.to_ipv4_mapped());

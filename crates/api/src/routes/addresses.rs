@@ -7,7 +7,7 @@ use glacis_model::api::{
 };
 use utoipa_axum::routes;
 
-use super::{Routes, done, saved};
+use super::{Routes, done};
 use crate::{
     caller::{Operator, Owner, StaffOrOwner},
     failure::Reply,
@@ -31,13 +31,17 @@ async fn list_addresses(
     Listing(mut filter, paging): Listing<AddressFilter>,
 ) -> Reply<Json<Page<Address>>> {
     caller.narrow(&mut filter.customer)?;
-    Ok(Json(caller.read().await?.addresses(&filter, &paging).await?))
+    let mut db = caller.read().await?;
+    let addresses = db.addresses(&filter, &paging).await?;
+    caller.with_effects(&mut db, addresses).await
 }
 
 /// Show an address
 #[utoipa::path(get, path = "/v1/addresses/{ip}", tag = "addresses", responses((status = 200, body = Address)))]
 async fn get_address(caller: StaffOrOwner, Ip(ip): Ip) -> Reply<Json<Address>> {
-    Ok(Json(caller.address(&mut caller.read().await?, ip).await?))
+    let mut db = caller.read().await?;
+    let address = caller.address(&mut db, ip).await?;
+    caller.with_effect(&mut db, address).await
 }
 
 /// Give back an extra address
@@ -55,7 +59,7 @@ async fn return_address(caller: StaffOrOwner, Ip(ip): Ip) -> Reply<StatusCode> {
 async fn reserve_address(caller: Operator, Ip(ip): Ip, Body(why): Body<Reason>) -> Reply<Json<Address>> {
     let mut change = caller.change().await?;
     let address = change.reserve(ip, &why.reason).await?;
-    saved(change, address).await
+    caller.saved_with_effect(change, address).await
 }
 
 /// Give a reserved address back to its pool
@@ -73,7 +77,7 @@ async fn request_smtp(caller: Owner, Ip(ip): Ip, Body(why): Body<Reason>) -> Rep
     let mut change = caller.change().await?;
     caller.address(&mut change, ip).await?;
     let address = change.request_smtp(ip, &why.reason).await?;
-    saved(change, address).await
+    caller.saved_with_effect(change, address).await
 }
 
 /// Open, refuse or close outbound port 25
@@ -86,5 +90,5 @@ async fn decide_smtp(
 ) -> Reply<Json<Address>> {
     let mut change = caller.change().await?;
     let address = change.decide_smtp(ip, &decision).await?;
-    saved(change, address).await
+    caller.saved_with_effect(change, address).await
 }

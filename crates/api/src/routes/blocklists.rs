@@ -68,5 +68,7 @@ async fn check_address(caller: Operator, Ip(ip): Ip) -> Reply<Json<Address>> {
     change.track(ip).await?;
     change.commit().await?;
     check_now(&caller.app, Unit::of(ip)).await?;
-    Ok(Json(caller.read().await?.address(ip).await?))
+    let mut db = caller.read().await?;
+    let address = db.address(ip).await?;
+    caller.with_effect(&mut db, address).await
 }

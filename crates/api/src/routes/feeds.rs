@@ -1,41 +1,31 @@
-//! What nodes follow, and how far each has come.
+//! What nodes follow.
 
 use std::time::Duration;
 
 use axum::{
-    Json,
     body::Body,
     http::{
-        HeaderMap, StatusCode,
+        HeaderMap,
         header::{CONTENT_TYPE, USER_AGENT},
     },
     response::{IntoResponse, Response},
 };
 use futures_util::stream;
-use glacis_model::{
-    api::{Page, Paging, node, token::Role},
-    feed::FeedQuery,
-    names::Id,
-    problem::Code,
-};
+use glacis_model::{api::token::Role, feed::FeedQuery, names::Id, problem::Code};
 use glacis_store::{Contact, Feed};
 use tracing::warn;
 use utoipa_axum::routes;
 
-use super::{Routes, done};
+use super::Routes;
 use crate::{
-    caller::{Caller, Node, Operator},
+    caller::{Caller, Node},
     failure::Reply,
     limits::MAX_WAIT,
-    request::{At, Paged, Params},
+    request::{At, Params},
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(dns_feed))
-        .routes(routes!(site_feed))
-        .routes(routes!(list_nodes))
-        .routes(routes!(forget_node))
+    Routes::new().routes(routes!(dns_feed)).routes(routes!(site_feed))
 }
 
 /// One batch of the name servers' state
@@ -81,18 +71,4 @@ async fn follow(caller: &Caller, feed: Feed<'_>, query: FeedQuery, headers: Head
         lines.map(|lines| lines.map(|lines| (lines, batch)))
     });
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(pieces)).into_response())
-}
-
-/// List the name servers and routers, and how far behind each is
-#[utoipa::path(get, path = "/v1/nodes", tag = "nodes", params(Paging), responses((status = 200, body = Page<node::Node>)))]
-async fn list_nodes(caller: Operator, Paged(paging): Paged) -> Reply<Json<Page<node::Node>>> {
-    Ok(Json(caller.read().await?.nodes(&paging).await?))
-}
-
-/// Forget a node that is gone for good, so that no address waits for it
-#[utoipa::path(delete, path = "/v1/nodes/{id}", tag = "nodes", responses((status = 204)))]
-async fn forget_node(caller: Operator, At(id): At) -> Reply<StatusCode> {
-    let mut change = caller.change().await?;
-    change.forget_node(&id).await?;
-    done(change).await
 }

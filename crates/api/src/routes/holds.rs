@@ -10,7 +10,7 @@ use glacis_model::{
 };
 use utoipa_axum::routes;
 
-use super::{Routes, done, saved};
+use super::{Routes, done};
 use crate::{
     blocklists::deliver,
     caller::{Operator, Staff},
@@ -32,7 +32,7 @@ pub(super) fn routes() -> Routes {
 async fn hold_address(caller: Operator, Ip(ip): Ip, Body(why): Body<Reason>) -> Reply<Json<Address>> {
     let mut change = caller.change().await?;
     let address = change.hold(ip, &why.reason).await?;
-    saved(change, address).await
+    caller.saved_with_effect(change, address).await
 }
 
 /// Lift a hold that was made by hand

@@ -9,14 +9,14 @@ use glacis_model::{
         network::NetworkQuery,
         token::Role,
     },
-    filter_state::Modes,
+    filter_state::{Modes, ModesPatch},
     net::Family,
     network_config,
     problem::Code,
 };
 use utoipa_axum::routes;
 
-use super::{Routes, done, saved};
+use super::{Routes, done};
 use crate::{
     blocklists::deliver,
     caller::{Operator, Staff, StaffOrOwner},
@@ -34,7 +34,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(get_lease, update_lease, end_lease))
         .routes(routes!(lease_network))
         .routes(routes!(move_lease))
-        .routes(routes!(set_lease_modes))
+        .routes(routes!(set_lease_modes, patch_lease_modes))
         .routes(routes!(add_address))
 }
 
@@ -46,7 +46,9 @@ async fn list_leases(
     Listing(mut filter, paging): Listing<LeaseFilter>,
 ) -> Reply<Json<Page<Lease>>> {
     caller.narrow(&mut filter.customer)?;
-    Ok(Json(caller.read().await?.leases(&filter, &paging).await?))
+    let mut db = caller.read().await?;
+    let leases = db.leases(&filter, &paging).await?;
+    caller.with_effects(&mut db, leases).await
 }
 
 /// Lease a machine to a customer, with an IPv4 address and a /64
@@ -60,7 +62,9 @@ async fn start_lease(caller: Staff, Posted(new, once): Posted<NewLease>) -> Repl
 /// Show a lease
 #[utoipa::path(get, path = "/v1/leases/{id}", tag = "leases", responses((status = 200, body = Lease)))]
 async fn get_lease(caller: StaffOrOwner, At(id): At) -> Reply<Json<Lease>> {
-    Ok(Json(caller.lease(&mut caller.read().await?, &id).await?))
+    let mut db = caller.read().await?;
+    let lease = caller.lease(&mut db, &id).await?;
+    caller.with_effect(&mut db, lease).await
 }
 
 /// The network configuration of a lease's machine, as a file to install
@@ -84,7 +88,7 @@ async fn lease_network(
 async fn update_lease(caller: Staff, At(id): At, Body(patch): Body<LeasePatch>) -> Reply<Json<Lease>> {
     let mut change = caller.change().await?;
     let lease = change.update_lease(&id, &patch).await?;
-    saved(change, lease).await
+    caller.saved_with_effect(change, lease).await
 }
 
 /// End a lease, and withdraw its addresses, records and grants
@@ -101,16 +105,30 @@ async fn end_lease(caller: Staff, At(id): At) -> Reply<StatusCode> {
 async fn move_lease(caller: Staff, At(id): At, Body(to): Body<LeaseMove>) -> Reply<Json<Lease>> {
     let mut change = caller.change().await?;
     let lease = change.move_lease(&id, &to.machine).await?;
-    saved(change, lease).await
+    caller.saved_with_effect(change, lease).await
 }
 
-/// Set the modes of the filter's jobs for one lease
+/// Set the modes of the filter's jobs for one lease; one that is left out follows the site
 #[utoipa::path(put, path = "/v1/leases/{id}/modes", tag = "leases", request_body = Modes,
     responses((status = 200, body = Lease)))]
 async fn set_lease_modes(caller: Operator, At(id): At, Body(modes): Body<Modes>) -> Reply<Json<Lease>> {
     let mut change = caller.change().await?;
     let lease = change.set_lease_modes(&id, modes).await?;
-    saved(change, lease).await
+    caller.saved_with_effect(change, lease).await
+}
+
+/// Change the modes of the named jobs for one lease; null makes one follow the site
+#[utoipa::path(patch, path = "/v1/leases/{id}/modes", tag = "leases", request_body = ModesPatch,
+    responses((status = 200, body = Lease)))]
+async fn patch_lease_modes(
+    caller: Operator,
+    At(id): At,
+    Body(patch): Body<ModesPatch>,
+) -> Reply<Json<Lease>> {
+    let mut change = caller.change().await?;
+    let modes = change.running_lease(&id).await?.modes.patched(patch);
+    let lease = change.set_lease_modes(&id, modes).await?;
+    caller.saved_with_effect(change, lease).await
 }
 
 /// Add an IPv4 address to a lease

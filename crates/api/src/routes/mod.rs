@@ -14,6 +14,7 @@ mod holds;
 mod import;
 mod leases;
 mod machines;
+mod nodes;
 mod overrides;
 mod pools;
 mod records;
@@ -58,6 +59,7 @@ pub(crate) fn router() -> Router<App> {
         import::routes(),
         leases::routes(),
         machines::routes(),
+        nodes::routes(),
         overrides::routes(),
         pools::routes(),
         records::routes(),

@@ -31,7 +31,7 @@ pub(super) fn routes() -> Routes {
 async fn set_ceilings(caller: Operator, At(id): At, Body(ceilings): Body<Ceilings>) -> Reply<Json<Lease>> {
     let mut change = caller.change().await?;
     let lease = change.set_ceilings(&id, ceilings).await?;
-    saved(change, lease).await
+    caller.saved_with_effect(change, lease).await
 }
 
 /// Suspend a lease: drop all that its machine sends, and keep all else
@@ -39,7 +39,7 @@ async fn set_ceilings(caller: Operator, At(id): At, Body(ceilings): Body<Ceiling
 async fn suspend_lease(caller: Operator, At(id): At, Body(new): Body<NewSuspension>) -> Reply<Json<Lease>> {
     let mut change = caller.change().await?;
     let lease = change.set_suspension(&id, Some(&new.reason)).await?;
-    saved(change, lease).await
+    caller.saved_with_effect(change, lease).await
 }
 
 /// End a lease's suspension

@@ -6,11 +6,11 @@ use glacis_model::{
         Page, Paging,
         site::{NewSite, Site, SitePatch},
     },
-    filter_state::Modes,
+    filter_state::{Modes, ModesPatch},
 };
 use utoipa_axum::routes;
 
-use super::{Routes, done, saved};
+use super::{Routes, done};
 use crate::{
     caller::{Operator, Staff},
     failure::Reply,
@@ -22,13 +22,15 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_sites, create_site))
         .routes(routes!(get_site, update_site, delete_site))
-        .routes(routes!(set_site_modes))
+        .routes(routes!(set_site_modes, patch_site_modes))
 }
 
 /// List the sites
 #[utoipa::path(get, path = "/v1/sites", tag = "sites", params(Paging), responses((status = 200, body = Page<Site>)))]
 async fn list_sites(caller: Staff, Paged(paging): Paged) -> Reply<Json<Page<Site>>> {
-    Ok(Json(caller.read().await?.sites(&paging).await?))
+    let mut db = caller.read().await?;
+    let sites = db.sites(&paging).await?;
+    caller.with_effects(&mut db, sites).await
 }
 
 /// Create a site
@@ -42,7 +44,9 @@ async fn create_site(caller: Operator, Posted(new, once): Posted<NewSite>) -> Re
 /// Show a site
 #[utoipa::path(get, path = "/v1/sites/{id}", tag = "sites", responses((status = 200, body = Site)))]
 async fn get_site(caller: Staff, At(id): At) -> Reply<Json<Site>> {
-    Ok(Json(caller.read().await?.site(&id).await?))
+    let mut db = caller.read().await?;
+    let site = db.site(&id).await?;
+    caller.with_effect(&mut db, site).await
 }
 
 /// Change a site
@@ -51,7 +55,7 @@ async fn get_site(caller: Staff, At(id): At) -> Reply<Json<Site>> {
 async fn update_site(caller: Operator, At(id): At, Body(patch): Body<SitePatch>) -> Reply<Json<Site>> {
     let mut change = caller.change().await?;
     let site = change.update_site(&id, &patch).await?;
-    saved(change, site).await
+    caller.saved_with_effect(change, site).await
 }
 
 /// Delete a site that has no pools and no machines
@@ -62,11 +66,21 @@ async fn delete_site(caller: Operator, At(id): At) -> Reply<StatusCode> {
     done(change).await
 }
 
-/// Set which of the filter's jobs only monitor at a site
+/// Set which of the filter's jobs only monitor at a site; one that is left out enforces
 #[utoipa::path(put, path = "/v1/sites/{id}/modes", tag = "sites", request_body = Modes,
     responses((status = 200, body = Site)))]
 async fn set_site_modes(caller: Operator, At(id): At, Body(modes): Body<Modes>) -> Reply<Json<Site>> {
     let mut change = caller.change().await?;
     let site = change.set_site_modes(&id, modes).await?;
-    saved(change, site).await
+    caller.saved_with_effect(change, site).await
+}
+
+/// Change the modes of the named jobs at a site; null unsets one
+#[utoipa::path(patch, path = "/v1/sites/{id}/modes", tag = "sites", request_body = ModesPatch,
+    responses((status = 200, body = Site)))]
+async fn patch_site_modes(caller: Operator, At(id): At, Body(patch): Body<ModesPatch>) -> Reply<Json<Site>> {
+    let mut change = caller.change().await?;
+    let modes = change.site(&id).await?.modes.patched(patch);
+    let site = change.set_site_modes(&id, modes).await?;
+    caller.saved_with_effect(change, site).await
 }

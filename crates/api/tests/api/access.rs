@@ -20,11 +20,14 @@ const ROUTES: &[(&str, &str)] = &[
     ("PATCH /v1/sites/{id}", ""),
     ("DELETE /v1/sites/{id}", ""),
     ("PUT /v1/sites/{id}/modes", ""),
+    ("PATCH /v1/sites/{id}/modes", ""),
     ("POST /v1/sites/{id}/counters", "n"),
+    ("POST /v1/sites/{id}/status", "n"),
     ("GET /v1/feeds/dns", "n"),
     ("GET /v1/feeds/sites/{id}", "n"),
     ("GET /v1/changes/{state}", "p"),
     ("GET /v1/nodes", ""),
+    ("GET /v1/nodes/{id}", ""),
     ("DELETE /v1/nodes/{id}", ""),
     ("GET /v1/pools", "p"),
     ("POST /v1/pools", ""),
@@ -72,6 +75,7 @@ const ROUTES: &[(&str, &str)] = &[
     ("PATCH /v1/leases/{id}", "p"),
     ("POST /v1/leases/{id}/move", "p"),
     ("PUT /v1/leases/{id}/modes", ""),
+    ("PATCH /v1/leases/{id}/modes", ""),
     ("POST /v1/leases/{id}/addresses", "pc"),
     ("GET /v1/leases/{id}/traffic", "pc"),
     ("GET /v1/sites/{id}/traffic", ""),
@@ -133,6 +137,7 @@ fn body(route: &str) -> Value {
         "POST /v1/sites/{id}/counters" => {
             json!({"router": "r", "instance": "i", "at": "2026-01-01T00:00:00Z", "leases": []})
         }
+        "POST /v1/sites/{id}/status" => crate::effective::status("r"),
         "POST /v1/sites/{id}/attacks" => crate::attacks::report(json!({"pool": "203.0.113.0/24"})),
         "POST /v1/leases/{id}/rules" => json!({"action": "allow", "prefixes": ["192.0.2.1"]}),
         "POST /v1/machines/{id}/attest" => json!({"payload": "", "signature": ""}),

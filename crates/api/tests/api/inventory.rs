@@ -64,17 +64,7 @@ async fn next_hops_are_never_handed_out(backend: Backend) {
     let lease = rig.lease("n1", "acme").await;
     assert_eq!([&lease.ipv4, &lease.ipv6], ["203.0.113.2", "2001:db8:0:1::"]);
 
-    api.ok("PATCH /v1/machines/n1", json!({"next_hop4": lease.ipv4, "next_hop6": "fe80::7"})).await;
-    assert_eq!(api.address(&lease.ipv4).await["state"], "leased");
-    api.delete(&lease.path).await.success();
-    assert_eq!(api.address(&lease.ipv4).await["state"], "reserved");
-
-    // Also when the lease has left the machine before it ends.
-    let lease = rig.lease("n2", "acme").await;
-    api.ok("PATCH /v1/machines/n2", json!({"next_hop6": format!("{}7", lease.ipv6)})).await;
-    api.ok(format!("POST {}/move", lease.path), json!({"machine": "spare"})).await;
-    api.delete(&lease.path).await.success();
-    assert_eq!(api.address(&lease.ipv6).await["note"], "the next hop of n2");
+    api.delete("/v1/addresses/203.0.113.1/reservation").await.refused(409, "in_use");
 
     // Whichever of the pool and the machine comes second, and by either way.
     api.ok("PATCH /v1/machines/spare", json!({"next_hop4": "198.51.100.1"})).await;
@@ -86,10 +76,13 @@ async fn next_hops_are_never_handed_out(backend: Backend) {
         assert_eq!(api.address(hop).await["state"], "reserved");
     }
 
-    // A later import can lease a machine its own next hop, and leaves other machines' alone.
+    // An address that is no longer a next hop can go back to its pool, or by an import to the machine's lease.
+    api.ok("PATCH /v1/machines/spare", json!({"next_hop4": null})).await;
     api.delete("/v1/addresses/198.51.100.1/reservation").await.success();
-    let leased = json!({"machine": "moved", "customer": "acme", "address": "198.51.100.2"});
-    api.ok("POST /v1/import", json!({"rows": [leased]})).await;
+    let leased = json!({"rows": [{"machine": "moved", "customer": "acme", "address": "198.51.100.2"}]});
+    assert_eq!(api.ask("POST /v1/import", leased.clone()).await.status, 422);
+    api.ok("PATCH /v1/machines/moved", json!({"next_hop4": null})).await;
+    api.ok("POST /v1/import", leased).await;
     assert_eq!(api.address("198.51.100.1").await["state"], "free");
     assert_eq!(api.address("198.51.100.2").await["state"], "leased");
 }

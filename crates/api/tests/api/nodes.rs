@@ -10,7 +10,7 @@ use crate::{
 both!(a_change_has_reached_all_once_each_node_that_it_concerns_has_acknowledged_it);
 
 /// Fetches a feed as a node does, and acknowledges it.
-async fn catch_up(node: &Caller, feed: &str) {
+pub(crate) async fn catch_up(node: &Caller, feed: &str) {
     let lines = node.feed(format!("{feed}?node=r1")).await;
     node.feed(format!("{feed}?node=r1&after={}", text(&lines[0]["begin"]["cursor"]))).await;
 }

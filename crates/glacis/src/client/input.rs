@@ -1,31 +1,6 @@
-//! Arguments that several nouns take.
+//! Times, as arguments of several nouns.
 
-use clap::Args;
 use jiff::{Span, Timestamp, civil::DateTime, tz::TimeZone};
-use serde_json::{Value, json};
-
-const MODES: [&str; 2] = ["enforce", "monitor"];
-
-/// The modes of the filter's jobs. One that is left out is unset.
-#[derive(Args)]
-#[group(skip)]
-pub(crate) struct Modes {
-    /// Flood filtering
-    #[arg(long, value_parser = MODES)]
-    ddos: Option<String>,
-    /// The block on port 25
-    #[arg(long, value_parser = MODES)]
-    smtp: Option<String>,
-    /// Source validation
-    #[arg(long, value_parser = MODES)]
-    source: Option<String>,
-}
-
-impl Modes {
-    pub(super) fn body(self) -> Value {
-        json!({"ddos": self.ddos, "smtp": self.smtp, "source": self.source})
-    }
-}
 
 /// A time, or a span such as `7d` before now.
 pub(super) fn past(text: &str) -> Result<Timestamp, String> {

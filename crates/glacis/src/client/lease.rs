@@ -3,7 +3,7 @@
 use clap::Subcommand;
 use serde_json::json;
 
-use super::{Plan, input::Modes};
+use super::{Plan, modes::Modes};
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
@@ -14,7 +14,9 @@ use super::{Plan, input::Modes};
   glacis lease create --machine n1 --customer acme
   glacis lease update LEASE --port-gbps 10
   glacis lease move LEASE --machine n2
-  glacis lease modes LEASE --ddos monitor
+  glacis lease modes LEASE
+  glacis lease modes LEASE --ddos monitor --clear smtp
+  glacis lease modes LEASE --reset
   glacis lease ceilings LEASE udp=400kpps
   glacis lease suspend LEASE --reason scanning
   glacis lease resume LEASE
@@ -34,7 +36,7 @@ pub(crate) enum Verb {
         #[arg(long)]
         ended: bool,
     },
-    /// Show a lease, and what its machine must configure
+    /// Show a lease, what its machine must configure, and what the routers do for it
     Show { id: String },
     /// Print the network configuration of a lease's machine, as a file to install
     Network(super::network::Network),
@@ -69,7 +71,7 @@ pub(crate) enum Verb {
         #[arg(long)]
         machine: String,
     },
-    /// Set the modes of the filter's jobs; one that is left out follows the site
+    /// Show the modes of the filter's jobs and what is in effect, or change the jobs that are named
     Modes {
         id: String,
         #[command(flatten)]
@@ -86,7 +88,18 @@ impl From<Verb> for Plan {
         match verb {
             Verb::List { customer, site, machine, external_ref, ended } => Self::list(
                 &["leases"],
-                &["id", "customer", "site", "machine", "sku", "port_gbps", "ipv4", "ipv6"],
+                &[
+                    "id",
+                    "customer",
+                    "site",
+                    "machine",
+                    "sku",
+                    "port_gbps",
+                    "ipv4",
+                    "ipv6",
+                    "filter",
+                    "routing",
+                ],
             )
             .query("customer", customer)
             .query("site", site)
@@ -106,7 +119,7 @@ impl From<Verb> for Plan {
             ),
             Verb::Move { id, machine } => Self::post(&["leases", &id, "move"], json!({"machine": machine}))
                 .ask(format!("Move {id} to {machine}? The machine that it is on loses its addresses.")),
-            Verb::Modes { id, modes } => Self::put(&["leases", &id, "modes"], modes.body()),
+            Verb::Modes { id, modes } => modes.plan("leases", &id),
             Verb::Overrides(verb) => verb.into(),
             Verb::End { id } => Self::delete(&["leases", &id], format!("Ended {id}.")).ask(format!(
                 "End {id}? Its addresses, DNS records and port-25 grants are withdrawn for good."

@@ -58,10 +58,10 @@ pub(crate) struct Link {
     /// A MAC address that its packets may come from; up to four
     #[arg(long = "mac", value_name = "MAC", value_delimiter = ',')]
     macs: Option<Vec<String>>,
-    /// Its own IPv4 address on the link
+    /// Its own IPv4 address on the link, to route through; without one, its leased addresses are on-link
     #[arg(long, value_name = "IP")]
     next_hop4: Option<String>,
-    /// Its own IPv6 address on the link
+    /// Its own IPv6 address on the link, to route through; without one, its /64 is routed through PREFIX::1
     #[arg(long, value_name = "IP")]
     next_hop6: Option<String>,
 }

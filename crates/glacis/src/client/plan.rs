@@ -13,7 +13,7 @@ use glacis_model::api::{Page, Paging};
 use serde_json::{Value, json};
 
 use super::{
-    Options, network,
+    Options, effective, network,
     table::{self, Columns, printable},
 };
 
@@ -25,6 +25,8 @@ pub(crate) struct Plan {
     question: Option<String>,
     /// A field that must be true, and the error if it is not.
     required: Option<(&'static str, &'static str)>,
+    /// Rewrites an item of a list for its row in the table.
+    prepare_row: fn(&mut Value),
 }
 
 enum View {
@@ -48,7 +50,13 @@ enum View {
 
 impl Plan {
     fn new(method: Method, path: &[&str]) -> Self {
-        Self { call: Call::new(method, path), view: View::Fields, question: None, required: None }
+        Self {
+            call: Call::new(method, path),
+            view: View::Fields,
+            question: None,
+            required: None,
+            prepare_row: effective::qualify_row,
+        }
     }
 
     fn with_body(mut self, body: Value) -> Self {
@@ -114,6 +122,10 @@ impl Plan {
         Self { view: View::Text(write), ..self }
     }
 
+    pub(super) fn rows_by(self, prepare_row: fn(&mut Value)) -> Self {
+        Self { prepare_row, ..self }
+    }
+
     /// Shows the answer, and then fails unless its `field` is true.
     pub(super) fn require(self, field: &'static str, otherwise: &'static str) -> Self {
         Self { required: Some((field, otherwise)), ..self }
@@ -130,7 +142,7 @@ impl Plan {
             options.confirm(question)?;
         }
         let call = self.call.reason(options.why.clone()).idempotency_key(options.idempotency_key.clone());
-        let answer = match &self.view {
+        let mut answer = match &self.view {
             View::Follow(columns, after) => {
                 return follow(&client, &call, columns, after.clone(), options).await;
             }
@@ -157,12 +169,18 @@ impl Plan {
         let text = match self.view {
             _ if options.json && answer.is_null() => "{}\n".to_owned(),
             _ if options.json => format!("{answer:#}\n"),
-            View::Fields | View::File(_) | View::ConfigFiles(_) => table::fields(&answer),
+            View::Fields | View::File(_) | View::ConfigFiles(_) => {
+                effective::qualify(&mut answer);
+                table::fields(&answer)
+            }
             View::Lines => (answer["items"].as_array().into_iter().flatten())
                 .map(|line| printable(line.as_str().unwrap_or_default()) + "\n")
                 .collect(),
             View::Text(write) => write(&answer),
-            View::Table(columns, _) | View::Follow(columns, _) => table::table(columns, &answer["items"]),
+            View::Table(columns, _) | View::Follow(columns, _) => {
+                answer["items"].as_array_mut().into_iter().flatten().for_each(self.prepare_row);
+                table::table(columns, &answer["items"])
+            }
             View::Done(message) => printable(&message) + "\n",
         };
         print(&text)?;

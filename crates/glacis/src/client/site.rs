@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::{Plan, input::Modes};
+use super::{Plan, modes::Modes};
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
@@ -11,7 +11,9 @@ use super::{Plan, input::Modes};
   glacis site show ams
   glacis site create ams --country NL --city Amsterdam --gateway4 203.0.113.1
   glacis site update ams --gateway6 fe80::1
+  glacis site modes ams
   glacis site modes ams --ddos monitor
+  glacis site modes ams --reset
   glacis site delete ams")]
 pub(crate) enum Verb {
     /// List the sites
@@ -42,7 +44,7 @@ pub(crate) enum Verb {
         #[arg(long, value_parser = ["region", "uplink-gbps", "gateway4", "gateway6"])]
         clear: Vec<String>,
     },
-    /// Set the modes of the filter's jobs; one that is left out enforces
+    /// Show the modes of the filter's jobs and what is in effect, or change the jobs that are named
     Modes {
         id: String,
         #[command(flatten)]
@@ -63,7 +65,7 @@ pub(crate) struct Details {
     /// The machines' IPv4 default route; it is reserved if it lies in a pool
     #[arg(long, value_name = "IP")]
     gateway4: Option<String>,
-    /// The same for IPv6
+    /// The machines' IPv6 default route, such as fe80::1; its /64 is reserved if it lies in a pool
     #[arg(long, value_name = "IP")]
     gateway6: Option<String>,
 }
@@ -81,7 +83,9 @@ impl Details {
 impl From<Verb> for Plan {
     fn from(verb: Verb) -> Self {
         match verb {
-            Verb::List => Self::list(&["sites"], &["id", "country", "city", "gateway4", "gateway6", "modes"]),
+            Verb::List => {
+                Self::list(&["sites"], &["id", "country", "city", "gateway4", "gateway6", "modes", "filter"])
+            }
             Verb::Show { id } => Self::get(&["sites", &id]),
             Verb::Create { id, country, city, details } => {
                 Self::post(&["sites"], details.body(Some(id), Some(country), Some(city)))
@@ -89,7 +93,7 @@ impl From<Verb> for Plan {
             Verb::Update { id, country, city, details, clear } => {
                 Self::patch(&["sites", &id], details.body(None, country, city), &clear)
             }
-            Verb::Modes { id, modes } => Self::put(&["sites", &id, "modes"], modes.body()),
+            Verb::Modes { id, modes } => modes.plan("sites", &id),
             Verb::Delete { id } => Self::delete(&["sites", &id], format!("Deleted site {id}."))
                 .ask(format!("Delete site {id}, and revoke its nodes' tokens?")),
         }

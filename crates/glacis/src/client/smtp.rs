@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Plan, table::Columns};
 
 const COLUMNS: Columns =
-    &["prefix", "customer", "ptr", "reputation.status", "smtp.changed_at", "smtp.reason"];
+    &["prefix", "customer", "ptr", "reputation.status", "smtp.state", "smtp.changed_at", "smtp.reason"];
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:

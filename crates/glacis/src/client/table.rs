@@ -6,7 +6,7 @@ use serde_json::Value;
 /// The fields that a table shows, such as `id` or `smtp.state`. The last part of each is its heading.
 pub(super) type Columns = &'static [&'static str];
 
-fn cell(value: &Value) -> String {
+pub(super) fn cell(value: &Value) -> String {
     match value {
         Value::Null => "-".to_owned(),
         Value::Bool(flag) => if *flag { "yes" } else { "no" }.to_owned(),
@@ -54,7 +54,7 @@ pub(super) fn table(columns: Columns, items: &Value) -> String {
 }
 
 /// The row of a field, or for a list of objects a row for each.
-fn field_rows(name: &str, value: &Value) -> Vec<Vec<String>> {
+fn rows_of(name: &str, value: &Value) -> Vec<Vec<String>> {
     match value.as_array().filter(|items| items.iter().any(Value::is_object)) {
         Some(items) => items.iter().map(|item| vec![printable(name), cell(item)]).collect(),
         None => vec![vec![printable(name), cell(value)]],
@@ -63,18 +63,23 @@ fn field_rows(name: &str, value: &Value) -> Vec<Vec<String>> {
 
 /// An object's fields, one to a line, its name first.
 pub(super) fn fields(object: &Value) -> String {
+    aligned(&field_rows(object))
+}
+
+/// The lines of [`fields`], before they are aligned.
+pub(super) fn field_rows(object: &Value) -> Vec<Vec<String>> {
     let mut rows = Vec::new();
     for (name, value) in object.as_object().into_iter().flatten() {
         match value.as_object() {
             Some(inner) => {
                 let set = inner.iter().filter(|(_, value)| !value.is_null());
-                rows.extend(set.flat_map(|(field, value)| field_rows(&format!("{name}.{field}"), value)));
+                rows.extend(set.flat_map(|(field, value)| rows_of(&format!("{name}.{field}"), value)));
             }
-            None => rows.extend(field_rows(name, value)),
+            None => rows.extend(rows_of(name, value)),
         }
     }
     rows.sort_by_key(|row| !matches!(row[0].as_str(), "id" | "address" | "name"));
-    aligned(&rows)
+    rows
 }
 
 #[cfg(test)]

@@ -24,6 +24,7 @@ const FOR_PROGRAMS: &[&str] = &[
     "GET /v1/feeds/sites/{id}",
     "POST /v1/sites/{id}/counters",
     "POST /v1/sites/{id}/attacks",
+    "POST /v1/sites/{id}/status",
     "POST /v1/machines/{id}/enrol",
     "POST /v1/machines/{id}/nonce",
     "POST /v1/machines/{id}/attest",

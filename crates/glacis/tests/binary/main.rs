@@ -7,6 +7,7 @@ mod attestation;
 mod client;
 mod config;
 mod console;
+mod effective;
 mod guides;
 mod help;
 mod import;

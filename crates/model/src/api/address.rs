@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::blocklist::Reputation;
+use super::{blocklist::Reputation, effect::Effect};
 use crate::names::Text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -61,7 +61,11 @@ pub enum SmtpState {
 /// Outbound port 25.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Smtp {
+    /// What is asked for. The port should be closed in every state but `open`.
     pub state: SmtpState,
+    /// What the routers do with the port. The answer that adds or swaps an address leaves it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effective: Option<Effect>,
     /// The reason given for this state: the customer's for a request, otherwise the operator's.
     pub reason: Option<String>,
     /// The /32 or /64 that the state applies to.

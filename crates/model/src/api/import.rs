@@ -115,6 +115,8 @@ pub enum Status {
     Reserved,
     /// For an address that is not leased.
     Held,
+    /// For a machine whose MAC addresses or next hops are to be taken although something else has them.
+    Conflicting,
 }
 
 /// The serial of a reverse zone that another server has been serving.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
+    effect::LeaseEffects,
     network::Network,
     present,
     rule::{Ceilings, Suspension},
@@ -48,6 +49,9 @@ pub struct Lease {
     pub ceilings: Ceilings,
     /// Null unless the operator has suspended the lease.
     pub suspension: Option<Suspension>,
+    /// What the routers do for it. An ended lease, and the answer to a creation, leave it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effective: Option<LeaseEffects>,
     /// The billing system's own id.
     pub external_ref: Option<String>,
     pub started_at: Timestamp,

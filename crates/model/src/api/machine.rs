@@ -1,6 +1,6 @@
 //! Machines.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,12 @@ pub struct Machine {
     /// The running lease.
     pub lease: Option<String>,
     pub created_at: Timestamp,
+}
+
+impl Machine {
+    pub fn next_hops(&self) -> impl Iterator<Item = IpAddr> + use<> {
+        self.next_hop4.map(IpAddr::V4).into_iter().chain(self.next_hop6.map(IpAddr::V6))
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]

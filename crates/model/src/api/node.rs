@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::feed::Cursor;
+use super::effect::{JobEffects, RouterHealth};
+use crate::{feed::Cursor, router_status::RouterStatus};
 
 /// One follower of one feed. A node that has been silent for seven days is forgotten.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -23,6 +24,16 @@ pub struct Node {
     pub lag_ms: u64,
     /// To within half a minute.
     pub seen_at: Timestamp,
+    /// Null for a name server, as are the next three fields.
+    pub health: Option<RouterHealth>,
+    /// When its last status arrived.
+    pub reported_at: Option<Timestamp>,
+    /// What the router says of its kernel. Null unless `health` is `reporting`.
+    pub status: Option<RouterStatus>,
+    /// What each job does on this router.
+    pub effective: Option<JobEffects>,
+    /// What the operator should look at on this router, in plain words.
+    pub problems: Vec<String>,
 }
 
 /// How far a change has come.

@@ -1,12 +1,12 @@
 //! Sites.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::present;
+use super::{effect::JobEffects, present};
 use crate::{
     filter_state::Modes,
     names::{Country, Id, Region, Text},
@@ -24,8 +24,18 @@ pub struct Site {
     pub gateway4: Option<Ipv4Addr>,
     #[schema(value_type = Option<String>)]
     pub gateway6: Option<Ipv6Addr>,
+    /// What is asked for. A job that is unset enforces.
     pub modes: Modes,
+    /// What the routers do. The answer to a creation leaves it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effective: Option<JobEffects>,
     pub created_at: Timestamp,
+}
+
+impl Site {
+    pub fn gateways(&self) -> impl Iterator<Item = IpAddr> + use<> {
+        self.gateway4.map(IpAddr::V4).into_iter().chain(self.gateway6.map(IpAddr::V6))
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]

@@ -163,7 +163,7 @@ impl Change {
     /// Cuts the restored data off from the future that it had, which nodes and secondaries still hold.
     async fn begin_epoch(&mut self, taken_at: Timestamp, former: Former) -> Result<()> {
         self.run(sql!("UPDATE head SET epoch = $1", rand::random::<u64>() >> 1)).await?;
-        self.run(sql!("UPDATE nodes SET number = 0")).await?;
+        self.run(sql!("UPDATE nodes SET number = 0, status = NULL, status_at = NULL")).await?;
         self.run(sql!("DELETE FROM duties")).await?;
         // Any address may have had port 25 opened since, so none is leased until its routers have started over.
         self.run(sql!("UPDATE addresses SET fence = 1 WHERE fence = 0")).await?;

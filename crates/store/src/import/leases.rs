@@ -103,7 +103,7 @@ impl Run<'_> {
             let (id, site) = (id.parse().map_err(invalid)?, site.parse().map_err(invalid)?);
             let macs = macs.unwrap_or_default();
             let new = NewMachine { id, site, sku: sku.name.clone(), vlan, macs, next_hop4, next_hop6 };
-            let machine = self.change.create_machine(&new, sku).await.map_err(blame(macs_row, "macs"))?;
+            let machine = self.change.insert_machine(&new, sku).await.map_err(blame(macs_row, "macs"))?;
             self.count("machines", Outcome::Created);
             self.rerouted.push(machine.clone());
             return Ok(machine);
@@ -133,7 +133,8 @@ impl Run<'_> {
             next_hop4: next_hop4.map(Some),
             next_hop6: next_hop6.map(Some),
         };
-        let machine = self.change.update_machine(id, &patch, sku).await.map_err(blame(macs_row, "macs"))?;
+        let machine =
+            self.change.patch_machine(old.clone(), &patch, sku).await.map_err(blame(macs_row, "macs"))?;
         if (machine.next_hop4, machine.next_hop6) != (old.next_hop4, old.next_hop6) {
             self.rerouted.push(machine.clone());
         }
@@ -200,9 +201,8 @@ impl Run<'_> {
         if self.change.is_reserved(ip).await? {
             let why = address.note.unwrap_or_default();
             let site = self.change.site(&lease.site).await?;
-            let gateways = [site.gateway4.map(IpAddr::V4), site.gateway6.map(IpAddr::V6)];
             if !(why.starts_with(IMPORTED) || why == next_hops::note(&lease.machine))
-                || gateways.into_iter().flatten().any(|gateway| Unit::of(gateway) == unit)
+                || site.gateways().any(|gateway| Unit::of(gateway) == unit)
             {
                 return Err(fault(index, "address", format!("{unit} is reserved: {why}")));
             }

@@ -5,6 +5,7 @@
 //! machine from a lease, and deletes nothing.
 
 mod addresses;
+mod conflicts;
 mod inventory;
 mod leases;
 
@@ -20,6 +21,7 @@ use glacis_model::{
     problem::Code,
 };
 
+use self::conflicts::{Comparison, Links};
 use crate::{Change, Error, Result};
 
 /// Why one step stopped.
@@ -216,7 +218,12 @@ impl Run<'_> {
         let rows = &*rows;
         stage!(self, group in Group::all(rows, |row| row.customer.as_deref()) => self.customer(&group).await);
         self.advance(rows.iter().filter(|row| row.machine.is_none()).count());
-        stage!(self, group in Group::all(rows, |row| row.machine.as_deref()) => self.machine_and_lease(&group).await);
+        let machines = Group::all(rows, |row| row.machine.as_deref());
+        let before = Links::load(self.change, &machines).await?;
+        stage!(self, group in &machines => self.machine_and_lease(group).await);
+        let after = Links::load(self.change, &machines).await?;
+        let comparison = Comparison::new(&before, &after, &machines);
+        stage!(self, machine in &after.machines => self.check_conflicts(machine, &comparison));
         let mut seen = addresses::Seen::default();
         stage!(self, (index, row) in rows.iter().enumerate() => self.address(index, row, &mut seen).await);
         // After the PTRs, which a delegated /64 keeps but does not take.
@@ -264,6 +271,7 @@ fn check(index: usize, row: &Row) -> Step {
         row.macs.is_some(),
         row.next_hop4.is_some(),
         row.next_hop6.is_some(),
+        row.status == Some(Status::Conflicting),
         row.lease_start.is_some(),
         row.lease_ref.is_some(),
     ];

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use glacis_model::api::{
     blocklist::BlocklistAction,
+    effect::RouterHealth,
     token::{NewToken, Role},
 };
 use glacis_store::{Configured, Contact, Feed, Location, Store};
@@ -23,6 +24,8 @@ both!(
     a_restore_keeps_the_blocklists_that_are_configured_now,
     a_bad_backup_changes_nothing,
     an_older_backup_is_migrated,
+    a_restore_forgets_what_routers_reported,
+    a_backup_from_before_conflicts_were_refused_restores_with_them,
 );
 
 async fn backup(location: &Location) -> String {
@@ -192,4 +195,45 @@ async fn an_older_backup_is_migrated(backend: Backend) {
     restore(&rig.location, &sealed(&(file + "end")), true).await.unwrap();
     assert_eq!(Store::inspect(&rig.location, policy()).await.unwrap(), newest);
     rig.store.read().await.unwrap().customer("old").await.unwrap();
+}
+
+async fn a_restore_forgets_what_routers_reported(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let jobs = json!({"ddos": "enforce", "smtp": "enforce", "source": "enforce"});
+    let status =
+        json!({"router": "r1", "mode": "enforce", "has_state": true, "jobs": jobs, "attachments": []});
+    // A report does not wait for the change lock. SQLite has only one writer, so there it would.
+    let unfinished = if backend == Backend::Postgres { Some(rig.change().await) } else { None };
+    rig.store.record_status("ams", parse(status), jiff::Timestamp::now()).await.unwrap();
+    drop(unfinished);
+    let node = async || rig.store.read().await.unwrap().node("filter:ams:r1").await.unwrap();
+    assert_eq!(node().await.health, Some(RouterHealth::Reporting));
+
+    restore(&rig.location, &backup(&rig.location).await, true).await.unwrap();
+    let restored = node().await;
+    assert_eq!((restored.health, restored.status), (Some(RouterHealth::Unknown), None));
+}
+
+async fn a_backup_from_before_conflicts_were_refused_restores_with_them(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let mac = |last: u8| parse(json!({"macs": [format!("02:00:5e:10:00:0{last}")]}));
+    for (machine, last) in [("n1", 1), ("n2", 2)] {
+        rig.lease(machine).await;
+        let mut change = rig.change().await;
+        change.update_machine(machine, &mac(last), None).await.unwrap();
+        change.commit().await.unwrap();
+    }
+    let mut file = backup(&rig.location).await;
+    for (new, old) in [("5,6,7]", "5,6]"), (r#","status","status_at"]"#, "]"), ("10:00:02", "10:00:01")] {
+        assert!(file.contains(new), "{new}");
+        file = file.replace(new, old);
+    }
+    restore(&rig.location, &sealed(&file), true).await.unwrap();
+
+    let mut change = rig.change().await;
+    let edited = change.update_machine("n2", &parse(json!({"vlan": 7})), None).await.unwrap();
+    assert_eq!(edited.macs, change.machine("n1").await.unwrap().macs);
+    change.update_machine("n2", &mac(2), None).await.unwrap();
+    let refusal = change.update_machine("n2", &mac(1), None).await.unwrap_err().to_string();
+    assert!(refusal.contains("machine n1"), "{refusal}");
 }

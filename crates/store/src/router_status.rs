@@ -1,0 +1,64 @@
+//! Keeps each router's last status with its node. This takes no change lock and writes no audit entry.
+
+use glacis_model::{
+    names::Id,
+    problem::{Code, Problem},
+    router_status::{MAX_ROUTE_FAILURES, RouterStatus},
+};
+use jiff::Timestamp;
+
+use crate::{Feed, Result, Store};
+
+const MAX_ATTACHMENTS: usize = 256;
+/// Bytes of a name, and of a problem or a reason.
+const MAX_NAME: usize = 64;
+const MAX_SENTENCE: usize = 600;
+
+fn shorten(text: &mut String, most: usize) {
+    text.truncate(text.floor_char_boundary(most));
+}
+
+/// Makes a status fit. What can be cut without hiding a problem is cut, since a refusal makes the router silent.
+fn bounded(mut status: RouterStatus) -> Result<RouterStatus, Problem> {
+    status.router.parse::<Id>().map_err(|why| Code::Invalid.because(format!("router: {why}")))?;
+    if status.attachments.len() > MAX_ATTACHMENTS {
+        return Err(Code::Invalid.because(format!("attachments: a router can have {MAX_ATTACHMENTS}")));
+    }
+    for attachment in &mut status.attachments {
+        shorten(&mut attachment.interface, MAX_NAME);
+        attachment.problem.iter_mut().for_each(|problem| shorten(problem, MAX_SENTENCE));
+    }
+    if let Some(routes) = &mut status.routes {
+        if routes.missing_gateways.len() > 2 {
+            return Err(Code::Invalid.because("routes.missing_gateways: a site has at most two gateways"));
+        }
+        routes.failed = routes.failed.max(routes.failures.len() as u64);
+        routes.failures.truncate(MAX_ROUTE_FAILURES);
+        for failure in &mut routes.failures {
+            shorten(&mut failure.lease, MAX_NAME);
+            shorten(&mut failure.reason, MAX_SENTENCE);
+        }
+    }
+    Ok(status)
+}
+
+impl Store {
+    /// Records a status from a router of `site`, which need not exist yet.
+    pub async fn record_status(&self, site: &str, status: RouterStatus, now: Timestamp) -> Result<()> {
+        let (status, feed) = (bounded(status)?, Feed::Site(site).name());
+        let mut db = self.write().await?;
+        let record = sql!(
+            "INSERT INTO nodes (id, feed, name, site, number, seen_at, status, status_at)
+             VALUES ($1, $2, $3, $4, 0, $5, $6, $5)
+             ON CONFLICT (id) DO UPDATE SET seen_at = $5, status = $6, status_at = $5",
+            format!("{feed}:{}", status.router),
+            feed,
+            status.router,
+            site,
+            now,
+            status
+        );
+        db.run(record).await?;
+        db.commit().await
+    }
+}
