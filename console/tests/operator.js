@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { follow, inspect, MARKUP, open, row, submit } from "./browser.js";
 import { call, leaseOf, OPERATOR } from "./client.js";
-import { reportAttack } from "./router.js";
+import { reportAttack, reportStatus } from "./router.js";
 
 test("an operator watches the sites, and an attack appears by itself", async (context) => {
   const node = await call("POST", "tokens", { role: "node", site: "fra" });
@@ -12,7 +12,12 @@ test("an operator watches the sites, and an attack appears by itself", async (co
   const page = await open(context, OPERATOR);
   await row(page, "fra", "Frankfurt");
   await row(page, "edge-1", "Router at fra");
+  await row(page, "ams", "Unknown", "no router of the site");
+  await reportStatus("fra", "monitor");
+  await row(page, "Frankfurt", "Monitor", "router edge-1 is in monitor mode");
   await inspect(page, "sites");
+  await reportStatus("fra", "enforce");
+  await row(page, "Frankfurt", "1 of 1 healthy", "Enforce");
   await follow(page, "ams");
   await row(page, "ams-gpu-17", "acme");
 
@@ -39,7 +44,7 @@ test("an operator answers a request for port 25, and holds an address", async (c
   await row(page, "192.0.2.4", "Resolves back");
   await inspect(page, "port-25");
   await submit(page, "Refuse port 25 for 192.0.2.9", { Reason: "It is on a blocklist" });
-  await page.getByText("Port 25 is closed for 192.0.2.9.").waitFor();
+  await page.getByText("Port 25 is set to closed for 192.0.2.9.").waitFor();
   await submit(page, "Open port 25 for 192.0.2.4");
   await page.getByText("No request is waiting.").waitFor();
   assert.equal((await call("GET", "addresses/192.0.2.9")).smtp.state, "refused");
@@ -63,10 +68,12 @@ test("an operator leases and releases a machine, and the audit log says why", as
   await submit(page, "Lease fra-gpu-10", { Customer: "initech" });
   await page.getByRole("heading", { name: "fra-gpu-10", exact: true }).waitFor();
   const { id, ipv4 } = await leaseOf("fra-gpu-10");
-  await row(page, ipv4[0], "Closed");
+  await reportStatus("fra", "monitor");
+  await page.reload();
+  await row(page, ipv4[0], "Closed (in effect: monitor)");
 
   await submit(page, "Suspend fra-gpu-10", { Reason: MARKUP });
-  await page.getByRole("alert").filter({ hasText: MARKUP }).waitFor();
+  await page.getByRole("alert").filter({ hasText: MARKUP }).filter({ hasText: "in effect:" }).waitFor();
   await page.getByRole("button", { name: "End lease" }).click();
   await page.keyboard.press("Escape");
   assert.equal((await call("GET", `leases/${id}`)).state, "active");

@@ -69,3 +69,19 @@ export async function reportDay(lease, floods) {
   }
   for (const flood of floods) await reportAttack(lease, flood);
 }
+
+/** Acknowledges all changes at a site as its router `edge-1`, and reports. @param {string} site @param {Api["Mode"]} mode */
+export async function reportStatus(site, mode) {
+  const { token } = await call("POST", "tokens", { role: "node", site });
+  const { state } = await call("GET", "changes/latest");
+  await call("GET", `feeds/sites/${site}?node=edge-1&after=${state}`, undefined, token);
+  /** @type {Api["RouterStatus"]} */
+  const status = {
+    router: "edge-1",
+    mode,
+    has_state: true,
+    jobs: { ddos: mode, smtp: mode, source: mode },
+    attachments: [{ interface: "bond0", uplink: true, customer_port: true, xdp: "native" }],
+  };
+  await call("POST", `sites/${site}/status`, status, token);
+}

@@ -4,9 +4,32 @@ import { h } from "./dom.js";
 import { words } from "./format.js";
 
 const TONES = {
-  good: ["active", "open", "pass", "confirmed", "free", "healthy", "clean", "enforce", "working"],
-  warn: ["requested", "unconfirmed", "resting", "unchecked", "behind", "draining", "monitor"],
-  bad: ["refused", "fail", "held", "silent", "ongoing", "suspended", "listed", "broken", "expired"],
+  good: ["active", "open", "pass", "confirmed", "free", "healthy", "clean", "enforce", "working", "routed"],
+  warn: [
+    "requested",
+    "unconfirmed",
+    "resting",
+    "unchecked",
+    "behind",
+    "draining",
+    "monitor",
+    "partial",
+    "pending",
+    "unknown",
+  ],
+  bad: [
+    "refused",
+    "fail",
+    "held",
+    "silent",
+    "ongoing",
+    "suspended",
+    "listed",
+    "broken",
+    "expired",
+    "unfiltered",
+    "failed",
+  ],
 };
 
 /** @param {string} state @param {string} [text] */

@@ -6,6 +6,7 @@ import { items } from "../lib/format.js";
 import { action, editable, field } from "../lib/forms.js";
 import { listing, table } from "../lib/table.js";
 import { badge, card, code, note } from "../lib/ui.js";
+import { port25 } from "./effect.js";
 import { smtpAction } from "./smtp.js";
 
 const CONFIRMATIONS = {
@@ -44,7 +45,7 @@ export async function addresses({ id }) {
   const list = table(rows, "The lease has no addresses.", [
     ["Address", (address) => code(unit(address))],
     ["Reverse DNS", ({ reverse }) => (reverse ? editablePtr(reverse) : note("Set for each address, below"))],
-    ["Port 25", ({ smtp }) => [badge(smtp.state), note(smtp.reason)], "prose"],
+    ["Port 25", ({ smtp }) => [port25(smtp), note(smtp.reason)], "prose"],
     ["Actions", (address) => [smtpAction(address), !address.primary && giveBack(address.address)], "actions"],
   ]);
   const add = action("Add IPv4 address", {

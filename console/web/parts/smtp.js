@@ -14,7 +14,7 @@ export function smtpAction({ address: ip, smtp }) {
       look: open ? undefined : "danger",
       fields: () => textarea("Reason", "reason", { maxlength: 1000 }, "The customer sees it."),
       run: ({ reason }) => send("put", "/v1/addresses/{ip}/smtp", { ip }, { open, reason: reason || null }),
-      done: `Port 25 is ${open ? "open" : "closed"} for ${scope}.`,
+      done: `Port 25 is set to ${open ? "open" : "closed"} for ${scope}.`,
     });
   if (isOperator()) {
     if (smtp.state === "open") return decide("Close port 25", `Close port 25 for ${scope}`, false);

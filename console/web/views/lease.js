@@ -7,6 +7,7 @@ import { action, button, field, why } from "../lib/forms.js";
 import { isOperator } from "../lib/session.js";
 import { badge, card, choices, code, facts, failure, heading, href, link } from "../lib/ui.js";
 import { addresses } from "../parts/addresses.js";
+import { effect, jobEffects } from "../parts/effect.js";
 import { hardware } from "../parts/hardware.js";
 import { protection } from "../parts/protection.js";
 import { range, trafficFigures } from "../parts/traffic.js";
@@ -39,8 +40,7 @@ export async function lease(id, wanted, query) {
       about,
       isOperator() && lease.state === "active" && [move(lease), suspend(lease), end(lease)],
     ),
-    lease.suspension &&
-      failure(`Suspended, so all that the machine sends is dropped: ${lease.suspension.reason}`),
+    suspension(lease),
     choices(
       "Parts of the lease",
       TABS.map(({ name, title }) => [title, href(["leases", id, name]), name === tab.name]),
@@ -48,6 +48,14 @@ export async function lease(id, wanted, query) {
     ),
     await tab.show(lease, query),
   ];
+}
+
+/** @param {Api["Lease"]} lease */
+function suspension({ suspension, effective }) {
+  const state = effective?.suspension?.state ?? "unknown";
+  const result =
+    state === "enforce" ? ", so all that the machine sends is dropped" : ` (in effect: ${state})`;
+  return suspension && failure(`Suspended${result}: ${suspension.reason}`);
 }
 
 /** @param {Api["Lease"]} lease @param {URLSearchParams} query */
@@ -65,7 +73,7 @@ async function traffic({ id, ended_at }, query) {
 }
 
 /** @param {Api["Lease"]} lease */
-function details({ id, started_at, ended_at, external_ref, network }) {
+function details({ id, started_at, ended_at, external_ref, network, effective }) {
   return h(
     "div",
     { class: "columns" },
@@ -76,6 +84,8 @@ function details({ id, started_at, ended_at, external_ref, network }) {
         ["Since", time(started_at)],
         ["Until", time(ended_at)],
         ["Billing reference", external_ref],
+        ["Filter", effective && jobEffects(effective)],
+        ["Routing", effective && effect(effective.routing)],
       ),
     ),
     network &&

@@ -6,6 +6,7 @@ import { action, field } from "../lib/forms.js";
 import { live } from "../lib/live.js";
 import { table } from "../lib/table.js";
 import { badge, card, heading, link, note, tiles } from "../lib/ui.js";
+import { jobEffects } from "../parts/effect.js";
 import { range, trafficFigures } from "../parts/traffic.js";
 
 /** A node asks at least every half minute, and is noted as seen as often. */
@@ -23,8 +24,10 @@ export async function sites([id], query) {
 }
 
 /** @param {Api["Node"]} node */
-function health({ seen_at, behind }) {
+function health({ seen_at, behind, health, problems }) {
+  if (health && health !== "reporting") return health;
   if (Date.now() - Date.parse(seen_at) > SILENT_AFTER_MS) return "silent";
+  if (problems.length > 0) return "broken";
   return behind > 0 ? "behind" : "healthy";
 }
 
@@ -51,9 +54,6 @@ async function fleet() {
     pools
       .filter((pool) => pool.site === id && !pool.draining && !pool.prefix.includes(":"))
       .reduce((sum, pool) => sum + pool.usage.free, 0);
-  /** @param {Api["Site"]} site */
-  const monitored = ({ modes }) =>
-    Object.entries(modes).flatMap(([job, mode]) => (mode === "monitor" ? [job] : []));
   return [
     card(
       { title: "Now" },
@@ -69,13 +69,7 @@ async function fleet() {
       table(sites, "There are no sites yet.", [
         ["Site", ({ id, city, country }) => [link(id, "sites", id), note(`${city}, ${country}`)]],
         ["Routers", ({ id }) => healthy(nodes.filter((node) => node.site === id))],
-        [
-          "Filter",
-          (site) =>
-            monitored(site).length
-              ? badge("monitor", `Monitors ${monitored(site).join(", ")}`)
-              : badge("enforce", "Enforces"),
-        ],
+        ["Filter", ({ effective }) => effective && jobEffects(effective), "prose"],
         ["Attacks", ({ id }) => attacks.items.filter((attack) => attack.site === id).length, "number"],
         ["Free IPv4", (site) => count(free(site)), "number"],
       ]),
@@ -85,7 +79,7 @@ async function fleet() {
       table(nodes, "No node has connected yet.", [
         ["Node", (node) => node.name],
         ["Role", (node) => (node.site ? `Router at ${node.site}` : "Name server")],
-        ["Health", (node) => badge(health(node))],
+        ["Health", (node) => [badge(health(node)), node.problems.map(note)], "prose"],
         ["Version", (node) => node.version],
         ["Last heard", (node) => ago(node.seen_at)],
         ["State number", (node) => node.number, "number"],

@@ -6,6 +6,7 @@ import { ago } from "../lib/format.js";
 import { listing } from "../lib/table.js";
 import { card, code, failure, heading, link, note } from "../lib/ui.js";
 import { confirmation, isPrefix, unit } from "../parts/addresses.js";
+import { port25 } from "../parts/effect.js";
 import { reputation } from "../parts/reputation.js";
 import { smtpAction } from "../parts/smtp.js";
 
@@ -22,15 +23,16 @@ export async function smtpQueue() {
       ["Blocklists", reputation, "prose"],
       ["Actions", smtpAction, "actions"],
     ]),
-    listing("/v1/addresses", { smtp: "open" }, "Port 25 is closed everywhere.", [
+    listing("/v1/addresses", { smtp: "open" }, "Port 25 has been opened for no address.", [
       ["Address", holder],
+      ["Port 25", ({ smtp }) => port25(smtp), "prose"],
       ["Opened", ({ smtp }) => [ago(smtp.changed_at), note(smtp.reason)], "prose"],
       ["Blocklists", reputation, "prose"],
       ["Actions", smtpAction, "actions"],
     ]),
   ]);
   return [
-    heading("Port 25", "Closed on delivery, and opened for one IPv4 address or one /64 at a time."),
+    heading("Port 25", "Set to closed on delivery, and opened for one IPv4 address or one /64 at a time."),
     card({ title: "Requests" }, waiting),
     card({ title: "Open" }, open),
   ];
