@@ -28,11 +28,14 @@ pub struct Conflict {
     pub with: Claimant,
 }
 
+/// A machine's id, and its VLAN.
+type MachineOnVlan = (String, Option<u16>);
+
 /// Who has which addresses: all of them, or as many as concern the machines that will be checked.
 #[derive(Debug, Default)]
 pub struct Claims {
-    /// By site and address: each machine's id and VLAN.
-    machines: HashMap<(String, LinkAddress), Vec<(String, Option<u16>)>>,
+    /// By site and address.
+    machines: HashMap<(String, LinkAddress), Vec<MachineOnVlan>>,
     leases: HashMap<Unit, Claimant>,
     gateways: Vec<(String, IpAddr)>,
 }
