@@ -31,6 +31,11 @@ sysroot=$(rustc --print sysroot)
 cargo fetch --quiet --locked
 flags=(
     -Ctarget-cpu=v3
+    # The verifier needs BTF to tell a global function, and the linker makes BTF from the debug information.
+    -Cdebuginfo=2
+    -Clink-arg=--btf
+    # Without this, clearing a structure is a call to a loop that writes one byte at a time.
+    -Clink-arg=--disable-expand-memcpy-in-order
     -Clink-arg=--cpu-features=+allows-misaligned-mem-access
     '--cfg=bpf_target_arch="x86_64"'
     "--remap-path-prefix=$root=/glacis"
@@ -43,15 +48,21 @@ CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}")
 export CARGO_ENCODED_RUSTFLAGS RUSTC_BOOTSTRAP=1
 arguments=(--locked --package glacis-ebpf --profile ebpf --target bpfel-unknown-none -Zbuild-std=core
     --target-dir "$target_dir")
-built=$target_dir/bpfel-unknown-none/ebpf/glacis-ebpf
+linked=$target_dir/bpfel-unknown-none/ebpf/glacis-ebpf
+built=$linked.o
+
+build() {
+    cargo build "${arguments[@]}"
+    LD_LIBRARY_PATH=$sysroot/lib "$(rustc --print target-libdir)/../bin/rust-objcopy" --strip-debug "$linked" "$built"
+}
 
 case ${1:-} in
 '')
-    cargo build "${arguments[@]}"
+    build
     install -m 644 "$built" "$object"
     ;;
 --check)
-    cargo build "${arguments[@]}"
+    build
     cmp --silent "$built" "$object" || fail "$object is not what its source builds: run make ebpf"
     ;;
 --clippy) cargo clippy "${arguments[@]}" -- -D warnings ;;

@@ -1,17 +1,26 @@
-//! The packet, behind bounds checks that the verifier can follow.
+//! The frame in the driver's buffers, behind bounds checks that the verifier can follow.
+//!
+//! Bytes in the first buffer are read directly. Any others go through the kernel's helpers: mlx5 with jumbo
+//! frames, for one, leaves the first buffer empty.
 
-use core::arch::asm;
+use core::{arch::asm, mem::MaybeUninit};
 
 use aya_ebpf::{
     bindings::xdp_md,
-    helpers::{bpf_xdp_get_buff_len, bpf_xdp_load_bytes},
+    helpers::{bpf_xdp_get_buff_len, bpf_xdp_load_bytes, bpf_xdp_store_bytes},
 };
-use glacis_packet::{Frame, MAX_OFFSET};
+use glacis_packet::{Frame, Link, MAX_OFFSET, parse::Packet};
+
+use crate::subprograms::parse_packet;
 
 pub(crate) struct XdpFrame(pub *mut xdp_md);
 
+/// Bytes on the stack, where the verifier allows no misaligned access.
+#[repr(align(8))]
+struct Aligned<const N: usize>([u8; N]);
+
 impl XdpFrame {
-    /// The address of `N` bytes at `offset`, or null.
+    /// The address of `N` bytes at `offset`, or null unless all of them are in the first buffer.
     ///
     /// This is assembly because the optimiser would merge and reorder the checks into forms that are just as
     /// right, and that the verifier rejects.
@@ -42,23 +51,9 @@ impl XdpFrame {
         }
         address
     }
-}
-
-impl Frame for XdpFrame {
-    #[inline(always)]
-    fn get<const N: usize>(&self, offset: usize) -> Option<&[u8; N]> {
-        // SAFETY: the bytes lie within the packet, which outlives the program's run.
-        unsafe { self.at(offset).as_ref() }
-    }
 
     #[inline(always)]
-    fn get_mut<const N: usize>(&mut self, offset: usize) -> Option<&mut [u8; N]> {
-        // SAFETY: as in `get`; and nothing else touches the packet while the program runs.
-        unsafe { self.at(offset).as_mut() }
-    }
-
-    #[inline(always)]
-    fn head_len(&self) -> u32 {
+    fn first_buffer_length(&self) -> u32 {
         let length: u64;
         // SAFETY: it reads two fields of the context, and subtracts them as the 64-bit pointers they become.
         unsafe {
@@ -74,20 +69,53 @@ impl Frame for XdpFrame {
         }
         length as u32
     }
+}
+
+impl Frame for XdpFrame {
+    #[inline(always)]
+    fn get<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        // SAFETY: the address is null, or of bytes within the frame, which outlives the program's run.
+        if let Some(bytes) = unsafe { self.at(offset).as_ref() } {
+            return Some(*bytes);
+        }
+        if offset > MAX_OFFSET {
+            return None;
+        }
+        let mut bytes = MaybeUninit::<Aligned<N>>::uninit();
+        // SAFETY: the buffer has room for `N` bytes, and the helper has filled it if it succeeds.
+        unsafe {
+            let status = bpf_xdp_load_bytes(self.0, offset as u32, bytes.as_mut_ptr().cast(), N as u32);
+            (status == 0).then(|| bytes.assume_init().0)
+        }
+    }
 
     #[inline(always)]
-    fn full_len(&self) -> u32 {
+    fn set<const N: usize>(&mut self, offset: usize, bytes: &[u8; N]) -> Option<()> {
+        let mut bytes = Aligned(*bytes);
+        let bytes = bytes.0.as_mut_ptr().cast();
+        // SAFETY: the helper only reads the `N` bytes, and checks that the frame has room for them.
+        (unsafe { bpf_xdp_store_bytes(self.0, offset as u32, bytes, N as u32) } == 0).then_some(())
+    }
+
+    #[inline(always)]
+    fn length(&self) -> u32 {
         // SAFETY: the context is the one that the kernel passed.
         unsafe { bpf_xdp_get_buff_len(self.0) as u32 }
     }
 
     #[inline(always)]
-    fn copy_to<const N: usize>(&self, buffer: &mut [u8; N]) -> u32 {
-        let mut length = u64::from(self.head_len());
+    fn holds(&self, length: u32) -> bool {
+        length <= self.first_buffer_length() || length <= self.length()
+    }
+
+    #[inline(always)]
+    fn copy_to<const N: usize>(&self, buffer: &mut [u8; N], length: u32) -> u32 {
+        let mut length = u64::from(length);
         // SAFETY: the assembly only brings a register within 1..=N, and the buffer has room for that many.
         unsafe {
             asm!(
-                "if {length} == 0 goto 2f",
+                // Linux 6.1's verifier learns a lower bound from `< 1`, and none from `== 0`.
+                "if {length} < 1 goto 2f",
                 "if {length} <= {size} goto 3f",
                 "2:",
                 "{length} = {size}",
@@ -116,5 +144,11 @@ impl Frame for XdpFrame {
             );
         }
         offset
+    }
+
+    #[inline(always)]
+    fn read_packet(&self, link: &Link, packet: &mut Packet) -> bool {
+        // SAFETY: the pointers come from references.
+        unsafe { parse_packet(self.0, link, packet) != 0 }
     }
 }

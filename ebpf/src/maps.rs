@@ -9,12 +9,14 @@ use aya_ebpf::{
 use glacis_packet::{
     Env,
     cell::Wide,
-    flow::FlowBucket,
+    flow::{Flow, FlowBucket},
     maps::{Ledger, Lesson, Machine, Sample, Settings, Tally},
     note::Greetings,
     owner::{OwnerBucket, PrefixKey},
-    rule::{Rule, RuleTally},
+    rule::{Features, Rule, RuleList, RuleTally},
 };
+
+use crate::subprograms::{match_rules, store_flow};
 
 pub(crate) struct Maps;
 
@@ -86,6 +88,18 @@ impl Env for Maps {
     fn prefix(&self, key: &PrefixKey) -> Option<u32> {
         // SAFETY: both types are a `u32` and then the same bytes, with no padding.
         PREFIXES.get(unsafe { &*core::ptr::from_ref(key).cast::<Key<[[u8; 4]; 5]>>() }).copied()
+    }
+
+    #[inline(always)]
+    fn first_match(&self, list: &RuleList, features: &Features, class_bit: u32, now: u64) -> u32 {
+        // SAFETY: the pointers come from references.
+        unsafe { match_rules(list, features, class_bit, now) }
+    }
+
+    #[inline(always)]
+    fn store_flow(&self, bucket: &FlowBucket, flow: Flow, tick: u32) {
+        // SAFETY: the pointer comes from a reference.
+        unsafe { store_flow(bucket, flow.0, tick) };
     }
 
     #[inline(always)]

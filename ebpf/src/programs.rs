@@ -46,6 +46,7 @@ impl Port for Interface {
 }
 
 #[xdp(frags)]
+#[inline(always)]
 fn glacis(context: XdpContext) -> u32 {
     match judge(&Maps, &Interface, &mut XdpFrame(context.ctx)) {
         Verdict::Pass => xdp_action::XDP_PASS,
@@ -58,9 +59,7 @@ fn glacis(context: XdpContext) -> u32 {
 #[xdp]
 fn clock(context: XdpContext) -> u32 {
     use glacis_packet::Frame;
-    if let Some(bytes) = XdpFrame(context.ctx).get_mut(0) {
-        *bytes = Maps.jiffies().to_ne_bytes();
-    }
+    XdpFrame(context.ctx).set(0, &Maps.jiffies().to_ne_bytes());
     xdp_action::XDP_PASS
 }
 

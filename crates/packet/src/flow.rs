@@ -9,6 +9,7 @@ use crate::{
     cell::Wide,
     maps::{Env, Settings},
     parse::Packet,
+    verifier::{below, equal, least},
 };
 
 /// A flow, seen from the machine whichever way the packet goes.
@@ -184,7 +185,7 @@ impl FlowBucket {
 
     /// Puts a flow in, in place of any entry with its tag. It pushes out only what ranks lower, or an older
     /// flow of its own rank that has not settled.
-    #[inline(never)]
+    #[inline(always)]
     pub fn store(&self, flow: Flow, tick: u32) {
         let reach = match flow.state() {
             state::TALKING => 4,
@@ -196,7 +197,7 @@ impl FlowBucket {
             // Sorts by rank, then age; the index rides in the lowest bits.
             let order = Self::rank(Flow(way.get()), flow, tick) << 3 | index as u64;
             anywhere = least(anywhere, order);
-            near = least(near, order | mask(reach as u64 <= index as u64) >> 1);
+            near = least(near, order | !below(index as u64, reach as u64) >> 1);
         }
         let highest_victim = if flow.state() == state::ANSWERED { state::ANSWERED } else { state::HEARD };
         let yields = |order: u64| order >> 35 <= u64::from(highest_victim);
@@ -218,31 +219,9 @@ impl FlowBucket {
     #[inline(always)]
     fn rank(held: Flow, newcomer: Flow, tick: u32) -> u64 {
         // An answered request has had its reply, so it gives way as readily as an unanswered one.
-        let state = u64::from(held.state()) - (mask_equal(held.state().into(), state::HEARD.into()) & 1);
+        let state = u64::from(held.state()) - (equal(held.state().into(), state::HEARD.into()) & 1);
         let live = below(tick.into(), held.expiry().into());
         let rank = (state << 32 | u64::from(held.expiry())) & live | 1;
-        rank & !mask_equal(held.tag().into(), newcomer.tag().into())
+        rank & !equal(held.tag().into(), newcomer.tag().into())
     }
-}
-
-/// All ones if `a < b`. Both must be under 2^63.
-#[inline(always)]
-fn below(a: u64, b: u64) -> u64 {
-    (core::hint::black_box(a.wrapping_sub(b)) as i64 >> 63) as u64
-}
-
-#[inline(always)]
-fn mask_equal(a: u64, b: u64) -> u64 {
-    below(a ^ b, 1)
-}
-
-#[inline(always)]
-fn mask(condition: bool) -> u64 {
-    0u64.wrapping_sub(condition.into())
-}
-
-#[inline(always)]
-fn least(a: u64, b: u64) -> u64 {
-    let (a, b) = (a & u64::MAX >> 1, b & u64::MAX >> 1);
-    b ^ (a ^ b) & below(a, b)
 }

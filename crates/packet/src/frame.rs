@@ -1,29 +1,42 @@
 //! Access to a frame's bytes.
 
+use crate::{link::Link, parse::Packet};
+
 /// Headers that begin beyond this offset are not read.
 pub const MAX_OFFSET: usize = 4095;
 
-/// An Ethernet frame, of which the first part lies in one piece of memory.
-pub trait Frame {
-    /// `N` bytes of the first part.
-    fn get<const N: usize>(&self, offset: usize) -> Option<&[u8; N]>;
+/// An Ethernet frame. A driver may spread it over several buffers, and end the first of them anywhere; none of
+/// these methods shows where.
+pub trait Frame: Sized {
+    /// The `N` bytes at `offset`, if the frame has them.
+    fn get<const N: usize>(&self, offset: usize) -> Option<[u8; N]>;
 
-    fn get_mut<const N: usize>(&mut self, offset: usize) -> Option<&mut [u8; N]>;
+    /// Overwrites the `N` bytes at `offset`, if the frame has them.
+    fn set<const N: usize>(&mut self, offset: usize, bytes: &[u8; N]) -> Option<()>;
 
-    /// The length of the first part.
-    fn head_len(&self) -> u32;
+    /// The length of the frame. In the kernel this is a helper call, which [`Frame::holds`] mostly avoids.
+    fn length(&self) -> u32;
 
-    /// The length of the whole frame. In the kernel this is a helper call.
-    fn full_len(&self) -> u32;
+    /// Whether the frame is at least `length` bytes long.
+    #[inline(always)]
+    fn holds(&self, length: u32) -> bool {
+        length <= self.length()
+    }
 
-    /// Fills `buffer` from the start of the frame, as far as either goes, and returns how far that is.
-    fn copy_to<const N: usize>(&self, buffer: &mut [u8; N]) -> u32;
+    /// Copies the first `length` bytes of the frame, or as many as `buffer` takes, and returns their number.
+    fn copy_to<const N: usize>(&self, buffer: &mut [u8; N], length: u32) -> u32;
 
     /// Returns `offset`. The kernel's verifier loses track of its range here, which lets it merge the many
     /// ways through a chain of headers.
     #[inline(always)]
     fn blur(&self, offset: usize) -> usize {
         offset
+    }
+
+    /// Runs [`Packet::read`]. The kernel program makes this a function of its own, for the verifier's sake.
+    #[inline(always)]
+    fn read_packet(&self, link: &Link, packet: &mut Packet) -> bool {
+        packet.read(self, link)
     }
 }
 
@@ -42,24 +55,20 @@ impl<'a> Captured<'a> {
 }
 
 impl Frame for Captured<'_> {
-    fn get<const N: usize>(&self, offset: usize) -> Option<&[u8; N]> {
-        self.bytes.get(offset..).filter(|_| offset <= MAX_OFFSET)?.first_chunk()
+    fn get<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        self.bytes.get(offset..).filter(|_| offset <= MAX_OFFSET)?.first_chunk().copied()
     }
 
-    fn get_mut<const N: usize>(&mut self, offset: usize) -> Option<&mut [u8; N]> {
-        self.bytes.get_mut(offset..).filter(|_| offset <= MAX_OFFSET)?.first_chunk_mut()
+    fn set<const N: usize>(&mut self, offset: usize, bytes: &[u8; N]) -> Option<()> {
+        self.bytes.get_mut(offset..)?.first_chunk_mut().map(|place| *place = *bytes)
     }
 
-    fn head_len(&self) -> u32 {
-        self.bytes.len() as u32
-    }
-
-    fn full_len(&self) -> u32 {
+    fn length(&self) -> u32 {
         self.length
     }
 
-    fn copy_to<const N: usize>(&self, buffer: &mut [u8; N]) -> u32 {
-        let length = self.bytes.len().min(N);
+    fn copy_to<const N: usize>(&self, buffer: &mut [u8; N], length: u32) -> u32 {
+        let length = self.bytes.len().min(N).min(length as usize);
         buffer[..length].copy_from_slice(&self.bytes[..length]);
         length as u32
     }

@@ -5,7 +5,7 @@
 //! as much as a fifth of the whole path.
 
 #![no_std]
-#![cfg_attr(target_arch = "bpf", feature(core_intrinsics), allow(internal_features))]
+#![cfg_attr(target_arch = "bpf", feature(asm_experimental_arch, core_intrinsics), allow(internal_features))]
 
 pub mod addr;
 pub mod ceiling;
@@ -25,6 +25,7 @@ pub mod reason;
 mod reset;
 pub mod rule;
 mod transport;
+mod verifier;
 mod visit;
 
 pub use crate::{

@@ -53,14 +53,14 @@ fn is_tag(ether_type: u32) -> bool {
 impl Link {
     #[inline(always)]
     pub fn parse(frame: &impl Frame) -> Option<Self> {
-        let mut link = Self { vlan: 0, ether_type: be16(frame.get::<14>(0)?, 12), offset: 14 };
+        let mut link = Self { vlan: 0, ether_type: be16(&frame.get::<14>(0)?, 12), offset: 14 };
         if is_tag(link.ether_type) {
             for _ in 0..MAX_TAGS {
                 let tag = frame.get::<4>(link.offset)?;
                 if link.vlan == 0 {
-                    link.vlan = be16(tag, 0) & 0xfff;
+                    link.vlan = be16(&tag, 0) & 0xfff;
                 }
-                link.ether_type = be16(tag, 2);
+                link.ether_type = be16(&tag, 2);
                 link.offset += 4;
                 if !is_tag(link.ether_type) {
                     break;
@@ -79,6 +79,6 @@ impl Link {
 
     #[inline(always)]
     pub(crate) fn source_mac(frame: &impl Frame) -> u64 {
-        frame.get::<14>(0).map_or(0, |header| be64(header, 6) >> 16)
+        frame.get::<8>(6).map_or(0, |bytes| be64(&bytes, 0) >> 16)
     }
 }

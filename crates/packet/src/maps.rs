@@ -9,11 +9,11 @@ use crate::{
     ceiling::Ceiling,
     cell::{Wide, Word},
     class::{CLASSES, INBOUND_CLASSES},
-    flow::FlowBucket,
+    flow::{Flow, FlowBucket},
     note::Greetings,
     owner::{OwnerBucket, PrefixKey},
     reason::{REASONS, Reason},
-    rule::{Rule, RuleList, RuleTally},
+    rule::{Features, MAX_RULES, Rule, RuleList, RuleTally},
 };
 
 /// The format version of the pinned maps.
@@ -23,7 +23,7 @@ pub const LAYOUT: u32 = 1;
 pub const ROUTER_SLOT: u32 = 0;
 
 /// The maps, the clock and the CPU, as one packet sees them.
-pub trait Env {
+pub trait Env: Sized {
     fn settings(&self) -> Option<&Settings>;
     fn machine(&self, slot: u32) -> Option<&Machine>;
     /// At `cpu * slots + slot`.
@@ -47,6 +47,16 @@ pub trait Env {
     fn sample(&self, fill: impl FnOnce(&mut Sample));
     /// Hands something for the site's other routers to the daemon, if there is room.
     fn share(&self, lesson: Lesson);
+    /// The index of the first rule that matches, or [`MAX_RULES`]. The kernel program makes this and
+    /// [`Env::store_flow`] functions of their own, for the verifier's sake.
+    #[inline(always)]
+    fn first_match(&self, list: &RuleList, features: &Features, class_bit: u32, now: u64) -> u32 {
+        list.first_match(self, features, class_bit, now).unwrap_or(MAX_RULES)
+    }
+    #[inline(always)]
+    fn store_flow(&self, bucket: &FlowBucket, flow: Flow, tick: u32) {
+        bucket.store(flow, tick);
+    }
     /// Hears of each reason to drop as it is counted.
     #[inline(always)]
     fn witness(&self, _reason: Reason) {}

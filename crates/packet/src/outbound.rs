@@ -26,7 +26,7 @@ pub(crate) fn judge(
         // Linux strips any number of priority tags, and would forward whatever lies beneath them.
         if link.is_opaque() {
             let slot = sender(env, settings, Link::source_mac(frame), link);
-            return Visit::new(env, settings, slot, frame.head_len())?
+            return Visit::new(env, settings, slot, frame.length())?
                 .drops(Reason::Smtp)
                 .then_some(Verdict::Drop);
         }
@@ -64,7 +64,7 @@ pub(crate) fn judge(
         packet.has(traits::HIDDEN_PORTS) || (packet.protocol == TCP && packet.destination_port == 25);
     if may_be_mail && !(from_holder && owner.smtp_open()) && visit.drops(Reason::Smtp) {
         let answerable = !packet.has(traits::HIDDEN_PORTS) && packet.flags & RST == 0;
-        return Some(if answerable && reset::answer(frame, &packet) {
+        return Some(if answerable && reset::answer(frame, link, &packet) {
             Verdict::Reset
         } else {
             Verdict::Drop

@@ -18,7 +18,6 @@ pub const SYN: u32 = 0x02;
 pub const RST: u32 = 0x04;
 pub const ACK: u32 = 0x10;
 
-const MAX_EXTENSION_HEADERS: usize = 8;
 const FRAGMENT_HEADER: u32 = 44;
 const AUTHENTICATION_HEADER: u32 = 51;
 
@@ -45,7 +44,7 @@ pub struct Packet {
     pub ttl: u32,
     /// Of the IP packet.
     pub length: u32,
-    /// Of the Ethernet frame.
+    /// Of the Ethernet frame up to the end of the IP packet, and so without padding.
     pub frame_length: u32,
     /// An echo request has its identifier here, and an echo reply as its destination port.
     pub source_port: u32,
@@ -69,16 +68,22 @@ impl Packet {
     /// `None` for a frame that is not IP.
     #[inline(always)]
     pub fn parse(frame: &impl Frame, link: &Link) -> Option<Self> {
-        let mut packet = Self { frame_length: frame.head_len(), ..Self::default() };
+        let mut packet = Self::default();
+        frame.read_packet(link, &mut packet).then_some(packet)
+    }
+
+    /// Fills a packet whose fields are all zero, and says whether the frame is IP.
+    #[inline(always)]
+    pub fn read(&mut self, frame: &impl Frame, link: &Link) -> bool {
         let body = match link.ether_type {
-            IPV4 => packet.read_v4(frame, link.offset),
-            IPV6 => packet.read_v6(frame, link.offset),
-            _ => return None,
+            IPV4 => self.read_v4(frame, link.offset),
+            IPV6 => self.read_v6(frame, link.offset),
+            _ => return false,
         };
         if let Some((offset, length)) = body {
-            transport::read(&mut packet, frame, offset, length);
+            transport::read(self, frame, offset, length);
         }
-        Some(packet)
+        true
     }
 
     #[inline(always)]
@@ -133,6 +138,12 @@ impl Packet {
     #[inline(always)]
     pub(crate) fn broken<T>(&mut self, reason: Reason) -> Option<T> {
         self.fault = Some(reason);
+        self.unreadable()
+    }
+
+    /// Records that the filter cannot read as far as the packet's ports.
+    #[inline(always)]
+    pub(crate) fn unreadable<T>(&mut self) -> Option<T> {
         self.traits |= traits::HIDDEN_PORTS;
         None
     }
@@ -144,29 +155,33 @@ impl Packet {
         self.broken(if self.has(traits::FIRST_FRAGMENT) { Reason::BadFragment } else { Reason::Malformed })
     }
 
-    /// Whether the frame holds `self.length` bytes from `offset`. It may hold more, as a trailer.
+    /// Whether the frame holds the `self.length` bytes of an IP packet that begins at `offset`.
     #[inline(always)]
     fn fits(&mut self, frame: &impl Frame, offset: usize) -> bool {
-        let end = offset as u32 + self.length;
-        if end > self.frame_length {
-            self.frame_length = frame.full_len();
-        }
-        end <= self.frame_length
+        self.frame_length = offset as u32 + self.length;
+        frame.holds(self.frame_length)
+    }
+
+    /// Records an IP header that is cut short or contradicts its frame, and so cannot say how long the frame is.
+    #[inline(always)]
+    fn bad_ip_header<T>(&mut self, frame: &impl Frame) -> Option<T> {
+        self.frame_length = frame.length();
+        self.broken(Reason::Malformed)
     }
 
     /// Returns the offset and length of what follows the IP headers.
     #[inline(always)]
     fn read_v4(&mut self, frame: &impl Frame, offset: usize) -> Option<(usize, u32)> {
-        let Some(header) = frame.get::<20>(offset) else { return self.broken(Reason::Malformed) };
-        self.source = Addr::v4(be32(header, 12));
-        self.destination = Addr::v4(be32(header, 16));
+        let Some(header) = frame.get::<20>(offset) else { return self.bad_ip_header(frame) };
+        self.source = Addr::v4(be32(&header, 12));
+        self.destination = Addr::v4(be32(&header, 16));
         self.ttl = header[8].into();
         self.protocol = header[9].into();
-        self.length = be16(header, 2);
+        self.length = be16(&header, 2);
         let (version, header_length) = (header[0] >> 4, u32::from(header[0] & 0xf) * 4);
-        let (id, fragment) = (be16(header, 4), be16(header, 6) & 0x3fff);
+        let (id, fragment) = (be16(&header, 4), be16(&header, 6) & 0x3fff);
         if version != 4 || header_length < 20 || self.length < header_length || !self.fits(frame, offset) {
-            return self.broken(Reason::Malformed);
+            return self.bad_ip_header(frame);
         }
         let body = self.length - header_length;
         if fragment != 0 {
@@ -188,15 +203,15 @@ impl Packet {
     #[inline(always)]
     fn read_v6(&mut self, frame: &impl Frame, offset: usize) -> Option<(usize, u32)> {
         self.traits = traits::V6;
-        let Some(header) = frame.get::<40>(offset) else { return self.broken(Reason::Malformed) };
-        self.source = Addr { hi: be64(header, 8), lo: be64(header, 16) };
-        self.destination = Addr { hi: be64(header, 24), lo: be64(header, 32) };
+        let Some(header) = frame.get::<40>(offset) else { return self.bad_ip_header(frame) };
+        self.source = Addr { hi: be64(&header, 8), lo: be64(&header, 16) };
+        self.destination = Addr { hi: be64(&header, 24), lo: be64(&header, 32) };
         self.protocol = header[6].into();
         self.ttl = header[7].into();
-        let body = be16(header, 4);
+        let body = be16(&header, 4);
         self.length = body + 40;
         if header[0] >> 4 != 6 || !self.fits(frame, offset) {
-            return self.broken(Reason::Malformed);
+            return self.bad_ip_header(frame);
         }
         if is_extension(self.protocol) {
             return self.read_extensions(frame, offset + 40, body);
@@ -204,52 +219,68 @@ impl Packet {
         Some((offset + 40, body))
     }
 
+    /// Reads up to eight extension headers. The loop is unrolled for the [verifier](crate::verifier).
     #[inline(always)]
-    fn read_extensions(
-        &mut self,
-        frame: &impl Frame,
-        mut offset: usize,
-        mut left: u32,
-    ) -> Option<(usize, u32)> {
-        let mut after_fragment_header = false;
-        for _ in 0..MAX_EXTENSION_HEADERS {
-            if left < 8 {
-                return self.cut_short();
-            }
-            let Some(header) = frame.get::<8>(offset) else { break };
-            let kind = core::mem::replace(&mut self.protocol, header[0].into());
-            after_fragment_header |= self.has(traits::FIRST_FRAGMENT);
-            let size = match kind {
-                FRAGMENT_HEADER => 8,
-                AUTHENTICATION_HEADER => (u32::from(header[1]) + 2) * 4,
-                _ => (u32::from(header[1]) + 1) * 8,
-            };
-            if size > left {
-                return self.cut_short();
-            }
-            left -= size;
-            // With no offset and no more to come it is an atomic fragment, and whole (RFC 6946).
-            if kind == FRAGMENT_HEADER && be16(header, 2) & 0xfff9 != 0 {
-                if after_fragment_header {
-                    return self.broken(Reason::BadFragment);
-                }
-                self.fragment_id = be32(header, 4);
-                self.read_fragment(be16(header, 2) & 0xfff8, left);
-            }
-            offset = frame.blur(offset + size as usize);
-            if offset > MAX_OFFSET {
-                break;
-            }
-            if self.has(traits::LATER_FRAGMENT) || !is_extension(self.protocol) {
-                if after_fragment_header && self.protocol == TCP {
-                    self.traits |= traits::HIDDEN_PORTS;
-                }
-                return Some((offset, left));
-            }
+    fn read_extensions(&mut self, frame: &impl Frame, offset: usize, left: u32) -> Option<(usize, u32)> {
+        let mut chain = Chain { offset, left, after_fragment_header: false };
+        let reached_the_end = self.read_extension(frame, &mut chain)?
+            || self.read_extension(frame, &mut chain)?
+            || self.read_extension(frame, &mut chain)?
+            || self.read_extension(frame, &mut chain)?
+            || self.read_extension(frame, &mut chain)?
+            || self.read_extension(frame, &mut chain)?
+            || self.read_extension(frame, &mut chain)?
+            || self.read_extension(frame, &mut chain)?;
+        if !reached_the_end {
+            return self.unreadable();
         }
-        self.traits |= traits::HIDDEN_PORTS;
-        None
+        if chain.after_fragment_header && self.protocol == TCP {
+            self.traits |= traits::HIDDEN_PORTS;
+        }
+        Some((chain.offset, chain.left))
     }
+
+    /// Reads one extension header, and says whether it was the last. `None` if nothing more can be read.
+    #[inline(always)]
+    fn read_extension(&mut self, frame: &impl Frame, chain: &mut Chain) -> Option<bool> {
+        if chain.left < 8 {
+            return self.cut_short();
+        }
+        let Some(header) = frame.get::<8>(chain.offset) else { return self.unreadable() };
+        let kind = core::mem::replace(&mut self.protocol, header[0].into());
+        chain.after_fragment_header |= self.has(traits::FIRST_FRAGMENT);
+        let size = match kind {
+            FRAGMENT_HEADER => 8,
+            AUTHENTICATION_HEADER => (u32::from(header[1]) + 2) * 4,
+            _ => (u32::from(header[1]) + 1) * 8,
+        };
+        if size > chain.left {
+            return self.cut_short();
+        }
+        chain.left -= size;
+        // With no offset and no more to come it is an atomic fragment, and whole (RFC 6946).
+        if kind == FRAGMENT_HEADER && be16(&header, 2) & 0xfff9 != 0 {
+            if chain.after_fragment_header {
+                return self.broken(Reason::BadFragment);
+            }
+            self.fragment_id = be32(&header, 4);
+            self.read_fragment(be16(&header, 2) & 0xfff8, chain.left);
+        }
+        chain.offset = frame.blur(chain.offset + size as usize);
+        if chain.offset > MAX_OFFSET {
+            return self.unreadable();
+        }
+        Some(self.has(traits::LATER_FRAGMENT) || !is_extension(self.protocol))
+    }
+}
+
+/// How far the parser has come through IPv6's extension headers.
+struct Chain {
+    /// Where the next header begins in the frame.
+    offset: usize,
+    /// How many bytes of the packet follow from there.
+    left: u32,
+    after_fragment_header: bool,
 }
 
 #[inline(always)]

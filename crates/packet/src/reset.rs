@@ -6,37 +6,37 @@ use crate::{
     parse::{ACK, FIN, Packet, RST, SYN, TCP},
 };
 
-/// Rewrites the frame in place. Its tags stay, and what is left of it behind the reset is a trailer.
+/// Rewrites the frame in place, and says whether it could. The frame keeps its tags and its length: what is left
+/// of it behind the reset is padding.
 #[inline(always)]
-pub(crate) fn answer(frame: &mut impl Frame, packet: &Packet) -> bool {
-    rewrite(frame, packet).is_some()
+pub(crate) fn answer(frame: &mut impl Frame, link: &Link, packet: &Packet) -> bool {
+    rewrite(frame, link.offset, packet).is_some()
 }
 
 #[inline(always)]
-fn rewrite(frame: &mut impl Frame, packet: &Packet) -> Option<()> {
-    let offset = Link::parse(frame)?.offset;
+fn rewrite(frame: &mut impl Frame, offset: usize, packet: &Packet) -> Option<()> {
     let (from, to) = (packet.destination, packet.source);
     let halves = |word: u64| (word >> 32) + (word & 0xffff_ffff);
-    let (addresses, segment) = if packet.is_v6() {
-        let header = frame.get_mut::<60>(offset)?;
-        put(header, 0, (0x6000_0000 << 32 | 20 << 16 | u64::from(TCP) << 8 | 64).to_be_bytes());
-        put(header, 8, from.hi.to_be_bytes());
-        put(header, 16, from.lo.to_be_bytes());
-        put(header, 24, to.hi.to_be_bytes());
-        put(header, 32, to.lo.to_be_bytes());
-        (halves(from.hi) + halves(from.lo) + halves(to.hi) + halves(to.lo), header.last_chunk_mut::<20>()?)
+    let (addresses, tcp_offset) = if packet.is_v6() {
+        let mut header = [0; 40];
+        put(&mut header, 0, (0x6000_0000 << 32 | 20 << 16 | u64::from(TCP) << 8 | 64).to_be_bytes());
+        put(&mut header, 8, from.hi.to_be_bytes());
+        put(&mut header, 16, from.lo.to_be_bytes());
+        put(&mut header, 24, to.hi.to_be_bytes());
+        put(&mut header, 32, to.lo.to_be_bytes());
+        frame.set(offset, &header)?;
+        (halves(from.hi) + halves(from.lo) + halves(to.hi) + halves(to.lo), offset + 40)
     } else {
-        let header = frame.get_mut::<40>(offset)?;
+        let mut header = [0; 20];
         let (start, addresses) = (0x4500_0028_0000_4000, from.hi << 32 | to.hi & 0xffff_ffff);
         let middle = 64 << 24 | TCP << 16;
-        put(header, 0, u64::to_be_bytes(start));
-        put(
-            header,
-            8,
-            (middle | checksum(halves(start) + u64::from(middle) + halves(addresses))).to_be_bytes(),
-        );
-        put(header, 12, addresses.to_be_bytes());
-        (halves(addresses), header.last_chunk_mut::<20>()?)
+        let sum = halves(start) + u64::from(middle) + halves(addresses);
+        put(&mut header, 0, u64::to_be_bytes(start));
+        put(&mut header, 8, (middle | checksum(sum)).to_be_bytes());
+        put(&mut header, 12, (from.hi as u32).to_be_bytes());
+        put(&mut header, 16, (to.hi as u32).to_be_bytes());
+        frame.set(offset, &header)?;
+        (halves(addresses), offset + 20)
     };
 
     let ports = packet.destination_port << 16 | packet.source_port;
@@ -48,14 +48,17 @@ fn rewrite(frame: &mut impl Frame, packet: &Packet) -> Option<()> {
     };
     let control = 5 << 28 | flags << 16;
     let sum = addresses + u64::from(TCP + 20) + u64::from(ports) + halves(numbers) + u64::from(control);
-    put(segment, 0, ports.to_be_bytes());
-    put(segment, 4, numbers.to_be_bytes());
-    put(segment, 12, control.to_be_bytes());
-    put(segment, 16, (checksum(sum) << 16).to_be_bytes());
+    let mut segment = [0; 20];
+    put(&mut segment, 0, ports.to_be_bytes());
+    put(&mut segment, 4, ((numbers >> 32) as u32).to_be_bytes());
+    put(&mut segment, 8, (numbers as u32).to_be_bytes());
+    put(&mut segment, 12, control.to_be_bytes());
+    put(&mut segment, 16, (checksum(sum) << 16).to_be_bytes());
+    frame.set(tcp_offset, &segment)?;
 
-    let (destination, source) = frame.get_mut::<12>(0)?.split_at_mut(6);
-    destination.swap_with_slice(source);
-    Some(())
+    let (destination_mac, source_mac) = (frame.get::<6>(0)?, frame.get::<6>(6)?);
+    frame.set(0, &source_mac)?;
+    frame.set(6, &destination_mac)
 }
 
 #[inline(always)]

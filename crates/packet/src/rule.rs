@@ -8,6 +8,7 @@ use crate::{
     maps::{Env, Volume},
     owner::PrefixKey,
     parse::Packet,
+    verifier::{below, is_zero, opaque},
 };
 
 /// How many rules a router holds.
@@ -144,9 +145,10 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// 1 if the rule is in force and matches the packet in all but its list of prefixes, and otherwise 0.
     #[inline(always)]
-    fn matches(&self, env: &impl Env, features: &Features, class_bit: u32, now: u64) -> bool {
-        let mut differences = 0;
+    fn matches_fields(&self, features: &Features, class_bit: u32, now: u64) -> u64 {
+        let mut differences = u64::from(!self.classes.get() & class_bit);
         for word in 0..WORDS {
             differences |= (features.0[word] ^ self.value[word].get()) & self.mask[word].get();
         }
@@ -154,24 +156,29 @@ impl Rule {
             let (value, range) = (features.get(*field), u64::from(range.get()));
             differences |= (value.wrapping_sub(range & 0xffff) | (range >> 16).wrapping_sub(value)) >> 16;
         }
-        if differences != 0 || self.classes.get() & class_bit == 0 || self.expires.get() <= now {
-            return false;
-        }
-        self.prefixes.get() == 0 || self.lists(env, features)
+        is_zero(differences) & below(now, self.expires.get() & u64::MAX >> 1)
     }
 
-    /// Whether the far end is in the rule's list. A large list is a deep trie, so each CPU remembers its answers.
+    /// Whether the far end is in the rule's list of prefixes.
     #[inline(always)]
     fn lists(&self, env: &impl Env, features: &Features) -> bool {
         let remote = Addr { hi: features.get(Field::REMOTE[0]), lo: features.get(Field::REMOTE[1]) };
-        let v6 = features.get(Field::V6);
-        let key = stir(stir(remote.hi ^ self.salt.get()).wrapping_add(remote.lo)) ^ v6 << 63;
+        let mut key = PrefixKey::host(self.prefixes.get(), remote, false);
+        key.data[0][3] |= features.get(Field::V6) as u8;
+        env.prefix(&key).is_some()
+    }
+
+    /// As [`Rule::lists`]. A large list is a deep trie, so each CPU remembers its answers.
+    #[inline(always)]
+    fn lists_cached(&self, env: &impl Env, features: &Features) -> bool {
+        let [hi, lo] = Field::REMOTE.map(|half| features.get(half));
+        let key = stir(stir(hi ^ self.salt.get()).wrapping_add(lo)) ^ features.get(Field::V6) << 63;
         let Some(memo) = env.memo(env.cpu() * MEMOS + (key >> 1) as u32 % MEMOS) else { return false };
         let remembered = memo.get();
         if remembered >> 1 == key >> 1 {
             return remembered & 1 != 0;
         }
-        let listed = env.prefix(&PrefixKey::host(self.prefixes.get(), remote, v6 != 0)).is_some();
+        let listed = self.lists(env, features);
         memo.set(key & !1 | u64::from(listed));
         listed
     }
@@ -222,20 +229,39 @@ impl RuleList {
         }
     }
 
-    /// The index of the first rule that matches, or [`MAX_RULES`].
+    /// The index of the first rule that matches.
+    ///
+    /// It compares the fields of all rules first and their lists of prefixes afterwards, so that each loop has one
+    /// way round (see [`crate::verifier`]).
     #[inline(always)]
-    fn first_match(&self, env: &impl Env, features: &Features, class_bit: u32, now: u64) -> u32 {
+    pub fn first_match(&self, env: &impl Env, features: &Features, class_bit: u32, now: u64) -> Option<u32> {
         let head = self.head.get() as usize;
-        for (position, index) in self.banks[head & 1].iter().enumerate() {
+        let bank = &self.banks[head & 1];
+        // A bit for each position in the list whose rule may still match.
+        let mut candidates = 0;
+        for (position, index) in bank.iter().enumerate() {
             if position >= head >> 1 {
                 break;
             }
-            let index = index.get();
-            if env.rule(index).is_some_and(|rule| rule.matches(env, features, class_bit, now)) {
-                return index;
+            candidates |= env.rule(index.get())?.matches_fields(features, class_bit, now) << position;
+        }
+        let mut next_candidate = || {
+            let position = opaque(core::num::NonZero::new(candidates)?.trailing_zeros().into());
+            candidates &= candidates - 1;
+            let index = bank[position as usize % MAX_LISTED].get();
+            Some((index, env.rule(index)?))
+        };
+        let (index, rule) = next_candidate()?;
+        if rule.prefixes.get() == 0 || rule.lists_cached(env, features) {
+            return Some(index);
+        }
+        for _ in 1..MAX_LISTED {
+            let (index, rule) = next_candidate()?;
+            if rule.prefixes.get() == 0 || rule.lists(env, features) {
+                return Some(index);
             }
         }
-        MAX_RULES
+        None
     }
 
     /// The first rule that matches decides.
@@ -248,7 +274,7 @@ impl RuleList {
         length: u32,
         now: u64,
     ) -> Ruling {
-        let index = self.first_match(env, features, 1 << class, now);
+        let index = env.first_match(self, features, 1 << class, now);
         let Some(rule) = env.rule(index).filter(|rule| rule.lifted_until.get() <= now) else {
             return Ruling::Nothing;
         };

@@ -28,7 +28,7 @@ pub(crate) fn read(packet: &mut Packet, frame: &impl Frame, offset: usize, lengt
     if packet.data_length >= 8
         && let Some(data) = frame.get::<8>(offset + header_length as usize)
     {
-        packet.payload = be64(data, 0);
+        packet.payload = be64(&data, 0);
         packet.traits |= traits::PAYLOAD;
     }
 }
@@ -38,16 +38,13 @@ fn read_tcp(packet: &mut Packet, frame: &impl Frame, offset: usize, length: u32)
     if length < 20 {
         return packet.cut_short();
     }
-    let Some(header) = frame.get::<20>(offset) else {
-        packet.traits |= traits::HIDDEN_PORTS;
-        return None;
-    };
-    packet.source_port = be16(header, 0);
-    packet.destination_port = be16(header, 2);
-    packet.sequence = be32(header, 4);
-    packet.acknowledgement = be32(header, 8);
+    let Some(header) = frame.get::<20>(offset) else { return packet.unreadable() };
+    packet.source_port = be16(&header, 0);
+    packet.destination_port = be16(&header, 2);
+    packet.sequence = be32(&header, 4);
+    packet.acknowledgement = be32(&header, 8);
     packet.flags = header[13].into();
-    packet.window = be16(header, 14);
+    packet.window = be16(&header, 14);
     let header_length = u32::from(header[12] >> 4) * 4;
     if header_length > 20 {
         packet.traits |= traits::TCP_OPTIONS;
@@ -67,9 +64,9 @@ fn read_udp(packet: &mut Packet, frame: &impl Frame, offset: usize, length: u32)
         return packet.cut_short();
     }
     let header = frame.get::<8>(offset)?;
-    packet.source_port = be16(header, 0);
-    packet.destination_port = be16(header, 2);
-    let claimed = be16(header, 4);
+    packet.source_port = be16(&header, 0);
+    packet.destination_port = be16(&header, 2);
+    let claimed = be16(&header, 4);
     if claimed < 8 || (claimed > length && !packet.has(traits::FIRST_FRAGMENT)) {
         packet.fault = Some(Reason::Malformed);
     }
@@ -86,7 +83,7 @@ fn read_icmp(packet: &mut Packet, frame: &impl Frame, offset: usize, length: u32
     if if v6 { packet.flags < 128 } else { matches!(packet.flags, 3 | 11 | 12) } {
         packet.traits |= traits::ICMP_ERROR;
     } else if length >= 8 {
-        let identifier = be16(frame.get::<8>(offset)?, 4);
+        let identifier = be16(&frame.get::<8>(offset)?, 4);
         if packet.is_echo_request() {
             packet.source_port = identifier;
         } else if packet.flags == if v6 { 129 } else { 0 } {
@@ -102,10 +99,10 @@ pub(crate) fn quoted(packet: &Packet, frame: &impl Frame) -> Option<Tuple> {
     let offset = packet.transport_offset as usize + 8;
     let (remote, mut protocol, mut offset) = if packet.is_v6() {
         let header = frame.get::<40>(offset)?;
-        (Addr { hi: be64(header, 24), lo: be64(header, 32) }, u32::from(header[6]), offset + 40)
+        (Addr { hi: be64(&header, 24), lo: be64(&header, 32) }, u32::from(header[6]), offset + 40)
     } else {
         let header = frame.get::<20>(offset)?;
-        (Addr::v4(be32(header, 16)), u32::from(header[9]), offset + usize::from(header[0] & 0xf) * 4)
+        (Addr::v4(be32(&header, 16)), u32::from(header[9]), offset + usize::from(header[0] & 0xf) * 4)
     };
     if packet.is_v6() && protocol == 44 {
         protocol = frame.get::<8>(offset)?[0].into();
@@ -113,8 +110,8 @@ pub(crate) fn quoted(packet: &Packet, frame: &impl Frame) -> Option<Tuple> {
     }
     let header = frame.get::<8>(offset)?;
     let (local_port, remote_port) = match protocol {
-        TCP | UDP => (be16(header, 0), be16(header, 2)),
-        _ if protocol == packet.protocol => (be16(header, 4), 0),
+        TCP | UDP => (be16(&header, 0), be16(&header, 2)),
+        _ if protocol == packet.protocol => (be16(&header, 4), 0),
         _ => (0, 0),
     };
     Some(Tuple { local: packet.destination, remote, protocol, local_port, remote_port })

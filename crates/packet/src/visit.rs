@@ -6,6 +6,7 @@ use crate::{
     frame::Frame,
     maps::{Env, Lesson, Machine, Offered, SAMPLE_EVERY, Settings, Tally},
     reason::Reason,
+    verifier::opaque,
 };
 
 /// After this many milliseconds with no sample of a class, its next packet is one.
@@ -44,7 +45,8 @@ impl<'a, E: Env> Visit<'a, E> {
         }
         self.env.witness(reason);
         let counters = if enforced { &self.tally.dropped } else { &self.tally.monitored };
-        if let Some(counter) = counters.get(reason as usize) {
+        // The compiler knows that every reason is in range, but the verifier has to see that checked.
+        if let Some(counter) = counters.get(opaque(reason as u64) as usize) {
             counter.add(1);
         }
         enforced
@@ -74,7 +76,7 @@ impl<'a, E: Env> Visit<'a, E> {
                 sample.class = class as u32;
                 sample.weight = if chosen { SAMPLE_EVERY } else { 1 };
                 sample.frame_length = self.frame_length;
-                sample.captured = frame.copy_to(&mut sample.bytes).into();
+                sample.captured = frame.copy_to(&mut sample.bytes, self.frame_length).into();
             });
         }
     }
@@ -87,7 +89,7 @@ impl<'a, E: Env> Visit<'a, E> {
     #[inline(always)]
     pub(crate) fn remember(&self, bucket: &FlowBucket, hash: u64, state: u32) {
         let flow = Flow::new(hash, state, self.now);
-        bucket.store(flow, tick(self.now));
+        self.env.store_flow(bucket, flow, tick(self.now));
         self.share(Lesson::FLOW, flow.0);
     }
 
