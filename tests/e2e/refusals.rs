@@ -71,11 +71,27 @@ fn another_xdp_program_is_left_in_place() -> Result<()> {
 
 #[test]
 #[ignore = "needs root"]
+fn a_device_with_no_native_xdp_is_refused_and_so_is_a_split_whose_tags_it_would_hide() -> Result<()> {
+    let site = site()?;
+    let router = &site.routers[0];
+    router.host.ip("link add name br0 type bridge")?;
+    assert_refused(router, &Lab::config("customer_ports = ['br0']"), &[], &["br0", "generic_xdp"])?;
+    let split = Lab::config("customer_ports = ['br0:100']\ngeneric_xdp = true");
+    assert_refused(router, &split, &[], &["br0", "VLAN tags"])
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_sound_router_passes_the_check_unchanged() -> Result<()> {
     let site = site()?;
     let router = &site.routers[0];
     let daemon = Daemon::new(&router.host, &Lab::config(Lab::PORTS))?;
-    daemon.run("check")?.success()?;
+    let report = daemon.run("check")?.success()?;
+    for port in ["up0", "cust0"] {
+        let line = report.lines().find(|line| line.starts_with(&format!("The filter loads for {port}")));
+        let count = line.and_then(|line| line.split(' ').find_map(|word| word.parse::<u32>().ok()));
+        assert!(count.is_some_and(|count| (1..=250_000).contains(&count)), "{report}");
+    }
     assert_eq!((router.uplink.xdp_program()?, router.pins()?.as_str()), (None, ""));
     assert!(!daemon.state_dir().exists());
     Ok(())

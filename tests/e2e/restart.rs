@@ -68,7 +68,7 @@ fn nothing_that_was_acknowledged_is_missing_after_a_restart() -> Result<()> {
 
 #[test]
 #[ignore = "needs root"]
-fn restarts_swap_the_program_with_no_gap_and_count_nothing_twice() -> Result<()> {
+fn restarts_swap_only_a_program_that_differs_with_no_gap_and_count_nothing_twice() -> Result<()> {
     let mut lab = Lab::start()?;
     let Tenant { machine, lease, api } = lab.tenant("acme")?;
     let port = lab.router().customer_port.clone();
@@ -95,7 +95,8 @@ fn restarts_swap_the_program_with_no_gap_and_count_nothing_twice() -> Result<()>
                 lab.router().disguise_maps(format)?;
             }
             lab.restart()?;
-            wait_until("the program to be swapped", || Ok(port.xdp_program()? != before))
+            assert_eq!(port.xdp_program()? != before, format.is_some(), "whether the program was swapped");
+            anyhow::Ok(())
         });
         done.store(true, Ordering::Relaxed);
         sender.join().expect("the sender panicked").and(restarted)

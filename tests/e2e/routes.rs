@@ -1,8 +1,10 @@
 //! Routes that the router installs for its leases.
 
 use anyhow::Result;
-use glacis_lab::{Connection, Greeter, Lab, wait_until};
+use glacis_lab::{Connection, Greeter, Lab, Router, Tenant, wait_until};
 use serde_json::json;
+
+use crate::interfaces::wait_for_metric;
 
 #[test]
 #[ignore = "needs root"]
@@ -47,4 +49,52 @@ fn routes_follow_the_leases_and_no_other_route_is_touched() -> Result<()> {
     assert!(routes("proto 199")?.contains("203.0.113.200"));
     assert_eq!(routes("proto boot")?, others);
     Ok(())
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_lease_with_no_next_hop_is_routed_and_its_routes_outlive_the_link_going_down() -> Result<()> {
+    let lab = Lab::with_filter(&format!("{}\ninstall_routes = true", Lab::PORTS))?;
+    let Tenant { machine, lease, .. } = lab.tenant_with("acme", json!({"next_hop6": null}))?;
+    let Router { host: router, customer_port, .. } = lab.router();
+    let _greeter = Greeter::new(&lab.internet.host, 80)?;
+    let first = lease.address6();
+    let expected = [
+        format!("{} dev cust0 scope link", lease.ipv4[0]),
+        format!("{first} dev cust0"),
+        format!("{} via {first} dev cust0", lease.ipv6),
+    ];
+
+    // That also removes the routes which the lab has set by hand, and the port's IPv6 address.
+    customer_port.set("down")?;
+    customer_port.set("up")?;
+    customer_port.add_address(&format!("{}/64", lease.gateway6))?;
+    wait_until("the routes to be back", || {
+        let routes = router.run("ip -4 route show proto 199")? + &router.run("ip -6 route show proto 199")?;
+        Ok(routes.lines().count() == 3 && expected.iter().all(|route| routes.contains(route)))
+    })?;
+    // The machine answers no neighbour solicitation for its last address, so that is reached only if it is routed.
+    for address in [lease.address4(), first, lease.last_address6()] {
+        machine.wait_for_dial(address, 80, Connection::Greeted)?;
+    }
+
+    lab.operator.delete(&format!("/v1/leases/{}", lease.id))?;
+    wait_until("the routes to go", || {
+        Ok((router.run("ip -4 route show proto 199")? + &router.run("ip -6 route show proto 199")?)
+            .is_empty())
+    })
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_route_that_cannot_be_installed_is_counted_until_it_can() -> Result<()> {
+    let lab = Lab::with_filter(&format!("{}\ninstall_routes = true", Lab::PORTS))?;
+    lab.tenant_with("acme", json!({"next_hop4": "10.1.0.2"}))?;
+    wait_for_metric(&lab, r#"glacis_filter_routes{state="failed"} 1"#)?;
+    assert!(lab.daemon.log().contains("its next hop 10.1.0.2 is on no link of this router"));
+
+    lab.router().customer_port.add_address("10.1.0.1/24")?;
+    wait_for_metric(&lab, r#"glacis_filter_routes{state="installed"} 2"#)?;
+    lab.router().host.sysctl("ipv4/ip_forward", "0")?;
+    wait_for_metric(&lab, r#"glacis_filter_forwarding{family="ipv4"} 0"#)
 }

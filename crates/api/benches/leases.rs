@@ -79,7 +79,7 @@ impl Site {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let token = fs::read_to_string(folder.path().join(OPERATOR_TOKEN_FILE))?;
         let client = Client::new(vec![format!("http://{}", listener.local_addr()?)], token)?;
-        tokio::spawn(api.serve(listener, Arc::default(), CancellationToken::new()));
+        tokio::spawn(api.serve(listener, Arc::default(), Arc::new(Vec::new), CancellationToken::new()));
         let site = Self { client, busy, leases: 0, folder };
         site.until_feed(|feed| feed["state"] == "working").await?;
         Ok(site)

@@ -63,6 +63,9 @@ struct Shared {
 
 type App = Arc<Shared>;
 
+/// Says what is wrong with the other roles of this process, such as an interface that is not filtered.
+pub type Problems = Arc<dyn Fn() -> Vec<String> + Send + Sync>;
+
 /// An API with its database open.
 pub struct Api(App, Option<(TcpListener, Identity)>);
 
@@ -121,16 +124,19 @@ impl Api {
         self.0.local_node_token.clone()
     }
 
-    /// Answers requests until `shutdown`. `registry` is what `/metrics` shows.
+    /// Answers requests until `shutdown`. `registry` is what `/metrics` shows, and `/readyz` fails while
+    /// `problems` returns any.
     pub async fn serve(
         self,
         listener: TcpListener,
         registry: Arc<Registry>,
+        problems: Problems,
         shutdown: CancellationToken,
     ) -> io::Result<()> {
         let Self(app, secure) = self;
         let router = routes::router()
             .layer(Extension(registry))
+            .layer(Extension(problems))
             .layer(middleware::from_fn_with_state(app.clone(), limits::enforce))
             .layer(middleware::from_fn_with_state(app.clone(), routes::changes::stamp))
             .layer(middleware::from_fn_with_state(app.clone(), metrics::observe))

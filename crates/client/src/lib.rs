@@ -6,7 +6,7 @@ mod error;
 use std::{
     fmt, io,
     sync::{
-        Arc,
+        Arc, PoisonError, RwLock,
         atomic::{AtomicUsize, Ordering},
     },
     time::Duration,
@@ -29,11 +29,14 @@ pub use crate::{endpoint::http_client, error::Error};
 /// How long an answer may take to begin, beyond any wait that was asked for.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// Talks to whichever of its URLs works, starting with the last one that did. Cheap to clone.
+/// Talks to whichever of its URLs works, starting with the last one that did. Clones share their URLs and token.
 #[derive(Clone)]
-pub struct Client {
-    endpoints: Arc<[Endpoint]>,
-    preferred: Arc<AtomicUsize>,
+pub struct Client(Arc<RwLock<Arc<Access>>>);
+
+/// Where the API is, and the token for it.
+struct Access {
+    endpoints: Vec<Arc<Endpoint>>,
+    preferred: AtomicUsize,
     authorization: HeaderValue,
 }
 
@@ -116,14 +119,31 @@ impl Client {
         if authorities.as_ref().is_some_and(Vec::is_empty) {
             return Err(Error::Setup("the CA file holds no certificate in PEM".to_owned()));
         }
-        let endpoints =
-            urls.iter().map(|url| Endpoint::new(url, authorities.as_deref())).collect::<Result<_, _>>()?;
-        Ok(Self { endpoints, preferred: Arc::default(), authorization })
+        let endpoints = urls.iter().map(|url| Endpoint::new(url, authorities.as_deref()).map(Arc::new));
+        let access =
+            Access { endpoints: endpoints.collect::<Result<_, _>>()?, preferred: 0.into(), authorization };
+        Ok(Self(Arc::new(Arc::new(access).into())))
+    }
+
+    fn access(&self) -> Arc<Access> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Has this client and all its clones use the URLs, token and authorities of `other` from their next request on.
+    pub fn switch_to(&self, other: &Self) {
+        let access = other.access();
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = access;
     }
 
     /// The URLs to which the token would cross a network unencrypted.
-    pub fn exposed_urls(&self) -> impl Iterator<Item = &str> {
-        self.endpoints.iter().filter(|endpoint| endpoint.is_exposed()).map(|endpoint| endpoint.url.as_str())
+    pub fn exposed_urls(&self) -> Vec<String> {
+        let access = self.access();
+        access
+            .endpoints
+            .iter()
+            .filter(|endpoint| endpoint.is_exposed())
+            .map(|endpoint| endpoint.url.clone())
+            .collect()
     }
 
     /// One batch of the feed at `path`, such as `/v1/feeds/dns`, as it arrives.
@@ -155,7 +175,7 @@ impl Client {
         Ok(self.exchange(call).await?.1)
     }
 
-    async fn exchange(&self, call: &Call) -> Result<(&Endpoint, Vec<u8>), Error> {
+    async fn exchange(&self, call: &Call) -> Result<(Arc<Endpoint>, Vec<u8>), Error> {
         let (endpoint, response) = self.start(call).await?;
         let body = response.bytes().await.map_err(|error| endpoint.unreachable(error.without_url()))?;
         Ok((endpoint, body.into()))
@@ -166,7 +186,7 @@ impl Client {
         Ok(reader(self.start(call).await?.1))
     }
 
-    async fn start(&self, call: &Call) -> Result<(&Endpoint, Response), Error> {
+    async fn start(&self, call: &Call) -> Result<(Arc<Endpoint>, Response), Error> {
         let repeatable = call.method != Method::POST || call.idempotency_key.is_some();
         let fill = |mut request: RequestBuilder| {
             if let Some(key) = &call.idempotency_key {
@@ -191,24 +211,25 @@ impl Client {
         repeatable: bool,
         patience: Duration,
         fill: impl Fn(RequestBuilder) -> RequestBuilder,
-    ) -> Result<(&Endpoint, Response), Error> {
-        let mut index = self.preferred.load(Ordering::Relaxed);
-        let mut tries_left = if repeatable { self.endpoints.len() } else { 1 };
+    ) -> Result<(Arc<Endpoint>, Response), Error> {
+        let access = self.access();
+        let mut index = access.preferred.load(Ordering::Relaxed);
+        let mut tries_left = if repeatable { access.endpoints.len() } else { 1 };
         loop {
-            let endpoint = &self.endpoints[index];
+            let endpoint = &access.endpoints[index];
             let http = if path.starts_with("/v1/feeds/") { &endpoint.feed_http } else { &endpoint.http };
             let request = http.request(method.clone(), format!("{}{path}", endpoint.url));
-            let request = fill(request.header(AUTHORIZATION, self.authorization.clone()));
+            let request = fill(request.header(AUTHORIZATION, access.authorization.clone()));
             match endpoint.send(request, patience).await {
                 Err(error) if error.is_retryable() => {
-                    index = (index + 1) % self.endpoints.len();
-                    self.preferred.store(index, Ordering::Relaxed);
+                    index = (index + 1) % access.endpoints.len();
+                    access.preferred.store(index, Ordering::Relaxed);
                     tries_left -= 1;
                     if tries_left == 0 {
                         return Err(error);
                     }
                 }
-                result => return result.map(|response| (endpoint, response)),
+                result => return result.map(|response| (endpoint.clone(), response)),
             }
         }
     }
@@ -220,6 +241,6 @@ fn reader(response: Response) -> impl AsyncBufRead + Send + Unpin {
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.endpoints.iter().map(|endpoint| &endpoint.url)).finish()
+        f.debug_list().entries(self.access().endpoints.iter().map(|endpoint| &endpoint.url)).finish()
     }
 }

@@ -17,7 +17,7 @@ use crate::{
 const MOST_MACHINES: u32 = 65_536;
 const FLOWS: std::ops::RangeInclusive<u32> = 64..=1 << 20;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
     pub site: String,
@@ -43,7 +43,7 @@ pub struct Config {
     pub(crate) peers: Vec<SocketAddr>,
     /// Where this one does. By default, on every address at the first peer's port.
     pub(crate) peer_listen: Option<SocketAddr>,
-    /// Route each lease's addresses through its machine's next hops.
+    /// Keep a route to each lease's addresses.
     #[serde(default)]
     pub(crate) install_routes: bool,
     /// Attach in the kernel's generic mode where a driver has no XDP of its own.
@@ -58,6 +58,19 @@ pub struct Config {
 }
 
 impl Config {
+    /// The keys that a running filter can take anew. The others need a restart.
+    pub const RELOADABLE: [&str; 9] = [
+        "uplinks",
+        "customer_ports",
+        "infrastructure",
+        "infrastructure_smtp",
+        "bogons",
+        "mode",
+        "install_routes",
+        "generic_xdp",
+        "stand_down_seconds",
+    ];
+
     /// The defaults, with no interfaces: enough to judge packets away from a router.
     pub fn offline(site: &str) -> Self {
         Self {

@@ -59,7 +59,9 @@ impl Engine {
     }
 
     /// Puts the router's own config into effect, as far as that needs no state from the API.
-    pub(crate) fn take_charge(&mut self, now: Now) -> Result<(), Error> {
+    pub(crate) fn configure(&mut self, config: &Config, now: Now) -> Result<(), Error> {
+        self.config = config.clone();
+        self.detector.set_hold(u64::from(config.stand_down_seconds) * 1000);
         self.tables.settings().has_peers.set((!self.config.peers.is_empty()).into());
         if !self.tables.has_site() {
             return self.apply(&Desired::default(), now);

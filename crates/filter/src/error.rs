@@ -17,8 +17,11 @@ pub enum Error {
          CAP_PERFMON"
     )]
     Privileges(String),
-    #[error("the filter needs Linux 5.18 or later, and this is {0}")]
-    OldKernel(String),
+    #[error(
+        "this kernel (Linux {release}) refuses the filter's program: {cause}. Use a kernel with BTF from the series \
+         that Glacis is tested on, 6.1 and later; GLACIS_LOG=debug shows what its verifier said"
+    )]
+    ProgramRefused { release: String, cause: String },
     #[error("pin_dir {} is not on a BPF file system; mount one with: mount -t bpf bpf /sys/fs/bpf", dir.display())]
     NotBpffs { dir: PathBuf },
     #[error("there is no interface called {name}; this host has {known}")]
@@ -26,17 +29,40 @@ pub enum Error {
     #[error("{name} is a member of {bond}; name the bond")]
     BondMember { name: String, bond: String },
     #[error(
-        "another XDP program (id {program}) is attached to {name}; remove it, or leave {name} out of [filter]"
+        "another XDP program (id {program}) is attached to {name}; remove it, or leave its interface out of [filter]"
     )]
     Occupied { name: String, program: u32 },
     #[error(
-        "the driver of {0} has no native XDP; set generic_xdp = true to filter there, at several times the cost"
+        "the driver of {0} has no native XDP; name the NIC or bond under it if it has one, or set generic_xdp = true \
+         to filter there at several times the cost"
     )]
     NoNativeXdp(String),
     #[error(
-        "{device} strips VLAN tags before XDP can see them; turn that off with: ethtool -K {device} rxvlan off"
+        "{bond} has {setting}, with which the kernel refuses native XDP; use mode 802.3ad, active-backup, balance-xor \
+         or balance-rr, and any xmit_hash_policy but vlan+srcmac"
     )]
-    VlanOffload { device: String },
+    BondSetting { bond: String, setting: String },
+    #[error("the bond {0} has no members, so there is no driver to check; add them first")]
+    EmptyBond(String),
+    #[error(
+        "{nic} has an MTU of {mtu}, and on this kernel its driver has no XDP for frames that large; lower the MTU to \
+         3000 or less, or use a kernel in which the driver has multi-buffer XDP"
+    )]
+    MtuTooLarge { nic: String, mtu: u32 },
+    #[error(
+        "{0} strips VLAN tags before XDP can see them, and its driver keeps rxvlan on, so it cannot be split by VLAN; \
+         give the whole interface one role, or use another NIC"
+    )]
+    FixedVlanOffload(String),
+    #[error(
+        "in generic mode frames have lost their VLAN tags when XDP sees them on {0}, so it cannot be split by VLAN; \
+         use NICs and a bond mode with native XDP, or name each VLAN device as a whole interface"
+    )]
+    GenericHidesTags(String),
+    #[error("{name} refuses the filter: {reason}; glacis check names the remedy for the usual causes")]
+    AttachRefused { name: String, reason: String },
+    #[error("glacis detach took the filter off; reload or restart glacis serve to attach it again")]
+    Detached,
     #[error("another glacis serve is filtering with pin_dir {}", .0.display())]
     InUse(PathBuf),
     #[error("no filter is in the kernel under {}; glacis serve puts it there", .0.display())]

@@ -6,20 +6,25 @@ use glacis_model::{
     counters::{Traffic, Volume},
     filter_state::Mode,
     mac::Mac,
+    router_status::JobModes,
     rule::{Action, Direction},
 };
 use glacis_packet::{
     ceiling::Rate,
     class::Class,
     owner::{Kind, Owner},
-    reason::{Reason, job},
+    reason::Reason,
     rule::RuleList,
 };
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{Config, Counts, Error, Host, Now, Tables, pins, rulebook, slots::Tenant};
+use crate::{
+    Config, Counts, Error, Host, Now, Tables, interface, links, pins, rulebook,
+    slots::Tenant,
+    status::{job_modes, router_mode},
+};
 
 #[derive(Debug, Serialize)]
 pub struct Explanation {
@@ -35,7 +40,10 @@ pub struct Explanation {
     pub hears_peers: Option<bool>,
     pub smtp_open: bool,
     pub suspended: bool,
+    pub router_mode: Mode,
     pub modes: JobModes,
+    /// The config's interfaces that the filter is not attached to.
+    pub unfiltered_interfaces: Vec<String>,
     pub vlan: Option<u32>,
     pub macs: Vec<Mac>,
     pub ceilings: Vec<CeilingView>,
@@ -46,13 +54,6 @@ pub struct Explanation {
     pub ipv4: Traffic,
     pub ipv6: Traffic,
     pub filtered: Volume,
-}
-
-#[derive(Debug, Serialize)]
-pub struct JobModes {
-    pub ddos: Mode,
-    pub smtp: Mode,
-    pub source: Mode,
 }
 
 /// The ceiling that is in force now.
@@ -96,7 +97,11 @@ pub struct DropView {
 }
 
 pub fn explain(config: &Config, address: IpAddr) -> Result<Explanation, Error> {
-    Ok(Explanation::of(&pins::current(&config.pin_dir)?, address.to_canonical(), Now::read()))
+    let explanation = Explanation::of(&pins::current(&config.pin_dir)?, address.to_canonical(), Now::read());
+    let interfaces = interface::plan(config)?.into_keys();
+    let unfiltered_interfaces =
+        interfaces.filter(|name| links::mode_on(&config.pin_dir, name).is_none()).collect();
+    Ok(Explanation { unfiltered_interfaces, ..explanation })
 }
 
 /// Lets what an automatic rule matches be, on this router, for a time. Returns when that ends.
@@ -127,7 +132,6 @@ impl Explanation {
             Some(Tenant::Pool(prefix)) => (None, Some(prefix)),
             None => (None, None),
         };
-        let mode = |job: u32| if machine.monitor.get() & job == 0 { Mode::Enforce } else { Mode::Monitor };
         let (mut ceilings, mut alarms) = (Vec::new(), Vec::new());
         for (class, ceiling) in Class::ALL.map(Class::name).into_iter().zip(&machine.ceilings) {
             let alarmed = ceiling.alarm_until.get() > now.ms;
@@ -176,7 +180,9 @@ impl Explanation {
                 .then(|| tables.settings().peers_fresh_until.get() > now.ms),
             smtp_open: owner.smtp_open(),
             suspended: machine.suspended.get() != 0,
-            modes: JobModes { ddos: mode(job::DDOS), smtp: mode(job::SMTP), source: mode(job::SOURCE) },
+            router_mode: router_mode(machine.monitor.get()),
+            unfiltered_interfaces: Vec::new(),
+            modes: job_modes(machine.monitor.get()),
             vlan: Some(machine.vlan.get()).filter(|vlan| *vlan != 0),
             macs: machine.macs.iter().map(|word| word.get()).filter_map(Mac::from_bits).collect(),
             ceilings,
@@ -233,9 +239,19 @@ impl fmt::Display for Explanation {
             _ => "is unknown: the filter has no state for its site yet".to_owned(),
         };
         writeln!(f, "{} {holder}.", self.address)?;
-        writeln!(f, "Port 25 is {}.", if self.smtp_open { "open" } else { "closed" })?;
-        if self.suspended {
-            writeln!(f, "The lease is suspended: all that it sends is dropped.")?;
+        for interface in &self.unfiltered_interfaces {
+            writeln!(f, "THE FILTER IS NOT ON {interface}: nothing below applies to what arrives there.")?;
+        }
+        let port_25 = match (self.smtp_open, self.modes.smtp) {
+            (true, _) => "is open",
+            (false, Mode::Enforce) => "is closed",
+            (false, Mode::Monitor) => "is meant to be closed, but mail passes: the job only monitors",
+        };
+        writeln!(f, "Port 25 {port_25}.")?;
+        match (self.suspended, self.router_mode) {
+            (true, Mode::Enforce) => writeln!(f, "The lease is suspended: all that it sends is dropped.")?,
+            (true, Mode::Monitor) => writeln!(f, "The lease is suspended, but this router only monitors.")?,
+            (false, _) => {}
         }
         let jobs = [("ddos", self.modes.ddos), ("smtp", self.modes.smtp), ("source", self.modes.source)];
         let jobs = jobs.map(|(job, mode)| {

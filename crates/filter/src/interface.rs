@@ -10,7 +10,7 @@ use crate::{Config, Error};
 pub(crate) const VLANS: usize = 4096;
 
 /// `eth0`, or `bond0:10,100-499`. VLAN 0 stands for the untagged frames.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct PortSpec {
     pub name: String,
@@ -41,10 +41,34 @@ impl TryFrom<String> for PortSpec {
 }
 
 /// The roles on one interface.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Roles {
     Whole(Role),
     ByVlan(Box<[u8; VLANS]>),
+}
+
+impl Default for Roles {
+    fn default() -> Self {
+        Self::Whole(Role::Untouched)
+    }
+}
+
+impl Roles {
+    /// Whether any of the interface's traffic has this role.
+    pub(crate) fn has(&self, role: Role) -> bool {
+        match self {
+            Self::Whole(whole) => *whole == role,
+            Self::ByVlan(table) => table.contains(&(role as u8)),
+        }
+    }
+
+    /// Whether machines are on this VLAN. VLAN 0 stands for the untagged frames.
+    pub(crate) fn has_customers_on(&self, vlan: u16) -> bool {
+        match self {
+            Self::Whole(role) => *role == Role::Customer,
+            Self::ByVlan(table) => table.get(usize::from(vlan)) == Some(&(Role::Customer as u8)),
+        }
+    }
 }
 
 pub(crate) fn plan(config: &Config) -> Result<BTreeMap<String, Roles>, Error> {

@@ -4,14 +4,17 @@
 //! and a new daemon picks up leases, counters, alarms and rules from them.
 
 mod addresses;
+mod attachments;
 mod attacks;
 mod check;
 mod clock;
 mod config;
 mod counters;
 mod desired;
+mod devices;
 mod engine;
 mod error;
+mod ethtool;
 mod explain;
 mod geometry;
 mod host;
@@ -26,20 +29,26 @@ mod netlink;
 mod outbox;
 mod peers;
 mod pins;
+mod port;
+mod programs;
 mod region;
+mod replica;
 mod reporter;
 mod routes;
 mod rulebook;
 mod rules;
 mod scratch;
 mod service;
+mod shared;
 mod slots;
+mod status;
+mod survey;
 mod tables;
 mod trie;
 mod view;
 
 pub use crate::{
-    check::{check, check_privileges},
+    check::{Findings, check, check_privileges, preflight},
     clock::Now,
     config::Config,
     counters::Counts,
@@ -50,7 +59,9 @@ pub use crate::{
     geometry::Geometry,
     host::{Host, Outcome},
     pins::detach,
+    replica::FilterReplica,
     scratch::Scratch,
-    service::{Filter, FilterReplica},
+    service::{Filter, Handle},
+    status::Status,
     tables::Tables,
 };

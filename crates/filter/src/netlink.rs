@@ -1,21 +1,61 @@
-//! Requests to the kernel about interfaces and routes.
+//! Requests to the kernel over rtnetlink, and its news of changes.
 
-use std::{io, os::fd::AsRawFd};
-
-use netlink_packet_core::{NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
-use netlink_packet_route::{
-    RouteNetlinkMessage,
-    link::{InfoData, InfoKind, InfoVlan, LinkAttribute, LinkInfo, LinkMessage, LinkXdp},
+use std::{
+    io,
+    os::fd::{AsRawFd, OwnedFd},
 };
-use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket};
 
-use crate::{Error, error::Doing};
+use netlink_packet_core::{
+    ErrorMessage, NLM_F_ACK, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload, NlasIterator,
+};
+use netlink_packet_route::RouteNetlinkMessage;
+use nix::sys::socket::{
+    AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType, bind, recv, send, socket,
+};
+use tokio::io::{Interest, unix::AsyncFd};
+
+const HEADER_BYTES: usize = 16;
+
+/// A request that the kernel refused.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", explanation.clone().unwrap_or_else(|| cause.to_string()))]
+pub(crate) struct Refusal {
+    pub cause: io::Error,
+    /// The kernel's or the driver's own words, if it gave any.
+    pub explanation: Option<String>,
+}
+
+impl From<nix::Error> for Refusal {
+    fn from(errno: nix::Error) -> Self {
+        Self { cause: errno.into(), explanation: None }
+    }
+}
+
+impl From<ErrorMessage> for Refusal {
+    fn from(error: ErrorMessage) -> Self {
+        const NLMSGERR_ATTR_MSG: u16 = 1;
+        // The attributes follow a copy of the request's header.
+        let mut attributes =
+            NlasIterator::new(error.header.get(HEADER_BYTES..).unwrap_or_default()).flatten();
+        let explanation = attributes
+            .find(|attribute| attribute.kind() == NLMSGERR_ATTR_MSG)
+            .map(|text| String::from_utf8_lossy(text.value()).trim_end_matches('\0').to_owned());
+        Self { cause: error.to_io(), explanation }
+    }
+}
+
+fn open(flags: SockFlag) -> nix::Result<OwnedFd> {
+    socket(AddressFamily::Netlink, SockType::Raw, SockFlag::SOCK_CLOEXEC | flags, SockProtocol::NetlinkRoute)
+}
 
 /// Sends one request, and returns the answers that could be read.
-pub(crate) fn ask(request: RouteNetlinkMessage, flags: u16) -> io::Result<Vec<RouteNetlinkMessage>> {
-    let socket =
-        socket(AddressFamily::Netlink, SockType::Raw, SockFlag::SOCK_CLOEXEC, SockProtocol::NetlinkRoute)?;
-    filter_in_kernel(&socket);
+pub(crate) fn ask(request: RouteNetlinkMessage, flags: u16) -> Result<Vec<RouteNetlinkMessage>, Refusal> {
+    let socket = open(SockFlag::empty())?;
+    // The first has a dump send only what its request names, which spares us a router's million other routes.
+    // The others have a refusal come with an explanation, and without a copy of the request.
+    for option in [libc::NETLINK_GET_STRICT_CHK, libc::NETLINK_EXT_ACK, libc::NETLINK_CAP_ACK] {
+        turn_on(&socket, option)?;
+    }
     let mut message = NetlinkMessage::from(request);
     message.header.flags = NLM_F_REQUEST | NLM_F_ACK | flags;
     message.finalize();
@@ -26,81 +66,50 @@ pub(crate) fn ask(request: RouteNetlinkMessage, flags: u16) -> io::Result<Vec<Ro
     loop {
         let received = recv(socket.as_raw_fd(), &mut buffer, MsgFlags::empty())?;
         let mut rest = &buffer[..received];
-        while let Some(length) = rest.first_chunk().map(|length| u32::from_ne_bytes(*length).max(16) as usize)
-        {
+        while let Some(length) = rest.first_chunk().map(|length| u32::from_ne_bytes(*length) as usize) {
             match NetlinkMessage::<RouteNetlinkMessage>::deserialize(rest).map(|message| message.payload) {
                 Ok(NetlinkPayload::InnerMessage(answer)) => answers.push(answer),
-                Ok(NetlinkPayload::Error(error)) if error.code.is_some() => return Err(error.to_io()),
+                Ok(NetlinkPayload::Error(error)) if error.code.is_some() => return Err(error.into()),
                 Ok(NetlinkPayload::Error(_) | NetlinkPayload::Done(_)) => return Ok(answers),
                 // An exotic interface that the library cannot read is none of ours.
                 _ => {}
             }
-            rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
+            rest = rest.get(length.max(HEADER_BYTES).next_multiple_of(4)..).unwrap_or_default();
         }
     }
 }
 
-/// Has a dump send only what its request names, which spares us a router's million other routes.
-#[allow(unsafe_code, reason = "the option has no safe wrapper")]
-fn filter_in_kernel(socket: &impl AsRawFd) {
-    let (on, option) = (1i32, libc::NETLINK_GET_STRICT_CHK);
-    // SAFETY: the value is an int that outlives the call. Should it fail, the dump is only longer.
-    unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_NETLINK, option, (&raw const on).cast(), 4) };
+#[allow(unsafe_code, reason = "netlink's socket options have no safe wrapper")]
+fn turn_on(socket: &impl AsRawFd, option: i32) -> nix::Result<()> {
+    let on = 1i32;
+    // SAFETY: the value is an int that outlives the call.
+    let status =
+        unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_NETLINK, option, (&raw const on).cast(), 4) };
+    nix::Error::result(status).map(drop)
 }
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Device {
-    pub name: String,
-    pub index: u32,
-    pub kind: Option<InfoKind>,
-    /// The bond or bridge that it is in.
-    pub controller: Option<u32>,
-    /// For a VLAN device: its id, and the interface under it.
-    pub vlan: Option<u16>,
-    pub parent: Option<u32>,
-    /// The id of its XDP program.
-    pub program: Option<u32>,
-}
+/// Tells when something has changed in the kernel, and not what: whoever waits on it reads the whole state again.
+pub(crate) struct Changes(AsyncFd<OwnedFd>);
 
-pub(crate) fn devices() -> Result<Vec<Device>, Error> {
-    let answers = ask(RouteNetlinkMessage::GetLink(LinkMessage::default()), NLM_F_DUMP)
-        .doing(|| "list the network interfaces".to_owned())?;
-    let links = answers.into_iter().filter_map(|answer| match answer {
-        RouteNetlinkMessage::NewLink(link) => Some(link),
-        _ => None,
-    });
-    Ok(links.map(device).collect())
-}
-
-fn device(link: LinkMessage) -> Device {
-    let mut device = Device { index: link.header.index, ..Device::default() };
-    for attribute in link.attributes {
-        match attribute {
-            LinkAttribute::IfName(name) => device.name = name,
-            LinkAttribute::Controller(index) => device.controller = Some(index),
-            LinkAttribute::Link(index) => device.parent = Some(index),
-            LinkAttribute::LinkInfo(infos) => {
-                for info in infos {
-                    match info {
-                        LinkInfo::Kind(kind) => device.kind = Some(kind),
-                        LinkInfo::Data(InfoData::Vlan(details)) => {
-                            device.vlan = details.into_iter().find_map(|detail| match detail {
-                                InfoVlan::Id(id) => Some(id),
-                                _ => None,
-                            });
-                        }
-                        _ => {}
-                    }
-                }
-            }
-            LinkAttribute::Xdp(details) => {
-                device.program = details.into_iter().find_map(|detail| match detail {
-                    LinkXdp::ProgId(id) | LinkXdp::DrvProgId(id) | LinkXdp::SkbProgId(id) => Some(id),
-                    _ => None,
-                });
-            }
-            _ => {}
-        }
+impl Changes {
+    /// Listens to these `RTNLGRP_` groups.
+    pub(crate) fn of(groups: &[u32]) -> io::Result<Self> {
+        let socket = open(SockFlag::SOCK_NONBLOCK)?;
+        bind(socket.as_raw_fd(), &NetlinkAddr::new(0, groups.iter().map(|group| 1 << (group - 1)).sum()))?;
+        #[allow(unsafe_code, reason = "waiting on a netlink socket has no safe wrapper")]
+        // SAFETY: an `OwnedFd` keeps its descriptor open and unchanged until it is dropped.
+        let socket = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?;
+        Ok(Self(socket))
     }
-    device
+
+    /// Returns once anything has changed since the last call.
+    pub(crate) async fn next(&self) {
+        let Ok(mut ready) = self.0.readable().await else { return std::future::pending().await };
+        // ENOBUFS means that news was lost, which is news too.
+        while matches!(
+            recv(self.0.as_raw_fd(), &mut [0], MsgFlags::empty()),
+            Ok(_) | Err(nix::Error::ENOBUFS)
+        ) {}
+        ready.clear_ready();
+    }
 }

@@ -108,7 +108,9 @@ pub fn detach(config: &Config, state_folder: &Path, router: &str) -> Result<Vec<
                 let _ = fs::remove_dir(pin_dir);
             }
             Err(Error::InUse(_)) => {
-                warn!("glacis serve is running, and will attach the filter again at its next start")
+                warn!(
+                    "glacis serve is running, and will attach the filter again when it is reloaded or restarted"
+                )
             }
             Err(error) => return Err(error),
         }

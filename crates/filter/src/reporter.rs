@@ -16,7 +16,7 @@ use crate::{
     error::chain,
     metrics::Totals,
     outbox::{Letter, Outbox},
-    service::Shared,
+    shared::Shared,
     slots::Tenant,
 };
 

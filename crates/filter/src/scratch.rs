@@ -11,7 +11,7 @@ use crate::{
     Config, Error, Geometry, Tables,
     error::Doing,
     interface::Roles,
-    kernel::{Program, possible_cpus},
+    kernel::{Program, Variant, possible_cpus},
 };
 
 /// Frames reach it by `BPF_PROG_TEST_RUN`.
@@ -30,7 +30,8 @@ impl Scratch {
             .and_then(|()| mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none))
             .and_then(|()| mount(Some("bpf"), folder, Some("bpf"), MsFlags::empty(), none))
             .doing(|| "mount a BPF file system".to_owned())?;
-        let program = |role| Program::load(geometry, folder, &Roles::Whole(role), false);
+        let program =
+            |role| Program::load(geometry, folder, &Variant { roles: Roles::Whole(role), hides_tags: false });
         let scratch = Self { uplink: program(Role::Uplink)?, customer: program(Role::Customer)? };
         let tables = Tables::pinned(folder, geometry)?.initialised();
         umount2(folder, MntFlags::MNT_DETACH).doing(|| "unmount the BPF file system".to_owned())?;
@@ -39,8 +40,19 @@ impl Scratch {
 
     /// Judges a frame, which is left as the program leaves it.
     pub fn judge(&mut self, role: Role, frame: &mut [u8]) -> Result<Verdict, Error> {
+        self.run(role, frame, None)
+    }
+
+    /// As [`Scratch::judge`], with only the first `split` bytes in the first buffer. This needs Linux 6.18.
+    pub fn judge_split(&mut self, role: Role, frame: &mut [u8], split: u32) -> Result<Verdict, Error> {
+        // An `xdp_md`, whose second field is the end of the first buffer.
+        self.run(role, frame, Some(bytemuck::bytes_of(&[0, split, 0, 0, 0, 0])))
+    }
+
+    fn run(&mut self, role: Role, frame: &mut [u8], ctx_in: Option<&[u8]>) -> Result<Verdict, Error> {
         let input = frame.to_vec();
-        let options = TestRunOptions { data_in: Some(&input), data_out: Some(frame), ..Default::default() };
+        let options =
+            TestRunOptions { data_in: Some(&input), data_out: Some(frame), ctx_in, ..Default::default() };
         let action = || "run a frame through the kernel".to_owned();
         match self.filter(role)?.test_run(options).doing(action)?.return_value {
             1 => Ok(Verdict::Drop),

@@ -1,41 +1,41 @@
 //! The daemon: a thin shell of threads and tasks around the [`Engine`].
 //!
-//! A start goes check, load, apply the saved state, attach. So the program that was there filters until the new
-//! one has all that it needs.
+//! A start opens the maps, applies the saved state, and only then attaches. So the program that was there filters
+//! until the new one has all that it needs.
 
 use std::{
     fs::{self, File},
     net::TcpListener,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use aya::maps::{Map, MapData, RingBuf};
 use glacis_client::Client;
-use glacis_model::{
-    feed::Cursor,
-    filter_state::{FilterEntry, FilterKey},
-};
-use glacis_node::{Follower, Replica};
+use glacis_node::Follower;
 use glacis_packet::maps::Sample;
 use prometheus_client::registry::Registry;
-use tokio::sync::watch;
+use tokio::{
+    task::{JoinSet, block_in_place},
+    time::{sleep, timeout},
+};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::{
-    Config, Desired, Engine, Error, Geometry, Now, Tables,
-    check::{Port, survey},
+    Config, Engine, Error, FilterReplica, Geometry, Now, Status, Tables,
+    attachments::Attachments,
     error::Doing,
-    kernel::{Program, possible_cpus},
-    legend, links,
-    metrics::Metrics,
+    kernel::{Program, Variant, possible_cpus},
+    legend,
+    netlink::Changes,
     outbox::Outbox,
     peers::Peering,
     pins,
     reporter::Reporter,
     routes,
+    shared::{Shared, lock},
     tables::pinned_map,
 };
 
@@ -43,18 +43,10 @@ const TICK: Duration = Duration::from_millis(100);
 const SET_CLOCK_EVERY: Duration = Duration::from_secs(600);
 /// The ring holds fewer, so this only bounds a tick during which it keeps filling.
 const MOST_SAMPLES_A_TICK: u64 = 30_000;
-
-#[derive(Clone)]
-pub(crate) struct Shared {
-    engine: Arc<Mutex<Engine>>,
-    pub metrics: Arc<Metrics>,
-}
-
-impl Shared {
-    pub(crate) fn engine(&self) -> MutexGuard<'_, Engine> {
-        self.engine.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+/// The kernel announces changes to interfaces, but not that a link was detached.
+const CHECK_INTERFACES_EVERY: Duration = Duration::from_secs(1);
+/// Leaves the kernel's lock on the interfaces to others while thousands of VLAN devices are being made.
+const BETWEEN_CHECKS: Duration = Duration::from_millis(10);
 
 /// A folder of maps that is removed again unless the filter gets attached.
 struct Tentative(Option<PathBuf>);
@@ -67,22 +59,62 @@ impl Drop for Tentative {
     }
 }
 
+/// Lets a running [`Filter`] take a new config.
+#[derive(Clone)]
+pub struct Handle {
+    shared: Shared,
+    attachments: Arc<Mutex<Attachments>>,
+}
+
+impl Handle {
+    /// `config` may differ from the running one only in [`Config::RELOADABLE`]. If one of its interfaces cannot
+    /// take the filter, the running config stays. Blocks.
+    pub fn reload(&self, config: &Config) -> Result<(), Error> {
+        lock(&self.attachments).configure(config)?;
+        self.shared.configure(config)?;
+        self.check_interfaces();
+        Ok(())
+    }
+
+    pub fn status(&self) -> Status {
+        self.shared.status.clone()
+    }
+
+    fn check_interfaces(&self) {
+        // The lock is held until the status is written, so that an older one cannot overwrite a newer.
+        let mut attachments = lock(&self.attachments);
+        let in_effect = attachments.reconcile();
+        self.shared.status.update(|status| status.attachments = in_effect);
+    }
+
+    async fn follow_interfaces(self) -> Result<(), Error> {
+        let changes =
+            Changes::of(&[libc::RTNLGRP_LINK]).doing(|| "listen for changes to the interfaces".to_owned())?;
+        loop {
+            block_in_place(|| self.check_interfaces());
+            sleep(BETWEEN_CHECKS).await;
+            let _ = timeout(CHECK_INTERFACES_EVERY, changes.next()).await;
+        }
+    }
+}
+
 pub struct Filter {
     config: Config,
     router: String,
     geometry: Geometry,
-    ports: Vec<(Port, Program)>,
+    /// The object is loaded once for the maps and the clock, apart from the interfaces' programs.
+    clock: Program,
     shared: Shared,
+    attachments: Arc<Mutex<Attachments>>,
     outbox: Outbox,
     samples: RingBuf<MapData>,
     peering: Option<Peering>,
-    routes: watch::Sender<routes::Wanted>,
     new_maps: Tentative,
     _claim: File,
 }
 
 impl Filter {
-    /// Loads the program, over the pinned maps if they fit. Nothing filters differently yet. Blocks.
+    /// Opens the pinned maps if they fit, or makes new ones. Nothing filters differently yet. Blocks.
     ///
     /// `peer_listener` is bound to [`Config::peer_address`].
     pub fn load(
@@ -91,27 +123,22 @@ impl Filter {
         router: &str,
         peer_listener: Option<TcpListener>,
     ) -> Result<Self, Error> {
-        let surveyed = survey(config)?;
         let claim = pins::claim(&config.pin_dir)?;
         let geometry = Geometry::new(config, possible_cpus()?);
         let folder = config.pin_dir.join(geometry.folder());
         let new_maps = Tentative((!folder.exists()).then(|| folder.clone()));
         fs::create_dir_all(&folder).doing(|| format!("create {}", folder.display()))?;
-        let mut ports = Vec::new();
-        for port in surveyed {
-            let program = Program::load(geometry, &folder, &port.roles, port.hides_tags)?;
-            ports.push((port, program));
-        }
+        let mut clock = Program::load(geometry, &folder, &Variant::default())?;
         legend::pin(&folder)?;
         let tables = Tables::pinned(&folder, geometry)?.initialised();
-        ports[0].1.set_clock(&tables)?;
+        clock.set_clock(&tables)?;
         let ring = |name| {
             RingBuf::try_from(Map::RingBuf(pinned_map(&folder, name)?))
                 .doing(|| format!("read the map {name}"))
         };
         let (samples, lessons) = (ring("SAMPLES")?, ring("LESSONS")?);
         let engine = Engine::new(tables, config, Now::read());
-        let shared = Shared { engine: Arc::new(engine.into()), metrics: Arc::default() };
+        let shared = Shared::new(engine, router);
         let peering = peer_listener.map(|listener| Peering {
             shared: shared.clone(),
             router: router.to_owned(),
@@ -123,10 +150,10 @@ impl Filter {
             config: config.clone(),
             router: router.to_owned(),
             geometry,
-            ports,
+            clock,
             shared,
+            attachments: Arc::new(Attachments::new(config, geometry, folder).into()),
             peering,
-            routes: watch::Sender::default(),
             outbox: Outbox::new(state_folder),
             samples,
             new_maps,
@@ -134,17 +161,13 @@ impl Filter {
         })
     }
 
-    fn replica(&self) -> FilterReplica {
-        FilterReplica {
-            shared: self.shared.clone(),
-            routes: self.routes.clone(),
-            desired: Desired::default(),
-            from_disk: true,
-        }
+    pub fn handle(&self) -> Handle {
+        Handle { shared: self.shared.clone(), attachments: self.attachments.clone() }
     }
 
     pub fn register(&self, registry: &mut Registry) {
         self.shared.metrics.register(registry);
+        registry.register_collector(Box::new(self.shared.status.clone()));
     }
 
     /// Loads the saved state from `state_folder`, and puts the program on its interfaces in place of any earlier
@@ -154,14 +177,16 @@ impl Filter {
         if in_use {
             self.attach()?;
         } else {
-            self.shared.engine().take_charge(Now::read())?;
+            self.shared.configure(&self.config)?;
         }
-        let follower = Follower::open(state_folder, &self.config.feed_path(), self.replica())?;
+        let follower =
+            Follower::open(state_folder, &self.config.feed_path(), FilterReplica::new(self.shared.clone()))?;
         if in_use {
-            self.shared.engine().take_charge(Now::read())?;
+            self.shared.configure(&self.config)?;
         } else {
             self.attach()?;
         }
+        self.handle().check_interfaces();
         Ok(follower)
     }
 
@@ -180,10 +205,9 @@ impl Filter {
                 pins::inherit_flows(&engine, &old, Now::read());
             }
         }
-        links::attach(pin_dir, &mut self.ports)?;
+        lock(&self.attachments).configure(&self.config)?;
         self.new_maps.0 = None;
-        let names: Vec<_> = self.ports.iter().map(|(port, _)| port.device.name.as_str()).collect();
-        info!(mode = ?self.config.mode, maps_mb = self.geometry.bytes() / 1_000_000, "the filter is on {}", names.join(", "));
+        info!(mode = ?self.config.mode, maps_mb = self.geometry.bytes() / 1_000_000, "the filter is on");
         pins::retire(pin_dir, Some(self.geometry), &self.outbox, &self.router)
     }
 
@@ -196,26 +220,27 @@ impl Filter {
             site: self.config.site.clone(),
             router: self.router.clone(),
         };
-        let stop = shutdown.child_token();
-        let (peering, routing) =
-            (self.peering.take(), routes::keep(self.config.clone(), self.routes.subscribe()));
-        let routing = tokio::spawn(stop.clone().run_until_cancelled_owned(routing));
-        let sharing = tokio::spawn({
+        let (stop, mut tasks) = (shutdown.child_token(), JoinSet::new());
+        let mut spawn = |task: std::pin::Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>| {
             let stop = stop.clone();
-            async move {
-                let Some(peering) = peering else { return Ok(()) };
+            tasks.spawn(async move {
                 let _stop_the_rest = stop.drop_guard_ref();
-                stop.run_until_cancelled(peering.run()).await.unwrap_or(Ok(()))
-            }
-        });
-        let detecting = tokio::task::spawn_blocking({
+                stop.run_until_cancelled(task).await.unwrap_or(Ok(()))
+            });
+        };
+        let status = self.shared.status.clone();
+        spawn(Box::pin(self.handle().follow_interfaces()));
+        spawn(Box::pin(routes::keep(self.shared.routes.subscribe(), status.clone())));
+        spawn(Box::pin(status.report(reporter.client.clone(), reporter.site.clone())));
+        if let Some(peering) = self.peering.take() {
+            spawn(Box::pin(async { peering.run().await.doing(|| "share flows with the peers".to_owned()) }));
+        }
+        tasks.spawn_blocking({
             let stop = stop.clone();
             move || self.detect(&stop)
         });
-        let (detected, shared, routed, ()) = tokio::join!(detecting, sharing, routing, reporter.run(stop));
-        routed.doing(|| "install routes".to_owned())?;
-        shared.unwrap_or_else(|panic| Err(panic.into())).doing(|| "share flows with the peers".to_owned())?;
-        detected.doing(|| "run the detector".to_owned())?
+        let (outcomes, ()) = tokio::join!(tasks.join_all(), reporter.run(stop));
+        outcomes.into_iter().collect()
     }
 
     fn detect(mut self, stop: &CancellationToken) -> Result<(), Error> {
@@ -236,52 +261,12 @@ impl Filter {
             engine.tick(Now::read())?;
             self.shared.metrics.after_tick(&engine, samples, started.elapsed());
             if clock_set.elapsed() > SET_CLOCK_EVERY {
-                self.ports[0].1.set_clock(&engine.tables)?;
+                self.clock.set_clock(&engine.tables)?;
                 clock_set = Instant::now();
             }
             drop(engine);
             std::thread::sleep(TICK.saturating_sub(started.elapsed()).max(TICK / 4));
         }
-        Ok(())
-    }
-}
-
-/// Puts the site's feed into the maps.
-pub struct FilterReplica {
-    shared: Shared,
-    routes: watch::Sender<routes::Wanted>,
-    desired: Desired,
-    from_disk: bool,
-}
-
-impl Replica for FilterReplica {
-    type Entry = FilterEntry;
-
-    fn begin(&mut self, snapshot: bool) {
-        if snapshot {
-            self.desired = Desired::default();
-        }
-    }
-
-    fn put(&mut self, entry: FilterEntry) {
-        self.desired.put(entry);
-    }
-
-    fn delete(&mut self, key: FilterKey) {
-        self.desired.delete(&key);
-    }
-
-    fn commit(&mut self, cursor: Cursor) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        let mut engine = self.shared.engine();
-        // The maps can be ahead of the disk, and going back could open port 25 again.
-        if std::mem::take(&mut self.from_disk) && engine.tables.is_ahead_of(cursor) {
-            return Err("the kernel holds later state".into());
-        }
-        engine.apply(&self.desired, Now::read())?;
-        if engine.config.install_routes {
-            self.routes.send_replace(routes::wanted(&self.desired));
-        }
-        engine.tables.set_cursor(cursor);
         Ok(())
     }
 }

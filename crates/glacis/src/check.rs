@@ -1,6 +1,7 @@
 //! `glacis check`: what `serve` would find, with nothing changed.
 
 use anyhow::Result;
+use tracing::warn;
 
 use crate::{
     config::Config,
@@ -10,6 +11,15 @@ use crate::{
 
 pub(crate) async fn run(config: &Config) -> Result<()> {
     preflight(config)?;
+    if let Some(filter) = &config.filter {
+        let findings = glacis_filter::check(filter)?;
+        findings.warnings.iter().for_each(|warning| warn!("{warning}"));
+        for (interface, instructions) in findings.verified {
+            println!(
+                "The filter loads for {interface}: the verifier went through {instructions} instructions."
+            );
+        }
+    }
     if let Some(api) = &config.api {
         println!("{}", glacis_api::check(api, &config.state_dir).await?);
     }

@@ -57,7 +57,7 @@ enum Command {
         #[arg(long, default_value = ".")]
         dir: PathBuf,
     },
-    /// Run whichever of [api], [dns] and [filter] the config has
+    /// Run whichever of [api], [dns] and [filter] the config has; SIGHUP reloads it
     Serve(ConfigFile),
     /// Check the config and that this host can run it; change nothing
     Check(ConfigFile),
@@ -145,7 +145,7 @@ async fn run(command: Command) -> Result<ExitCode> {
             backup::restore(&config.load()?, &file, replace).await?
         }
         Command::Init { dir } => init::run(&dir)?,
-        Command::Serve(file) => serve::run(file.load()?).await?,
+        Command::Serve(file) => serve::run(&file.config).await?,
         Command::Detach(file) => router::detach(&file.load()?)?,
         Command::Explain { ip, file, json } => router::explain(&file.load()?, ip, json)?,
         Command::Replay(replay) => replay.run()?,

@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
-    App,
+    App, Problems,
     failure::{Reply, internal},
 };
 
@@ -25,11 +25,17 @@ async fn healthz() -> &'static str {
     "ok\n"
 }
 
-/// Whether the database answers
+/// Whether the database answers, and a filter in the same process is filtering
 #[utoipa::path(get, path = "/readyz", tag = "health", responses((status = 200, body = String)))]
-async fn readyz(State(app): State<App>) -> Reply<&'static str> {
+async fn readyz(State(app): State<App>, Extension(problems): Extension<Problems>) -> Reply<&'static str> {
     if app.stopping.is_cancelled() {
         return Err(Code::Unavailable.because("the API is stopping").into());
+    }
+    // This listener may be public, so the problems themselves are only in the log and the node's status.
+    if !problems().is_empty() {
+        return Err(Code::Unavailable
+            .because("this router is not filtering; glacis node list says why")
+            .into());
     }
     app.store.read().await?.cursor().await?;
     Ok("ok\n")

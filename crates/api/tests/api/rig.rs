@@ -76,7 +76,8 @@ impl Rig {
         let http = glacis_client::http_client(&url.parse().unwrap()).unwrap();
         let operator = Caller { http, url, token: token.trim().to_owned() };
         let (local_node, shutdown) = (operator.with_token(&api.local_node_token()), CancellationToken::new());
-        let serving = runtime.spawn(api.serve(listener, Arc::new(registry), shutdown.clone()));
+        let serving =
+            runtime.spawn(api.serve(listener, Arc::new(registry), Arc::new(Vec::new), shutdown.clone()));
         Self { operator, local_node, config, folder, shutdown, serving, runtime: Some(runtime) }
     }
 

@@ -68,6 +68,11 @@ pub struct Detector {
 }
 
 impl Detector {
+    /// Sets for how many milliseconds alarms and rules outlast a flood, from their next renewal on.
+    pub fn set_hold(&mut self, hold: u64) {
+        self.hold = hold;
+    }
+
     pub fn new(hold: u64) -> Self {
         Self {
             hold,

@@ -26,7 +26,7 @@ use tracing::{debug, info, warn};
 
 pub(crate) use self::exchange::Heard;
 use self::wire::{Channel, Message};
-use crate::{Now, service::Shared};
+use crate::{Now, shared::Shared};
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(3);

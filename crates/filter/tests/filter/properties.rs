@@ -203,6 +203,16 @@ fn an_addresss_holder_is_what_a_plain_scan_finds() {
 #[test]
 #[ignore = "needs root"]
 fn the_kernel_agrees_with_the_host() {
+    compare_the_kernel_with_the_host(false);
+}
+
+#[test]
+#[ignore = "needs root and Linux 6.18"]
+fn the_kernel_agrees_with_the_host_on_frames_split_in_two_buffers() {
+    compare_the_kernel_with_the_host(true);
+}
+
+fn compare_the_kernel_with_the_host(split_frames: bool) {
     let mut router = Router::new(4).twinned();
     let mut open = LeaseState { vlan: Some(1), macs: vec!["02:00:00:00:00:01".parse().unwrap()], ..lease(1) };
     open.addresses[1].smtp_open = true;
@@ -221,6 +231,7 @@ fn the_kernel_agrees_with_the_host() {
         router.put(FilterEntry::Rule(rule(id, Some("l3"), spec)));
     }
     // Machine 0 is under two alarms, with a fingerprint.
+    router.split = split_frames.then_some(0);
     router.flood(Role::Uplink, 30_000, 700, |number| match number % 2 {
         0 => reflection(number, machine(0, false)),
         _ => Packet::tcp(
@@ -234,11 +245,12 @@ fn the_kernel_agrees_with_the_host() {
             },
         ),
     });
-    let router =
-        check(30_000, (mangled(WITH_MAIL), 0..3u64), router, |router, (Case { role, mut frame }, pause)| {
-            router.wait(pause);
-            router.judge(role, &mut frame);
-        });
+    let cases = (mangled(WITH_MAIL), 0..3u64, any::<Index>());
+    let router = check(30_000, cases, router, |router, (Case { role, mut frame }, pause, split)| {
+        router.wait(pause);
+        router.split = split_frames.then(|| split.index(frame.len() + 1) as u32);
+        router.judge(role, &mut frame);
+    });
     router.assert_twins_counted_alike(4);
     let dropped = |reason: Reason| {
         (0..4)

@@ -15,6 +15,8 @@ pub(crate) struct Router {
     pub desired: Desired,
     pub now: Now,
     pub config: Config,
+    /// Where the first buffer of a frame ends for the kernel. `None` puts the whole frame into it.
+    pub split: Option<u32>,
     twin: Option<(Scratch, Engine)>,
     next_tick: u64,
 }
@@ -33,7 +35,7 @@ impl Router {
     pub(crate) fn with(config: Config, desired: Desired) -> Self {
         let now = Now { ms: 1_000_000, wall: "2026-01-01T00:00:00Z".parse().unwrap() };
         let engine = Engine::new(Tables::in_memory(Geometry::new(&config, 1)).unwrap(), &config, now);
-        let mut router = Self { engine, desired, now, config, twin: None, next_tick: now.ms };
+        let mut router = Self { engine, desired, now, config, split: None, twin: None, next_tick: now.ms };
         router.apply();
         router.wait(0);
         router
@@ -89,8 +91,17 @@ impl Router {
         let outcome = Host::judge(self.engine.tables(), role, &mut Captured::whole(frame));
         if let Some(((kernel, _), original)) = self.twin.as_mut().zip(original) {
             let mut copy = original.clone();
-            assert_eq!(kernel.judge(role, &mut copy).unwrap(), outcome.verdict, "{role:?} {original:02x?}");
-            assert_eq!(copy, frame, "{role:?} {original:02x?}");
+            let verdict = match self.split {
+                Some(split) => kernel.judge_split(role, &mut copy, split),
+                None => kernel.judge(role, &mut copy),
+            };
+            assert_eq!(
+                verdict.unwrap(),
+                outcome.verdict,
+                "{role:?}, split at {:?}: {original:02x?}",
+                self.split
+            );
+            assert_eq!(copy, frame, "{role:?}, split at {:?}: {original:02x?}", self.split);
         }
         if let Some(sample) = &outcome.sample {
             self.engines().for_each(|engine| engine.observe(sample));

@@ -1,17 +1,20 @@
 //! The config file.
 
+mod document;
 mod parse;
 
 use std::{
     fs::File,
     io::Read,
     net::SocketAddr,
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use glacis_client::Client;
 use serde::Deserialize;
+
+pub(crate) use self::document::Document;
 
 /// No config or token comes near this, so a longer file is a mistaken path.
 const MAX_FILE: u64 = 1 << 20;
@@ -50,15 +53,7 @@ pub(crate) struct Metrics {
 
 impl Config {
     pub(crate) fn load(path: &Path) -> Result<Self> {
-        let text =
-            read_text(path).with_context(|| format!("could not read the config {}", path.display()))?;
-        let mut config: Self = parse::parse(&text).with_context(|| path.display().to_string())?;
-        config.validate().with_context(|| path.display().to_string())?;
-        config.anchor_paths(path::absolute(path)?.parent().unwrap_or(Path::new("/")));
-        if let Some(dns) = &mut config.dns {
-            dns.nsid.get_or_insert_with(|| config.node_name.clone());
-        }
-        Ok(config)
+        Document::read(path)?.config()
     }
 
     /// Whether a role that follows the API is configured.

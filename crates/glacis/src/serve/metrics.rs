@@ -9,6 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
+use glacis_api::Problems;
 use glacis_node::Status;
 use prometheus_client::{encoding::text::encode, registry::Registry};
 use serde_json::json;
@@ -21,11 +22,12 @@ pub(super) async fn serve(
     listener: TcpListener,
     registry: Arc<Registry>,
     feeds: Vec<(&'static str, Status)>,
+    problems: Problems,
     shutdown: CancellationToken,
 ) -> Result<()> {
     let routes = Router::new()
         .route("/healthz", get(async || Json(json!({"status": "ok"}))))
-        .route("/readyz", get(move || async move { readiness(&feeds) }))
+        .route("/readyz", get(move || async move { readiness(&feeds, &problems()) }))
         .route("/metrics", get(move || async move { metrics(&registry) }));
     // A scrape is not worth waiting for.
     let served = shutdown.run_until_cancelled(axum::serve(listener, routes).into_future()).await;
@@ -33,7 +35,11 @@ pub(super) async fn serve(
 }
 
 /// A node that serves from its saved state is ready, whether or not it can reach the API.
-fn readiness(feeds: &[(&str, Status)]) -> Response {
+fn readiness(feeds: &[(&str, Status)], problems: &[String]) -> Response {
+    if !problems.is_empty() {
+        let body = json!({"status": "not_filtering", "problems": problems});
+        return (StatusCode::SERVICE_UNAVAILABLE, Json(body)).into_response();
+    }
     let waiting: Vec<_> = feeds.iter().filter(|(_, feed)| !feed.has_state()).map(|(role, _)| role).collect();
     if waiting.is_empty() {
         return Json(json!({"status": "ok"})).into_response();

@@ -7,22 +7,27 @@ mod api;
 mod dns;
 mod filter;
 mod metrics;
+mod reload;
 mod sockets;
 mod systemd;
 mod tasks;
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
-use glacis_api::Api;
+use glacis_api::{Api, Problems};
 use glacis_client::Client;
 use glacis_node::{Follower, Replica, Status};
 use prometheus_client::registry::Registry;
+use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
 pub(crate) use self::sockets::Sockets;
-use self::tasks::Tasks;
-use crate::{config::Config, state_dir};
+use self::{reload::Reloader, tasks::Tasks};
+use crate::{
+    config::{Config, Document},
+    state_dir,
+};
 
 /// What a role needs in order to start.
 struct Node<'a> {
@@ -51,6 +56,18 @@ impl Node<'_> {
 /// Finds what would stop a start, short of binding. Changes nothing.
 pub(crate) fn preflight(config: &Config) -> Result<()> {
     state_dir::check(&config.state_dir)?;
+    check_access(config)?;
+    if let Some(filter) = &config.filter {
+        filter::preflight(config, filter)?;
+    }
+    if config.dns.is_some() {
+        dns::preflight(config)?;
+    }
+    Ok(())
+}
+
+/// Checks `[api]` or `[control]`, whichever the config has, and the files that it names.
+fn check_access(config: &Config) -> Result<()> {
     if let Some(api) = &config.api {
         api.validate()?;
     }
@@ -61,17 +78,15 @@ pub(crate) fn preflight(config: &Config) -> Result<()> {
             );
         }
     }
-    if let Some(filter) = &config.filter {
-        filter::preflight(config, filter)?;
-    }
-    if config.dns.is_some() {
-        dns::preflight(config)?;
-    }
     Ok(())
 }
 
-pub(crate) async fn run(config: Config) -> Result<()> {
+pub(crate) async fn run(path: &Path) -> Result<()> {
     let mut tasks = Tasks::new()?;
+    // From here on SIGHUP waits for the reloader, and does not end the process.
+    let hangups = signal(SignalKind::hangup())?;
+    let document = Document::read(path)?;
+    let config = document.config()?;
     preflight(&config)?;
     let sockets = Sockets::bind(&config).await?;
 
@@ -88,13 +103,17 @@ pub(crate) async fn run(config: Config) -> Result<()> {
 
     let mut node =
         Node { config: &config, client, tasks: &mut tasks, registry: &mut registry, feeds: Vec::new() };
-    if let Some(filter) = &config.filter {
-        filter::start(filter, sockets.peers, &mut node)?;
-    }
+    let filter =
+        config.filter.as_ref().map(|filter| filter::start(filter, sockets.peers, &mut node)).transpose()?;
     if let Some(server) = sockets.dns {
         dns::start(server, &mut node)?;
     }
-    let feeds = node.feeds;
+    let Node { feeds, client, .. } = node;
+    let status = filter.as_ref().map(glacis_filter::Handle::status);
+    let problems: Problems =
+        Arc::new(move || status.iter().flat_map(glacis_filter::Status::problems).collect());
+    let reloader = Reloader { running: document, client, filter };
+    tasks.spawn("the reloader", reloader.run(hangups, tasks.shutdown()));
 
     let registry = Arc::new(registry);
     if let Some((mut api, listener)) = api {
@@ -103,12 +122,15 @@ pub(crate) async fn run(config: Config) -> Result<()> {
             info!("the API is on https://{}", listener.local_addr()?);
             api.listen_with_tls(listener)?;
         }
-        let serving = api.serve(listener, registry.clone(), tasks.shutdown());
+        let serving = api.serve(listener, registry.clone(), problems.clone(), tasks.shutdown());
         tasks.spawn("the API", async { Ok(serving.await?) });
     }
     if let Some(listener) = sockets.metrics {
         info!("metrics are on http://{}/metrics", listener.local_addr()?);
-        tasks.spawn("the metrics listener", metrics::serve(listener, registry, feeds, tasks.shutdown()));
+        tasks.spawn(
+            "the metrics listener",
+            metrics::serve(listener, registry, feeds, problems, tasks.shutdown()),
+        );
     }
     systemd::notify("READY=1");
     tasks.supervise().await

@@ -1,0 +1,65 @@
+//! Takes the site's feed, and puts each batch of it into effect.
+
+use glacis_model::{
+    feed::Cursor,
+    filter_state::{FilterEntry, FilterKey},
+};
+use glacis_node::Replica;
+
+use crate::{
+    Desired,
+    shared::{Shared, lock},
+};
+
+enum Change {
+    Put(FilterEntry),
+    Delete(FilterKey),
+}
+
+pub struct FilterReplica {
+    shared: Shared,
+    /// A batch waits here until it is whole, so that a reload of the config never applies half of one.
+    batch: Vec<Change>,
+    is_snapshot: bool,
+    from_disk: bool,
+}
+
+impl FilterReplica {
+    pub(crate) fn new(shared: Shared) -> Self {
+        Self { shared, batch: Vec::new(), is_snapshot: false, from_disk: true }
+    }
+}
+
+impl Replica for FilterReplica {
+    type Entry = FilterEntry;
+
+    fn begin(&mut self, snapshot: bool) {
+        (self.batch, self.is_snapshot) = (Vec::new(), snapshot);
+    }
+
+    fn put(&mut self, entry: FilterEntry) {
+        self.batch.push(Change::Put(entry));
+    }
+
+    fn delete(&mut self, key: FilterKey) {
+        self.batch.push(Change::Delete(key));
+    }
+
+    fn commit(&mut self, cursor: Cursor) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        // The maps can be ahead of the disk, and going back could open port 25 again.
+        if std::mem::take(&mut self.from_disk) && self.shared.engine().tables.is_ahead_of(cursor) {
+            return Err("the kernel holds later state".into());
+        }
+        let mut site = lock(&self.shared.site);
+        let mut desired: Desired = site.take().filter(|_| !self.is_snapshot).unwrap_or_default();
+        for change in std::mem::take(&mut self.batch) {
+            match change {
+                Change::Put(entry) => desired.put(entry),
+                Change::Delete(key) => desired.delete(&key),
+            }
+        }
+        self.shared.apply(&desired, cursor)?;
+        *site = Some(desired);
+        Ok(())
+    }
+}
