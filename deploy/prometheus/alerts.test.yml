@@ -144,3 +144,47 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "Attack reports are waiting for the webhook"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'glacis_filter_attached{instance="a", interface="bond0"}', values: 0+0x3}
+      - {series: 'glacis_filter_attached{instance="b", interface="bond0"}', values: 1+0x3}
+    alert_rule_test:
+      - alertname: GlacisNotFiltering
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, interface: bond0}
+            exp_annotations: {summary: "bond0 of a is not filtered"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'glacis_api_router_silent{node="a"}', values: 1+0x3}
+      - {series: 'glacis_api_router_silent{node="b"}', values: 0+0x3}
+    alert_rule_test:
+      - alertname: GlacisRouterSilent
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, node: a}
+            exp_annotations: {summary: "a does not report, so nobody knows whether it filters"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'glacis_filter_routes{instance="a", state="failed"}', values: 2+0x3}
+      - {series: 'glacis_filter_routes{instance="b", state="failed"}', values: 0+0x3}
+    alert_rule_test:
+      - alertname: GlacisRouteFailed
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, state: failed}
+            exp_annotations: {summary: "a has no route to 2 leased addresses"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'glacis_filter_forwarding{instance="a", family="ipv6"}', values: 0+0x3}
+      - {series: 'glacis_filter_forwarding{instance="b", family="ipv6"}', values: 1+0x3}
+    alert_rule_test:
+      - alertname: GlacisNotForwarding
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, family: ipv6}
+            exp_annotations: {summary: "a keeps routes to machines, but does not forward ipv6"}

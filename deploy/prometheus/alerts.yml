@@ -66,6 +66,34 @@ groups:
         annotations:
           summary: "A secondary does not acknowledge the changes of {{ $labels.instance }}"
 
+      - alert: GlacisNotFiltering
+        expr: glacis_filter_attached == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.interface }} of {{ $labels.instance }} is not filtered"
+
+      - alert: GlacisRouterSilent
+        expr: min by (node) (glacis_api_router_silent) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node }} does not report, so nobody knows whether it filters"
+
+      - alert: GlacisRouteFailed
+        expr: glacis_filter_routes{state="failed"} > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no route to {{ $value }} leased addresses"
+
+      - alert: GlacisNotForwarding
+        expr: glacis_filter_forwarding == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} keeps routes to machines, but does not forward {{ $labels.family }}"
+
       - alert: GlacisFilterFull
         expr: glacis_filter_unplaced > 0
         labels: {severity: critical}
