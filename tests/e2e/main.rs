@@ -6,6 +6,7 @@ mod ddos;
 mod demo;
 mod deploy;
 mod dns;
+mod effective;
 mod fleet;
 mod floods;
 mod harness;
