@@ -21,7 +21,7 @@ run:
 	@$(TARGET)/debug/glacis-lab
 
 test: build-tests
-	@scripts/install.sh lab test console
+	@scripts/install.sh lab test console guests
 	scripts/test.sh $(ONLY)
 
 build-tests:

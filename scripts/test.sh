@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # test.sh [FILTER...]
-# Runs the tests, giving them root, PostgreSQL and the corpus. In CI, the lack of any of these is a failure.
+# Runs the tests, giving them root, PostgreSQL, the corpus and the guests. In CI, the lack of any is a failure.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -21,6 +21,12 @@ options=()
 if [ "$EUID" = 0 ] || sudo true; then
   cargo+=(--run-as-root)
   options+=(--include-ignored)
+  if guests=${GLACIS_TEST_GUESTS:-$(scripts/guests.sh)}; then
+    export GLACIS_TEST_GUESTS=$guests
+  else
+    do_without "The guests could not be made: leaving out the tests that use them."
+    options+=(--skip guests::)
+  fi
 else
   do_without "There is no root: leaving out the tests that are marked as ignored."
 fi
@@ -42,8 +48,9 @@ fi
 cargo+=(test --locked --workspace --no-fail-fast)
 [ $# = 0 ] || exec "${cargo[@]}" -- "${options[@]}" "$@"
 
-# The flood drills need the computer to themselves.
+# The flood drills need the computer to themselves, and each guest needs a core.
 status=0
-"${cargo[@]}" -- "${options[@]}" --skip floods:: || status=$?
+"${cargo[@]}" -- "${options[@]}" --skip floods:: --skip guests:: || status=$?
+RUST_TEST_THREADS=$(nproc) "${cargo[@]}" --test e2e -- "${options[@]}" guests:: || status=$?
 "${cargo[@]}" --tests -- "${options[@]}" floods:: || status=$?
 exit "$status"

@@ -9,6 +9,7 @@ mod dns;
 mod effective;
 mod fleet;
 mod floods;
+mod guests;
 mod harness;
 mod interfaces;
 mod leases;

@@ -12,6 +12,7 @@ use std::{
     io::ErrorKind,
     os::unix::net::UnixListener,
     path::{Path, PathBuf},
+    time::Instant,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -58,7 +59,7 @@ impl Guest {
     pub fn boot(host: &Host, kernel: Kernel, files: &[PathBuf], nics: &[(Mac, &str)]) -> Result<Self> {
         let mut options = String::new();
         for (mac, tap) in nics {
-            host.ip(&format!("tuntap add {tap} mode tap\nlink set {tap} up"))?;
+            host.ip(&format!("tuntap add dev {tap} mode tap\nlink set dev {tap} up"))?;
             options += &format!(
                 " -netdev tap,id={tap},ifname={tap},script=no,downscript=no,vnet_hdr=off \
                  -device virtio-net-pci,netdev={tap},mac={mac},romfile="
@@ -101,9 +102,12 @@ impl Guest {
     }
 
     /// Runs a bash script as root, up to the first command that fails, and returns its output and errors. Variables
-    /// stay set for the next script.
+    /// stay set for the next script. A test that fails shows each script that it ran.
     pub fn run(&mut self, script: &str) -> Result<String> {
-        self.shell.run(script).with_context(|| self.console())
+        let start = Instant::now();
+        let output = self.shell.run(script).with_context(|| self.console())?;
+        eprintln!("$ {}\n{output}({:.1?})", script.trim(), start.elapsed());
+        Ok(output)
     }
 
     /// Has systemd reboot the guest, and waits for its shell. Other units may still be starting.
