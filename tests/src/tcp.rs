@@ -44,8 +44,10 @@ impl Drop for Greeter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Connection {
     Greeted,
-    /// A reset came back.
+    /// A reset answered the SYN.
     Refused,
+    /// A reset came after the handshake, as when port 25 closes at that moment.
+    Reset,
     /// Nothing came back.
     TimedOut,
 }
@@ -65,6 +67,7 @@ pub fn connect(host: &Host, from: IpAddr, to: SocketAddr) -> Result<Connection> 
         }
         Err(error) => match error.kind() {
             ErrorKind::ConnectionRefused => Ok(Connection::Refused),
+            ErrorKind::ConnectionReset => Ok(Connection::Reset),
             ErrorKind::TimedOut | ErrorKind::WouldBlock => Ok(Connection::TimedOut),
             _ => Err(anyhow::Error::new(error).context(format!("could not connect from {from} to {to}"))),
         },
