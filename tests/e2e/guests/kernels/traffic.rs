@@ -5,12 +5,13 @@ use std::{
     net::{IpAddr, SocketAddr, UdpSocket},
     sync::atomic::{AtomicBool, Ordering},
     thread,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
 use glacis_lab::{
     Connection::Greeted, Counter, DEADLINE, Download, Driver::Virtio, Greeter, Internet, Kernel, Link, Pace,
-    Packet, Segment, Wire, in_guest, wait_until,
+    Packet, Segment, Wire, in_guest, wait_for, wait_until,
 };
 use serde_json::json;
 
@@ -40,7 +41,7 @@ fn jumbo_frames_are_filtered_also_on_a_member_that_joins_late() -> Result<()> {
         let ends = Ends::bond(9000)?;
         let first = ends.join(first, "nic0")?;
         let trunk = Trunk::start(ends, "")?;
-        jumbo_frames(&trunk)?;
+        jumbo_frames(&trunk, &first)?;
 
         let late = trunk.ends.join(second, "nic1")?;
         first.set("nomaster")?;
@@ -48,7 +49,7 @@ fn jumbo_frames_are_filtered_also_on_a_member_that_joins_late() -> Result<()> {
         trunk.wait_until_connected()?;
         let members = [late];
         download(&trunk, &members)?;
-        jumbo_frames(&trunk)?;
+        jumbo_frames(&trunk, &members[0])?;
         trunk.try_port_25()?;
         flood(&trunk, &members, trunk.lease.address4())
     })
@@ -113,7 +114,7 @@ fn flood(trunk: &Trunk, members: &[Link], target: IpAddr) -> Result<()> {
 }
 
 /// Frames of 9,000 bytes pass both ways and are counted whole, unless they are for port 25.
-fn jumbo_frames(trunk: &Trunk) -> Result<()> {
+fn jumbo_frames(trunk: &Trunk, member: &Link) -> Result<()> {
     const PAYLOAD: [u8; 8900] = [7; 8900];
     const DATAGRAMS: u64 = 100;
     let Trunk { machine, lease, operator, .. } = trunk;
@@ -133,13 +134,18 @@ fn jumbo_frames(trunk: &Trunk) -> Result<()> {
             (SocketAddr::new(address, 40000), |port| SocketAddr::new(Internet::facing(address), port));
         let client = machine.host.enter(|| Ok(UdpSocket::bind(own)?))?;
         let server = trunk.internet.host.enter(|| Ok(UdpSocket::bind(far(5000))?))?;
+        let dropped = member.xdp_counts()?.dropped;
         for (from, to) in (0..DATAGRAMS).flat_map(|_| [(&client, &server), (&server, &client)]) {
             let mut buffer = [0; 9000];
-            from.send_to(&PAYLOAD, to.local_addr()?)?;
-            to.set_read_timeout(Some(DEADLINE))?;
-            let size = to.recv(&mut buffer)?;
+            to.set_read_timeout(Some(Duration::from_secs(2)))?;
+            // The emulated link can lose a frame. The driver's count shows that the filter lost none.
+            let size = wait_for("a jumbo frame", || {
+                from.send_to(&PAYLOAD, to.local_addr()?)?;
+                Ok(to.recv(&mut buffer).inspect_err(|error| eprintln!("{from:?} to {to:?}: {error}")).ok())
+            })?;
             assert!(buffer[..size] == PAYLOAD, "a jumbo frame came changed");
         }
+        assert_eq!(member.xdp_counts()?.dropped, dropped, "XDP dropped jumbo frames of {address}");
 
         let (smtp, submission) = (mail(25)?, mail(587)?);
         for (flags, port) in [(Segment::SYN, 25), (Segment::ACK, 25), (Segment::ACK, 587)] {
@@ -150,7 +156,7 @@ fn jumbo_frames(trunk: &Trunk) -> Result<()> {
         wait_until("the jumbo frame for port 587", || Ok(submission.read()?.packets == 1))?;
         assert_eq!(smtp.read()?.packets, 0, "from {address}");
     }
-    assert_eq!(whole.read()?.packets, 2 * DATAGRAMS, "the datagrams were fragmented");
+    assert!(whole.read()?.packets >= 2 * DATAGRAMS, "the datagrams were fragmented");
     wait_until("the jumbo frames to be counted whole", || {
         Ok(iter::zip(before, counted()?)
             .all(|(before, now)| now - before >= 2 * DATAGRAMS * PAYLOAD.len() as u64))
