@@ -8,12 +8,12 @@ use aya_ebpf::{
 };
 use glacis_packet::{
     Env,
-    cell::Wide,
+    cell::Shared64,
     flow::{Flow, FlowBucket},
-    maps::{Ledger, Lesson, Machine, Sample, Settings, Tally},
-    note::Greetings,
+    maps::{CpuCounters, FlowUpdate, Sample, Settings, SlotConfig, SlotRecord},
     owner::{OwnerBucket, PrefixKey},
-    rule::{Features, Rule, RuleList, RuleTally},
+    recent::SynRetryBucket,
+    rule::{Features, Rule, RuleCounters, RuleList},
 };
 
 use crate::subprograms::{match_rules, store_flow};
@@ -36,17 +36,17 @@ macro_rules! arrays {
 
 arrays! {
     SETTINGS: Settings,
-    MACHINES: Machine,
-    TALLIES: Tally,
-    LEDGERS: Ledger,
+    MACHINES: SlotConfig,
+    TALLIES: CpuCounters,
+    LEDGERS: SlotRecord,
     OWNERS: OwnerBucket,
-    HINTS: Wide,
+    HINTS: Shared64,
     FLOWS: FlowBucket,
-    NOTES: Wide,
-    GREETINGS: Greetings,
+    NOTES: Shared64,
+    GREETINGS: SynRetryBucket,
     RULES: Rule,
-    RULE_TALLIES: RuleTally,
-    MEMOS: Wide,
+    RULE_TALLIES: RuleCounters,
+    MEMOS: Shared64,
 }
 
 #[map]
@@ -67,16 +67,16 @@ macro_rules! lookups {
 
 impl Env for Maps {
     lookups! {
-        machine: MACHINES -> Machine,
-        tally: TALLIES -> Tally,
+        machine: MACHINES -> SlotConfig,
+        counters: TALLIES -> CpuCounters,
         owners: OWNERS -> OwnerBucket,
-        hints: HINTS -> Wide,
+        hints: HINTS -> Shared64,
         flows: FLOWS -> FlowBucket,
-        note: NOTES -> Wide,
-        greetings: GREETINGS -> Greetings,
+        note: NOTES -> Shared64,
+        syn_retries: GREETINGS -> SynRetryBucket,
         rule: RULES -> Rule,
-        memo: MEMOS -> Wide,
-        rule_tally: RULE_TALLIES -> RuleTally,
+        memo: MEMOS -> Shared64,
+        rule_counters: RULE_TALLIES -> RuleCounters,
     }
 
     #[inline(always)]
@@ -125,8 +125,8 @@ impl Env for Maps {
     }
 
     #[inline(always)]
-    fn share(&self, lesson: Lesson) {
-        // A lesson that finds the ring full reaches the peers with the next full copy.
-        let _ = LESSONS.output::<Lesson>(lesson, 0);
+    fn share(&self, update: FlowUpdate) {
+        // A update that finds the ring full reaches the peers with the next full copy.
+        let _ = LESSONS.output::<FlowUpdate>(update, 0);
     }
 }

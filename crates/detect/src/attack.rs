@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use glacis_packet::{ceiling::Rate, class::Class, maps::Sample, rule::MAX_LISTED};
 
-use crate::{Pace, Pattern};
+use crate::{Pattern, Throughput};
 
 /// A machine's list also takes its pools' fingerprints.
 const MOST_FINGERPRINTS: usize = MAX_LISTED * 3 / 4;
@@ -44,7 +44,7 @@ pub struct Attack {
     pub alarms: BTreeMap<Class, Alarm>,
     pub fingerprints: Vec<Fingerprint>,
     pub vectors: BTreeSet<&'static str>,
-    pub peak: Pace,
+    pub peak: Throughput,
     /// A few frames of each vector.
     pub evidence: Vec<Sample>,
 }

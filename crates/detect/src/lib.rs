@@ -16,7 +16,7 @@ mod vector;
 pub use crate::{
     attack::{Alarm, Attack, Fingerprint, Remedy},
     detector::{Detector, Pool, Site},
-    limits::{Limits, Pace},
+    limits::{Limits, Throughput},
     meter::{Load, Reading},
     pattern::Pattern,
 };

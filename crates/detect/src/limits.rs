@@ -6,12 +6,12 @@ use glacis_packet::{ceiling::Rate, class::Class};
 
 /// Packets and bits a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Pace {
+pub struct Throughput {
     pub packets: f64,
     pub bits: f64,
 }
 
-impl Pace {
+impl Throughput {
     const UNLIMITED: Self = Self { packets: f64::INFINITY, bits: f64::INFINITY };
 
     #[must_use]
@@ -30,7 +30,7 @@ impl Pace {
     }
 }
 
-impl Add for Pace {
+impl Add for Throughput {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -41,11 +41,11 @@ impl Add for Pace {
 /// The limits on one class of one machine's traffic.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
-    pub ceiling: Pace,
+    pub ceiling: Throughput,
     /// What raises an alarm.
-    pub flood: Pace,
+    pub flood: Throughput,
     /// The ceiling under an alarm. Over all classes these come to less than half of the port.
-    pub alarm_ceiling: Pace,
+    pub alarm_ceiling: Throughput,
 }
 
 impl Limits {
@@ -71,30 +71,34 @@ impl Limits {
             Class::OutboundDatagram => return Self::watched(50_000.),
         }
         .map(|(packets, bits)| {
-            Pace { packets: packets * 1e3, bits: bits * 1e6 }.times(port_gbps.max(1).into())
+            Throughput { packets: packets * 1e3, bits: bits * 1e6 }.times(port_gbps.max(1).into())
         });
         // A SYN flood exhausts the host, not the port.
-        let flood =
-            if class == Class::Syn { Pace { packets: flood.packets.min(20e3), ..flood } } else { flood };
+        let flood = if class == Class::Syn {
+            Throughput { packets: flood.packets.min(20e3), ..flood }
+        } else {
+            flood
+        };
         Self { ceiling, flood, alarm_ceiling }
     }
 
     fn watched(packets: f64) -> Self {
-        let flood = Pace { packets, ..Pace::UNLIMITED };
-        Self { ceiling: Pace::UNLIMITED, flood, alarm_ceiling: Pace::UNLIMITED }
+        let flood = Throughput { packets, ..Throughput::UNLIMITED };
+        Self { ceiling: Throughput::UNLIMITED, flood, alarm_ceiling: Throughput::UNLIMITED }
     }
 
     /// Moves the ceiling to what is given, and the other two in proportion. Where there is no ceiling outside
     /// an alarm, the alarm's is moved.
     #[must_use]
     pub fn with_ceiling(self, packets: Option<u64>, bits: Option<u64>) -> Self {
-        let base = if self.ceiling == Pace::UNLIMITED { self.alarm_ceiling } else { self.ceiling };
+        let base = if self.ceiling == Throughput::UNLIMITED { self.alarm_ceiling } else { self.ceiling };
         let by_packets = packets.map(|packets| packets as f64 / base.packets);
         let by_bits = bits.map(|bits| bits as f64 / base.bits);
         // Raising one unit alone would leave the other in its way.
         let follow = |given: Option<f64>, other: Option<f64>| given.unwrap_or(other.unwrap_or(1.0).max(1.0));
         let (by_packets, by_bits) = (follow(by_packets, by_bits), follow(by_bits, by_packets));
-        let scale = |pace: Pace| Pace { packets: pace.packets * by_packets, bits: pace.bits * by_bits };
+        let scale =
+            |pace: Throughput| Throughput { packets: pace.packets * by_packets, bits: pace.bits * by_bits };
         Self {
             ceiling: scale(self.ceiling),
             flood: scale(self.flood),
@@ -119,7 +123,7 @@ mod tests {
     #[test]
     fn an_override_moves_the_threshold_with_the_ceiling() {
         let limits = Limits::new(Class::Udp, 1).with_ceiling(Some(1_000_000), None);
-        assert_eq!(limits.ceiling, Pace { packets: 1e6, bits: 10e9 });
+        assert_eq!(limits.ceiling, Throughput { packets: 1e6, bits: 10e9 });
         assert_eq!(limits.flood.packets, 500e3);
         assert_eq!(limits.alarm_ceiling.packets, 200e3);
     }

@@ -14,7 +14,7 @@ use glacis_packet::{
     rule::{Features, Field},
 };
 
-use crate::Pace;
+use crate::Throughput;
 
 /// One slot's counters, summed over the CPUs. They wrap.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,7 +29,7 @@ pub struct Reading {
 /// The same, a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Load {
-    pub offered: [Pace; CLASSES],
+    pub offered: [Throughput; CLASSES],
     pub accepted: f64,
     pub connected: f64,
 }
@@ -39,7 +39,7 @@ impl Reading {
         let pace =
             |now: u32, then: u32| f64::from(now.wrapping_sub(then)) * 1000.0 / milliseconds.max(1) as f64;
         Load {
-            offered: std::array::from_fn(|class| Pace {
+            offered: std::array::from_fn(|class| Throughput {
                 packets: pace(self.packets[class], earlier.packets[class]),
                 bits: pace(self.size[class], earlier.size[class]) * f64::from(Offered::UNIT * 8),
             }),
@@ -51,7 +51,7 @@ impl Reading {
 
 impl Load {
     /// What was offered in a class, less the first packets of flows that went on to be real.
-    pub(crate) fn unanswered(&self, class: Class) -> Pace {
+    pub(crate) fn unanswered(&self, class: Class) -> Throughput {
         let offered = self.offered[class as usize];
         let answered = match class {
             // Real clients finish their handshakes; allow each one a retransmission.
@@ -76,12 +76,12 @@ impl Add for Load {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Seen {
+pub(crate) struct ParsedSample {
     pub sample: Sample,
     pub features: Features,
 }
 
-impl Seen {
+impl ParsedSample {
     pub(crate) fn parse(sample: &Sample, class: Class) -> Option<Self> {
         let mut bytes = sample.bytes;
         let frame =
@@ -110,23 +110,23 @@ const EPHEMERAL: u64 = 32_768;
 /// The latest samples of one class of one slot.
 #[derive(Default)]
 pub(crate) struct Meter {
-    seen: VecDeque<Seen>,
+    seen: VecDeque<ParsedSample>,
     /// How many of them came since the last tick.
     pub fresh: usize,
     /// What those stand for, even the ones that found no room.
-    fresh_volume: Pace,
+    fresh_volume: Throughput,
     /// The same for the last few ticks, and when each was.
-    volumes: VecDeque<(u64, Pace)>,
+    volumes: VecDeque<(u64, Throughput)>,
     /// When the load began to be a flood, and for how many ticks in a row it has been one.
     pub excess: Option<(u64, u32)>,
 }
 
 impl Meter {
-    pub(crate) fn push(&mut self, seen: Seen) {
+    pub(crate) fn push(&mut self, seen: ParsedSample) {
         if self.seen.len() == MOST {
             self.seen.pop_front();
         }
-        let one = Pace { packets: 1.0, bits: f64::from(seen.sample.frame_length) * 8.0 };
+        let one = Throughput { packets: 1.0, bits: f64::from(seen.sample.frame_length) * 8.0 };
         self.fresh_volume = self.fresh_volume + one.times(seen.sample.weight.into());
         self.seen.push_back(seen);
         self.fresh += 1;
@@ -147,29 +147,29 @@ impl Meter {
         !self.seen.is_empty()
     }
 
-    pub(crate) fn estimate(&self) -> Pace {
+    pub(crate) fn estimate(&self) -> Throughput {
         self.volumes
             .iter()
-            .fold(Pace::default(), |sum, (_, volume)| sum + *volume)
+            .fold(Throughput::default(), |sum, (_, volume)| sum + *volume)
             .times(1000.0 / RECENT as f64)
     }
 
-    pub(crate) fn samples(&self) -> impl ExactSizeIterator<Item = &Seen> + DoubleEndedIterator {
+    pub(crate) fn samples(&self) -> impl ExactSizeIterator<Item = &ParsedSample> + DoubleEndedIterator {
         self.seen.iter()
     }
 
     /// The samples that are not of streams, and their share of all. A stream is the full-size packets, or with
     /// `any_size` all packets, of a source that has a thirty-second of the traffic, and its later fragments.
-    pub(crate) fn without_streams(&self, any_size: bool) -> (Vec<&Seen>, f64) {
-        let source = |seen: &Seen| Field::REMOTE.map(|half| seen.features.get(half));
-        let could_stream = |seen: &Seen| {
+    pub(crate) fn without_streams(&self, any_size: bool) -> (Vec<&ParsedSample>, f64) {
+        let source = |seen: &ParsedSample| Field::REMOTE.map(|half| seen.features.get(half));
+        let could_stream = |seen: &ParsedSample| {
             let from_a_service = seen.sample.class == Class::Amplifier as u32
                 && seen.features.get(Field::SOURCE_PORT) < EPHEMERAL;
             any_size || (seen.sample.frame_length >= FULL_SIZE && !from_a_service)
         };
         let counts = self.count_by(|seen| could_stream(seen).then(|| source(seen)));
         let least = (self.seen.len() / 32).max(3);
-        let is_of_stream = |seen: &Seen| {
+        let is_of_stream = |seen: &ParsedSample| {
             (could_stream(seen) || seen.features.get(Field::LATER_FRAGMENT) == 1)
                 && counts.get(&Some(source(seen))).is_some_and(|count| *count >= least)
         };
@@ -180,7 +180,7 @@ impl Meter {
 
     /// Whether no one machine or address has a quarter of the samples.
     pub(crate) fn is_spread(&self, pool_slot: u32) -> bool {
-        let target = |seen: &Seen| match seen.sample.slot {
+        let target = |seen: &ParsedSample| match seen.sample.slot {
             slot if slot == pool_slot => None,
             slot => Some(slot),
         };
@@ -189,7 +189,7 @@ impl Meter {
 
     /// Whether nearly every sample goes to an address or port of its own.
     pub(crate) fn is_scan(&self) -> bool {
-        let target = |seen: &Seen| {
+        let target = |seen: &ParsedSample| {
             [Field::REMOTE[0], Field::REMOTE[1], Field::DESTINATION_PORT]
                 .map(|field| seen.features.get(field))
         };
@@ -197,7 +197,7 @@ impl Meter {
         self.seen.len() >= ENOUGH / 2 && targets.len() * 10 >= self.seen.len() * 9
     }
 
-    fn count_by<K: Eq + Hash>(&self, key: impl Fn(&Seen) -> K) -> HashMap<K, usize> {
+    fn count_by<K: Eq + Hash>(&self, key: impl Fn(&ParsedSample) -> K) -> HashMap<K, usize> {
         let mut counts = HashMap::new();
         self.seen.iter().for_each(|seen| *counts.entry(key(seen)).or_default() += 1);
         counts

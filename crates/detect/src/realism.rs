@@ -6,7 +6,7 @@ use glacis_packet::{
     rule::Field,
 };
 
-use crate::{Limits, Pace, Pattern, Remedy};
+use crate::{Limits, Pattern, Remedy, Throughput};
 
 /// The smallest window that the SYN of Linux, Windows, the BSDs or lwIP offers.
 const SMALLEST_REAL_WINDOW: u64 = 2048;
@@ -90,7 +90,7 @@ pub(crate) fn remedy(
         _ => true,
     };
     let pace = if rarely_unsolicited && !seen_in_peace {
-        Pace { packets: limits.alarm_ceiling.packets / 100.0, ..limits.alarm_ceiling.times(0.5) }
+        Throughput { packets: limits.alarm_ceiling.packets / 100.0, ..limits.alarm_ceiling.times(0.5) }
     } else {
         // The other half is left to the rest of the class.
         limits.alarm_ceiling.times(0.5)

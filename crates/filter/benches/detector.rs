@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use glacis_filter::{Config, Engine, Geometry, Host, Now, Tables};
+use glacis_filter::{Config, Engine, HostRun, MapSizes, Now, Tables};
 use glacis_lab::Packet;
 use glacis_packet::{Captured, Role, maps::Sample};
 use site::{frame, machine, stranger};
@@ -37,7 +37,7 @@ impl Router {
         self.sent += 1;
         frame[27..30]
             .copy_from_slice(&(self.sent.wrapping_mul(0x9e37_79b1) >> 10 | 64 << 16).to_be_bytes()[1..]);
-        let outcome = Host::judge_on(
+        let outcome = HostRun::judge_on(
             self.engine.tables(),
             self.sent % 67 % CPUS,
             Role::Uplink,
@@ -60,8 +60,8 @@ impl Router {
 fn main() -> ExitCode {
     let mut config = Config::offline("bench");
     config.max_machines = MACHINES;
-    let (geometry, now) = (Geometry::new(&config, CPUS), Now::read());
-    let mut engine = Engine::new(Tables::in_memory(geometry).unwrap(), &config, now);
+    let (sizes, now) = (MapSizes::new(&config, CPUS), Now::read());
+    let mut engine = Engine::new(Tables::in_memory(sizes).unwrap(), &config, now);
     let desired = site::site(MACHINES);
     engine.apply(&desired, now).unwrap();
     let started = Instant::now();
@@ -98,7 +98,7 @@ fn main() -> ExitCode {
         mitigated = mitigated.or((with_rules >= ATTACKED as usize).then_some(elapsed + took));
     }
 
-    let megabytes = geometry.bytes() as f64 / 1e6;
+    let megabytes = sizes.bytes() as f64 / 1e6;
     println!(
         "{MACHINES} machines, {CPUS} CPUs, {} unsolicited packets a second at each machine.\n",
         BACKGROUND * 10
@@ -111,7 +111,7 @@ fn main() -> ExitCode {
     println!("| Slowest tick during them | {slowest:.1?} | |");
     println!("| Share of a core when idle | {:.1}% | 10% |", idle_share * 100.0);
     println!("| One change of state | {reconciling:.1?} | |");
-    println!("| Maps, with {} flows a machine | {megabytes:.0} MB | 512 MB |", geometry.flows_per_machine());
+    println!("| Maps, with {} flows a machine | {megabytes:.0} MB | 512 MB |", sizes.flows_per_machine());
     if mitigated.is_some_and(|time| time <= Duration::from_secs(1)) && idle_share < 0.1 && megabytes < 512.0 {
         ExitCode::SUCCESS
     } else {

@@ -9,7 +9,7 @@ use aya::{
     Ebpf, EbpfLoader,
     programs::{TestRun, TestRunOptions, Xdp},
 };
-use glacis_filter::{Config, Engine, Host, Now, Scratch};
+use glacis_filter::{Config, Engine, HostRun, KernelRun, Now};
 use glacis_lab::{Packet, Segment};
 use glacis_model::{
     filter_state::FilterEntry,
@@ -24,7 +24,7 @@ use nix::{
 use site::{frame, machine, stranger};
 
 const MACHINES: u32 = 10_000;
-/// Machine 0 is under attack, and this one has an operator's rule.
+/// SlotConfig 0 is under attack, and this one has an operator's rule.
 const RULED: u32 = 1;
 const REPEAT: u32 = 100_000;
 const ROUNDS: usize = 15;
@@ -97,10 +97,10 @@ fn ends(number: u32, v6: bool) -> (SocketAddr, SocketAddr) {
 }
 
 /// A site in the kernel's maps, with a connection for each machine and family, and one machine under attack.
-fn prepare() -> (Scratch, Engine) {
+fn prepare() -> (KernelRun, Engine) {
     let mut config = Config::offline("bench");
     (config.max_machines, config.stand_down_seconds) = (MACHINES, 3600);
-    let (mut kernel, tables) = Scratch::load(&config).expect("the benchmark needs root");
+    let (mut kernel, tables) = KernelRun::load(&config).expect("the benchmark needs root");
     let mut desired = site::site(MACHINES);
     // So that the hot unsolicited packet is measured on its way through the ceiling, and not at its drop.
     let unbounded = Limit { packets_per_second: Some(100_000_000), bits_per_second: None };
@@ -135,7 +135,8 @@ fn prepare() -> (Scratch, Engine) {
         let v6 = step % 2 == 1;
         let (near, far) = (ends(0, v6).0, (stranger(step, v6), step as u16).into());
         let packet = if step % 4 < 2 { reflection(near, far) } else { syn(near, far) };
-        let outcome = Host::judge(engine.tables(), Role::Uplink, &mut Captured::whole(&mut frame(&packet)));
+        let outcome =
+            HostRun::judge(engine.tables(), Role::Uplink, &mut Captured::whole(&mut frame(&packet)));
         outcome.sample.iter().for_each(|sample| engine.observe(sample));
     }
     kernel.set_clock(engine.tables()).unwrap();
@@ -176,7 +177,7 @@ fn time(program: &Xdp, frames: &[Vec<u8>], repeat: u32) -> f64 {
 }
 
 /// The medians for the empty program, xdp-filter and Glacis, which take turns.
-fn compare(kernel: &mut Scratch, peer: &mut Ebpf, role: Role, frames: &[Vec<u8>], repeat: u32) -> [f64; 3] {
+fn compare(kernel: &mut KernelRun, peer: &mut Ebpf, role: Role, frames: &[Vec<u8>], repeat: u32) -> [f64; 3] {
     let v6 = frames[0][12] == 0x86;
     // xdp-filter is always timed on its way to passing an ordinary packet.
     let ordinary = |number| frame(&segment(ends(number, v6).1, ends(number, v6).0, Segment::ACK));

@@ -12,26 +12,27 @@ use glacis_packet::{
 use tracing::error;
 
 use crate::{
-    Config, Counts, Desired, Error, Now, Tables, addresses,
-    attacks::Attacks,
-    machines::{self, monitored_jobs},
-    mitigation::Mitigation,
-    peers::Heard,
-    rulebook::Rulebook,
-    rules,
-    slots::{Slots, Tenant},
-    view::View,
+    Config, Counts, Desired, Error, Now, Tables,
+    mitigate::{attacks::Attacks, mitigation::Mitigation, view::View},
+    peers::PeerLoads,
+    sync::{
+        addresses,
+        rule_table::RuleTable,
+        rules,
+        slot_config::{self, monitored_jobs},
+        slots::{SlotHolder, Slots},
+    },
 };
 
 pub struct Engine {
     pub(crate) tables: Tables,
     pub(crate) config: Config,
     pub(crate) slots: Slots,
-    rulebook: Rulebook,
+    rule_table: RuleTable,
     pub(crate) detector: Detector,
     mitigation: Mitigation,
     pub(crate) attacks: Attacks,
-    pub(crate) heard: Heard,
+    pub(crate) heard: PeerLoads,
     /// How many leases and pools, and how many rules, found no room in the maps.
     pub(crate) overflow: (usize, usize),
 }
@@ -42,11 +43,11 @@ impl Engine {
         let mut engine = Self {
             config: config.clone(),
             slots: Slots::load(&tables, now.ms),
-            rulebook: Rulebook::load(&tables),
+            rule_table: RuleTable::load(&tables),
             detector: Detector::new(u64::from(config.stand_down_seconds) * 1000),
             mitigation: Mitigation::default(),
             attacks: Attacks::default(),
-            heard: Heard::default(),
+            heard: PeerLoads::default(),
             overflow: (0, 0),
             tables,
         };
@@ -97,10 +98,10 @@ impl Engine {
             for attack in self.detector.forget(slot) {
                 self.attacks.end(&self.tables, &attack, now);
             }
-            self.tables.ledger(slot).port_gbps.set(0);
+            self.tables.record(slot).port_gbps.set(0);
         }
         let homeless = self.write_slots(desired);
-        let unplaced = rules::write(&mut self.tables, &mut self.rulebook, desired, &self.slots, now)?;
+        let unplaced = rules::write(&mut self.tables, &mut self.rule_table, desired, &self.slots, now)?;
         addresses::write(&mut self.tables, &self.config, desired, &self.slots)?;
         self.tables.settings().has_site.set(desired.site.is_some().into());
 
@@ -125,22 +126,23 @@ impl Engine {
         monitor(ROUTER_SLOT, Modes::default());
         let mut homeless = 0;
         for prefix in &desired.pools {
-            let Some(slot) = slots.pool(prefix).or_else(|| slots.admit(tables, Tenant::Pool(*prefix))) else {
+            let Some(slot) = slots.pool(prefix).or_else(|| slots.admit(tables, SlotHolder::Pool(*prefix)))
+            else {
                 homeless += 1;
                 continue;
             };
             monitor(slot, Modes::default());
-            machines::write_pool(tables.machine(slot));
+            slot_config::write_pool(tables.machine(slot));
         }
         self.mitigation.members.clear();
         for (id, lease) in &desired.leases {
-            let Some(slot) = slots.lease(id).or_else(|| slots.admit(tables, Tenant::Lease(id.clone())))
+            let Some(slot) = slots.lease(id).or_else(|| slots.admit(tables, SlotHolder::Lease(id.clone())))
             else {
                 homeless += 1;
                 continue;
             };
             monitor(slot, lease.modes);
-            machines::write_lease(tables, slot, lease, desired.policies.get(id));
+            slot_config::write_lease(tables, slot, lease, desired.policies.get(id));
             for pool in
                 lease.addresses.iter().filter_map(|held| slots.pool_of(Addr::from(held.prefix.network()).hi))
             {
@@ -169,7 +171,7 @@ impl Engine {
             self.attacks.end(&self.tables, &attack, now);
         }
         let places =
-            self.mitigation.write(&mut self.tables, &mut self.rulebook, self.detector.attacks(), now.ms)?;
+            self.mitigation.write(&mut self.tables, &mut self.rule_table, self.detector.attacks(), now.ms)?;
         for attack in self.detector.attacks() {
             let places = places.get(&attack.slot).filter(|_| !attack.outbound);
             self.attacks.follow(&self.tables, attack, places.map_or(&[], Vec::as_slice), now);

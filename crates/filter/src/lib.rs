@@ -3,65 +3,37 @@
 //! The maps are the only state that matters. They are pinned, so the kernel filters on without the daemon,
 //! and a new daemon picks up leases, counters, alarms and rules from them.
 
-mod addresses;
-mod attachments;
-mod attacks;
-mod check;
 mod clock;
 mod config;
-mod counters;
-mod desired;
-mod devices;
 mod engine;
 mod error;
-mod ethtool;
-mod explain;
-mod geometry;
-mod host;
 mod interface;
 mod kernel;
-mod legend;
-mod links;
-mod machines;
-mod metrics;
-mod mitigation;
-mod netlink;
-mod outbox;
+mod mitigate;
 mod peers;
-mod pins;
-mod port;
-mod programs;
-mod region;
-mod replica;
-mod reporter;
-mod routes;
-mod rulebook;
-mod rules;
-mod scratch;
+mod report;
 mod service;
 mod shared;
-mod slots;
-mod status;
-mod survey;
-mod tables;
-mod trie;
-mod view;
+mod sync;
 
 pub use crate::{
-    check::{Findings, check, check_privileges, preflight},
     clock::Now,
     config::Config,
-    counters::Counts,
-    desired::Desired,
     engine::Engine,
     error::Error,
-    explain::{Explanation, explain, lift},
-    geometry::Geometry,
-    host::{Host, Outcome},
-    pins::detach,
-    replica::FilterReplica,
-    scratch::Scratch,
+    kernel::{
+        check::{Findings, check, check_privileges, preflight},
+        host_run::{HostRun, Outcome},
+        pins::detach,
+        sizes::MapSizes,
+        tables::Tables,
+        test_run::KernelRun,
+    },
+    report::{
+        counters::Counts,
+        explain::{Explanation, explain, lift},
+        status::Status,
+    },
     service::{Filter, Handle},
-    status::Status,
-    tables::Tables,
+    sync::{desired::Desired, replica::FilterReplica},
 };

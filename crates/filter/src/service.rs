@@ -24,19 +24,20 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::{
-    Config, Engine, Error, FilterReplica, Geometry, Now, Status, Tables,
-    attachments::Attachments,
+    Config, Engine, Error, FilterReplica, MapSizes, Now, Status, Tables,
     error::Doing,
-    kernel::{Program, Variant, possible_cpus},
-    legend,
-    netlink::Changes,
-    outbox::Outbox,
+    kernel::{
+        attachments::Attachments,
+        legend,
+        netlink::Changes,
+        object::{Program, Variant, possible_cpus},
+        pins,
+        tables::pinned_map,
+    },
     peers::Peering,
-    pins,
-    reporter::Reporter,
-    routes,
+    report::{outbox::Outbox, reporter::Reporter},
     shared::{Shared, lock},
-    tables::pinned_map,
+    sync::routes,
 };
 
 const TICK: Duration = Duration::from_millis(100);
@@ -101,7 +102,7 @@ impl Handle {
 pub struct Filter {
     config: Config,
     router: String,
-    geometry: Geometry,
+    sizes: MapSizes,
     /// The object is loaded once for the maps and the clock, apart from the interfaces' programs.
     clock: Program,
     shared: Shared,
@@ -124,19 +125,19 @@ impl Filter {
         peer_listener: Option<TcpListener>,
     ) -> Result<Self, Error> {
         let claim = pins::claim(&config.pin_dir)?;
-        let geometry = Geometry::new(config, possible_cpus()?);
-        let folder = config.pin_dir.join(geometry.folder());
+        let sizes = MapSizes::new(config, possible_cpus()?);
+        let folder = config.pin_dir.join(sizes.folder());
         let new_maps = Tentative((!folder.exists()).then(|| folder.clone()));
         fs::create_dir_all(&folder).doing(|| format!("create {}", folder.display()))?;
-        let mut clock = Program::load(geometry, &folder, &Variant::default())?;
+        let mut clock = Program::load(sizes, &folder, &Variant::default())?;
         legend::pin(&folder)?;
-        let tables = Tables::pinned(&folder, geometry)?.initialised();
+        let tables = Tables::pinned(&folder, sizes)?.initialised();
         clock.set_clock(&tables)?;
         let ring = |name| {
             RingBuf::try_from(Map::RingBuf(pinned_map(&folder, name)?))
                 .doing(|| format!("read the map {name}"))
         };
-        let (samples, lessons) = (ring("SAMPLES")?, ring("LESSONS")?);
+        let (samples, updates) = (ring("SAMPLES")?, ring("LESSONS")?);
         let engine = Engine::new(tables, config, Now::read());
         let shared = Shared::new(engine, router);
         let peering = peer_listener.map(|listener| Peering {
@@ -144,15 +145,15 @@ impl Filter {
             router: router.to_owned(),
             peers: config.peers.clone(),
             listener,
-            lessons,
+            updates,
         });
         Ok(Self {
             config: config.clone(),
             router: router.to_owned(),
-            geometry,
+            sizes,
             clock,
             shared,
-            attachments: Arc::new(Attachments::new(config, geometry, folder).into()),
+            attachments: Arc::new(Attachments::new(config, sizes, folder).into()),
             peering,
             outbox: Outbox::new(state_folder),
             samples,
@@ -192,7 +193,7 @@ impl Filter {
 
     fn attach(&mut self) -> Result<(), Error> {
         let pin_dir = &self.config.pin_dir;
-        for folder in pins::map_folders(pin_dir, Some(self.geometry))? {
+        for folder in pins::map_folders(pin_dir, Some(self.sizes))? {
             let (old, engine) = (folder.open().ok(), self.shared.engine());
             let has_site = engine.tables.has_site();
             // Maps that cannot be read may hold a site.
@@ -207,8 +208,8 @@ impl Filter {
         }
         lock(&self.attachments).configure(&self.config)?;
         self.new_maps.0 = None;
-        info!(mode = ?self.config.mode, maps_mb = self.geometry.bytes() / 1_000_000, "the filter is on");
-        pins::retire(pin_dir, Some(self.geometry), &self.outbox, &self.router)
+        info!(mode = ?self.config.mode, maps_mb = self.sizes.bytes() / 1_000_000, "the filter is on");
+        pins::retire(pin_dir, Some(self.sizes), &self.outbox, &self.router)
     }
 
     /// Detects floods and reports, until `shutdown`. The kernel goes on filtering after that.

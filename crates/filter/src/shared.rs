@@ -7,9 +7,8 @@ use tokio::sync::watch;
 
 use crate::{
     Config, Desired, Engine, Error, Now, interface,
-    metrics::Metrics,
-    routes::{self, Wanted},
-    status::Status,
+    report::{metrics::Metrics, status::Status},
+    sync::routes::{self, Wanted},
 };
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -3,7 +3,7 @@
 //! Each packet costs time, and the budget is spent up to some point in the future (the generic cell rate
 //! algorithm). A CPU leases a little time at once, so it seldom writes the shared word, and a drop only reads it.
 
-use crate::cell::{Wide, Word};
+use crate::cell::{Shared32, Shared64};
 
 /// The unit of time is 2^-24 ms.
 const SHIFT: u32 = 24;
@@ -35,7 +35,7 @@ impl Rate {
 
     /// Whether a frame of `length` bytes fits under this rate; if so, it is paid for.
     #[inline(always)]
-    pub(crate) fn admits(self, spent_until: &Wide, credit: &Word, length: u32, now: u64) -> bool {
+    pub(crate) fn admits(self, spent_until: &Shared64, credit: &Shared32, length: u32, now: u64) -> bool {
         let cost = (self.0 >> 32).max(((self.0 & 0xffff_ffff) * u64::from(length)) >> 8);
         let held = u64::from(credit.get());
         if held >= cost {
@@ -61,12 +61,12 @@ impl Rate {
 #[repr(C)]
 pub struct Ceiling {
     /// A [`Rate`].
-    pub normal: Wide,
+    pub normal: Shared64,
     /// The [`Rate`] under an alarm.
-    pub alarmed: Wide,
+    pub alarmed: Shared64,
     /// An alarm ends by itself, so none outlives the daemon by long.
-    pub alarm_until: Wide,
+    pub alarm_until: Shared64,
     /// When it began; for `glacis explain`.
-    pub alarm_since: Wide,
-    pub spent_until: Wide,
+    pub alarm_since: Shared64,
+    pub spent_until: Shared64,
 }

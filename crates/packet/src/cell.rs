@@ -30,10 +30,10 @@ mod imp {
             }
         };
     }
-    cell!(Word, u32, AtomicU32);
-    cell!(Wide, u64, AtomicU64);
+    cell!(Shared32, u32, AtomicU32);
+    cell!(Shared64, u64, AtomicU64);
 
-    impl Wide {
+    impl Shared64 {
         pub(crate) fn add_shared(&self, amount: u64) {
             self.0.fetch_add(amount, Relaxed);
         }
@@ -68,10 +68,10 @@ mod imp {
             }
         };
     }
-    cell!(Word, u32);
-    cell!(Wide, u64);
+    cell!(Shared32, u32);
+    cell!(Shared64, u64);
 
-    impl Wide {
+    impl Shared64 {
         #[inline(always)]
         pub(crate) fn add_shared(&self, amount: u64) {
             // SAFETY: the pointer is to a live, aligned word.
@@ -80,9 +80,9 @@ mod imp {
     }
 }
 
-pub use imp::{Wide, Word};
+pub use imp::{Shared32, Shared64};
 
-impl Word {
+impl Shared32 {
     /// For a word that only this CPU writes.
     #[inline(always)]
     pub(crate) fn add(&self, amount: u32) {
@@ -90,7 +90,7 @@ impl Word {
     }
 }
 
-impl Wide {
+impl Shared64 {
     /// For a word that only this CPU writes.
     #[inline(always)]
     pub(crate) fn add(&self, amount: u64) {

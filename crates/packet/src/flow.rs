@@ -6,7 +6,7 @@
 
 use crate::{
     addr::Addr,
-    cell::Wide,
+    cell::Shared64,
     maps::{Env, Settings},
     parse::Packet,
     verifier::{below, equal, least},
@@ -160,7 +160,7 @@ impl Flow {
 /// One cache line of flows. Datagram flows can settle in four ways and TCP in six, which leaves two for the
 /// flows that the machine is just opening.
 #[repr(C, align(64))]
-pub struct FlowBucket(pub [Wide; WAYS]);
+pub struct FlowBucket(pub [Shared64; WAYS]);
 
 impl FlowBucket {
     /// `hash` may also be a [`Flow`]'s bits.
@@ -172,7 +172,7 @@ impl FlowBucket {
 
     /// The live entry with this tag, and its way.
     #[inline(always)]
-    pub fn find(&self, hash: u64, now: u64) -> Option<(&Wide, Flow)> {
+    pub fn find(&self, hash: u64, now: u64) -> Option<(&Shared64, Flow)> {
         let (tag, tick) = (Flow(hash).tag(), tick(now));
         for way in &self.0 {
             let flow = Flow(way.get());

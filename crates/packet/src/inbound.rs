@@ -4,17 +4,17 @@ use crate::{
     Verdict,
     ceiling::Rate,
     class::Class,
+    context::PacketContext,
     flow::{Tuple, state},
     frame::Frame,
     link::Link,
-    maps::{Env, Lesson, ROUTER_SLOT},
-    note::{GREETING_BUCKETS, Topic},
-    owner::{Kind, Owner},
+    maps::{Env, FlowUpdate, ROUTER_SLOT},
+    owner::{AddressOwner, Kind},
     parse::{ACK, Packet, RST, SYN, TCP, traits},
     reason::Reason,
+    recent::{Event, SYN_RETRY_BUCKETS},
     rule::{Features, Ruling},
     transport,
-    visit::Visit,
 };
 
 const HANDSHAKE_SECONDS: u64 = 64;
@@ -32,32 +32,33 @@ pub(crate) fn judge(env: &impl Env, frame: &impl Frame, link: &Link) -> Option<V
         return None;
     }
     let (settings, v6) = (env.settings()?, packet.is_v6());
-    let owner = Owner::of_local(env, settings, packet.destination, v6);
-    let visit = Visit::new(env, settings, owner.slot(), packet.frame_length)?;
+    let owner = AddressOwner::of_local(env, settings, packet.destination, v6);
+    let context = PacketContext::new(env, settings, owner.slot(), packet.frame_length)?;
 
     let fault = packet.signature().or_else(|| impossible_source(env, &packet, owner));
-    if fault.is_some_and(|reason| visit.drops(reason)) {
+    if fault.is_some_and(|reason| context.drops(reason)) {
         return Some(Verdict::Drop);
     }
     if owner.slot() != ROUTER_SLOT {
         // A spammer can send from elsewhere under this address, and needs only the replies to arrive here.
         let mail_reply = packet.protocol == TCP && packet.source_port == 25 && !owner.smtp_open();
-        if (mail_reply && visit.drops(Reason::Smtp)) || (fault.is_none() && is_flood(&visit, frame, &packet))
+        if (mail_reply && context.drops(Reason::Smtp))
+            || (fault.is_none() && is_flood(&context, frame, &packet))
         {
             return Some(Verdict::Drop);
         }
     }
-    visit.tally.inbound[usize::from(v6)].count(packet.frame_length);
+    context.counters.inbound[usize::from(v6)].count(packet.frame_length);
     Some(Verdict::Pass)
 }
 
 #[inline(always)]
-fn impossible_source(env: &impl Env, packet: &Packet, destination: Owner) -> Option<Reason> {
+fn impossible_source(env: &impl Env, packet: &Packet, destination: AddressOwner) -> Option<Reason> {
     // The router's own sessions often run over private ranges, or over addresses from a pool.
     if destination.slot() == ROUTER_SLOT && !destination.is(Kind::Stranger) {
         return None;
     }
-    let source = Owner::of(env, packet.source, packet.is_v6());
+    let source = AddressOwner::of(env, packet.source, packet.is_v6());
     if source.slot() != ROUTER_SLOT {
         Some(Reason::OwnSource)
     } else {
@@ -68,7 +69,7 @@ fn impossible_source(env: &impl Env, packet: &Packet, destination: Owner) -> Opt
 
 /// Whether the packet is to be dropped, and has been counted so.
 #[inline(always)]
-fn is_flood<E: Env>(visit: &Visit<E>, frame: &impl Frame, packet: &Packet) -> bool {
+fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl Frame, packet: &Packet) -> bool {
     let tuple = if packet.has(traits::LATER_FRAGMENT) {
         Tuple::datagram(packet)
     } else if packet.has(traits::ICMP_ERROR) {
@@ -76,51 +77,59 @@ fn is_flood<E: Env>(visit: &Visit<E>, frame: &impl Frame, packet: &Packet) -> bo
     } else {
         Tuple::inbound(packet)
     };
-    let hash = tuple.hash(visit.settings);
-    let mut class = classify(visit, packet, hash);
+    let hash = tuple.hash(context.settings);
+    let mut class = classify(context, packet, hash);
     if class.is_none() {
-        visit.env.witness_known();
+        context.env.witness_known();
     }
 
-    if !visit.machine.inbound_rules.is_empty() {
+    if !context.machine.inbound_rules.is_empty() {
         let features = Features::new(packet, packet.destination, packet.source, class.is_none());
-        match visit.machine.inbound_rules.apply(visit.env, &features, 0, visit.frame_length, visit.now) {
-            Ruling::Drop if visit.drops(Reason::OperatorRule) => return true,
+        match context.machine.inbound_rules.apply(
+            context.env,
+            &features,
+            0,
+            context.frame_length,
+            context.now,
+        ) {
+            Ruling::Drop if context.drops(Reason::OperatorRule) => return true,
             Ruling::Allow => class = None,
             _ => {}
         }
     }
     if let Some(class) = class {
-        visit.offer(class, frame);
-        if objection(visit, packet, class, hash).is_some_and(|reason| visit.drops(reason)) {
+        context.offer(class, frame);
+        if objection(context, packet, class, hash).is_some_and(|reason| context.drops(reason)) {
             return true;
         }
         if matches!(class, Class::Amplifier | Class::Udp | Class::Other | Class::Answered) {
-            Topic::Request.key(hash, 0).write(visit.env, visit.now, 0);
+            Event::Request.key(hash, 0).write(context.env, context.now, 0);
         }
     }
     if packet.has(traits::FIRST_FRAGMENT) {
         let standing = if class.is_none() { KNOWN_DATAGRAM } else { UNSOLICITED_DATAGRAM };
-        Topic::Datagram
-            .key(Tuple::datagram(packet).hash(visit.settings), 0)
-            .write(visit.env, visit.now, standing);
+        Event::Datagram.key(Tuple::datagram(packet).hash(context.settings), 0).write(
+            context.env,
+            context.now,
+            standing,
+        );
     }
     false
 }
 
 /// `None` for a packet that the machine asked for.
 #[inline(always)]
-fn classify<E: Env>(visit: &Visit<E>, packet: &Packet, hash: u64) -> Option<Class> {
+fn classify<E: Env>(context: &PacketContext<E>, packet: &Packet, hash: u64) -> Option<Class> {
     if packet.has(traits::LATER_FRAGMENT) {
-        return match Topic::Datagram.key(hash, 0).read(visit.env, visit.now, DATAGRAM_SECONDS) {
+        return match Event::Datagram.key(hash, 0).read(context.env, context.now, DATAGRAM_SECONDS) {
             Some(KNOWN_DATAGRAM) => None,
             Some(_) => Some(Class::Udp),
             // It has overtaken its first fragment, or that was lost.
             None => {
-                let partner = Topic::Partner.key(Tuple::inbound(packet).hosts().hash(visit.settings), 0);
+                let partner = Event::Partner.key(Tuple::inbound(packet).hosts().hash(context.settings), 0);
                 Some(
                     partner
-                        .read(visit.env, visit.now, PARTNER_SECONDS)
+                        .read(context.env, context.now, PARTNER_SECONDS)
                         .map_or(Class::Fragment, |_| Class::Udp),
                 )
             }
@@ -130,8 +139,8 @@ fn classify<E: Env>(visit: &Visit<E>, packet: &Packet, hash: u64) -> Option<Clas
     if is_tcp && packet.flags & (SYN | ACK) == SYN {
         return Some(Class::Syn);
     }
-    let bucket = visit.bucket(hash)?;
-    if let Some((way, flow)) = bucket.find(hash, visit.now) {
+    let bucket = context.bucket(hash)?;
+    if let Some((way, flow)) = bucket.find(hash, context.now) {
         if is_tcp {
             // It stays known for as long, in case the reset is forged, but no longer holds on to its way.
             if packet.flags & RST != 0 && flow.state() != state::CLOSING {
@@ -140,17 +149,17 @@ fn classify<E: Env>(visit: &Visit<E>, packet: &Packet, hash: u64) -> Option<Clas
         } else if flow.state() == state::ANSWERED {
             return Some(Class::Answered);
         } else if flow.state() == state::OPENED && !packet.has(traits::ICMP_ERROR) {
-            visit.tally.connected.add(1);
+            context.counters.connected.add(1);
             way.set(flow.in_state(state::HEARD).0);
-            visit.share(Lesson::FLOW, flow.in_state(state::HEARD).0);
+            context.share(FlowUpdate::FLOW, flow.in_state(state::HEARD).0);
         }
         return None;
     }
     if is_tcp && packet.flags & (SYN | ACK | RST) == ACK {
-        let handshake = Topic::Handshake.key(hash, packet.acknowledgement);
-        if handshake.read(visit.env, visit.now, HANDSHAKE_SECONDS).is_some() {
-            visit.tally.accepted.add(1);
-            visit.remember(bucket, hash, state::CONNECTED);
+        let handshake = Event::Handshake.key(hash, packet.acknowledgement);
+        if handshake.read(context.env, context.now, HANDSHAKE_SECONDS).is_some() {
+            context.counters.accepted.add(1);
+            context.remember(bucket, hash, state::CONNECTED);
             return None;
         }
     }
@@ -159,19 +168,20 @@ fn classify<E: Env>(visit: &Visit<E>, packet: &Packet, hash: u64) -> Option<Clas
 
 /// Why an unsolicited packet should not pass.
 #[inline(always)]
-fn objection<E: Env>(visit: &Visit<E>, packet: &Packet, class: Class, hash: u64) -> Option<Reason> {
-    let Visit { env, settings, machine, now, frame_length, .. } = *visit;
+fn objection<E: Env>(context: &PacketContext<E>, packet: &Packet, class: Class, hash: u64) -> Option<Reason> {
+    let PacketContext { env, settings, machine, now, frame_length, .. } = *context;
     if !machine.fingerprints.is_empty() {
         let features = Features::new(packet, packet.destination, packet.source, false);
         if machine.fingerprints.apply(env, &features, class as u32, frame_length, now) == Ruling::Drop {
             return Some(Reason::Fingerprint);
         }
     }
-    let (ceiling, credit) = (machine.ceilings.get(class as usize)?, visit.tally.credit.get(class as usize)?);
+    let (ceiling, credit) =
+        (machine.ceilings.get(class as usize)?, context.counters.credit.get(class as usize)?);
     let alarmed = ceiling.alarm_until.get() > now;
     if alarmed && class == Class::Syn {
-        let key = Topic::Greeting.key(hash, packet.sequence);
-        if !env.greetings(key.0 as u32 % GREETING_BUCKETS)?.is_retry(key, now) {
+        let key = Event::RefusedSyn.key(hash, packet.sequence);
+        if !env.syn_retries(key.0 as u32 % SYN_RETRY_BUCKETS)?.is_retry(key, now) {
             return Some(Reason::SynRetry);
         }
     }

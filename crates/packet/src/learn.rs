@@ -5,11 +5,11 @@
 
 use crate::{
     class::Class,
+    context::PacketContext,
     flow::{Flow, Tuple, lifetime, state, tick},
-    maps::{Env, Lesson},
-    note::Topic,
+    maps::{Env, FlowUpdate},
     parse::{ACK, FIN, Packet, RST, SYN, TCP, traits},
-    visit::Visit,
+    recent::Event,
 };
 
 const REQUEST_SECONDS: u64 = 16;
@@ -19,31 +19,31 @@ const BARE_ACK_SECONDS: u64 = 600;
 
 /// Learns from the packet, and returns its class if it is of a kind that floods are made of.
 #[inline(always)]
-pub(crate) fn from<E: Env>(visit: &Visit<E>, packet: &Packet) -> Option<Class> {
+pub(crate) fn from<E: Env>(context: &PacketContext<E>, packet: &Packet) -> Option<Class> {
     if packet.has(traits::LATER_FRAGMENT) || (packet.is_icmp() && !packet.is_echo_request()) {
         return None;
     }
-    let hash = Tuple::outbound(packet).hash(visit.settings);
-    let bucket = visit.bucket(hash)?;
-    let held = bucket.find(hash, visit.now).map_or(Flow(0), |(_, flow)| flow);
+    let hash = Tuple::outbound(packet).hash(context.settings);
+    let bucket = context.bucket(hash)?;
+    let held = bucket.find(hash, context.now).map_or(Flow(0), |(_, flow)| flow);
     // A flow whose state is unchanged is written again only now and then.
-    let fresh = |state: u32| held.expiry() > tick(visit.now) + lifetime(state) - lifetime(state) / 16;
+    let fresh = |state: u32| held.expiry() > tick(context.now) + lifetime(state) - lifetime(state) / 16;
     let (next, class) = if packet.protocol == TCP {
         let opens = packet.flags & (SYN | ACK) == SYN;
-        (after_segment(visit, packet, hash, held.state())?, opens.then_some(Class::OutboundSyn))
+        (after_segment(context, packet, hash, held.state())?, opens.then_some(Class::OutboundSyn))
     } else {
-        let young = held.expiry() + MATURE_TICKS > tick(visit.now) + lifetime(state::ANSWERED);
-        let next = after_datagram(visit, hash, held.state(), young);
+        let young = held.expiry() + MATURE_TICKS > tick(context.now) + lifetime(state::ANSWERED);
+        let next = after_datagram(context, hash, held.state(), young);
         (next, (next == state::OPENED).then_some(Class::OutboundDatagram))
     };
     // A settled flow that found no room keeps its long expiry, and so is not tried again at every packet.
     let unchanged = next == held.state() || (next > state::HEARD && held.state() == state::HEARD);
     if !(unchanged && fresh(next)) {
-        visit.remember(bucket, hash, next);
+        context.remember(bucket, hash, next);
         if matches!(next, state::OPENED | state::TALKING) && packet.protocol != TCP {
-            let partner = Topic::Partner.key(Tuple::outbound(packet).hosts().hash(visit.settings), 0);
-            partner.write(visit.env, visit.now, 0);
-            visit.share(Lesson::NOTE, partner.0);
+            let partner = Event::Partner.key(Tuple::outbound(packet).hosts().hash(context.settings), 0);
+            partner.write(context.env, context.now, 0);
+            context.share(FlowUpdate::NOTE, partner.0);
         }
     }
     class
@@ -51,7 +51,7 @@ pub(crate) fn from<E: Env>(visit: &Visit<E>, packet: &Packet) -> Option<Class> {
 
 /// The connection's next state, if it is to have one. `held` is 0 for an unknown connection.
 #[inline(always)]
-fn after_segment<E: Env>(visit: &Visit<E>, packet: &Packet, hash: u64, held: u32) -> Option<u32> {
+fn after_segment<E: Env>(context: &PacketContext<E>, packet: &Packet, hash: u64, held: u32) -> Option<u32> {
     let flags = packet.flags;
     if flags & RST != 0 {
         return (held != 0).then_some(state::CLOSING);
@@ -60,50 +60,50 @@ fn after_segment<E: Env>(visit: &Visit<E>, packet: &Packet, hash: u64, held: u32
         return Some(state::OPENED);
     }
     if flags & SYN != 0 {
-        let key = Topic::Handshake.key(hash, packet.sequence.wrapping_add(1));
-        key.write(visit.env, visit.now, 0);
-        visit.share(Lesson::NOTE, key.0);
+        let key = Event::Handshake.key(hash, packet.sequence.wrapping_add(1));
+        key.write(context.env, context.now, 0);
+        context.share(FlowUpdate::NOTE, key.0);
         // A client that reuses a port is known already, so its handshake's last packet is not looked for.
         if held == state::CLOSING {
-            visit.tally.accepted.add(1);
+            context.counters.accepted.add(1);
             return Some(state::CONNECTED);
         }
         return None;
     }
     if held == state::OPENED {
-        visit.tally.connected.add(1);
+        context.counters.connected.add(1);
     }
     if flags & FIN != 0 || (held == state::CLOSING && packet.data_length == 0) {
         return Some(state::CLOSING);
     }
     if held == 0 {
-        if packet.data_length == 0 && !acknowledges_more(visit, packet, hash) {
+        if packet.data_length == 0 && !acknowledges_more(context, packet, hash) {
             return None;
         }
         // Its handshake ended at another router, or before this one was watching.
-        visit.tally.accepted.add(1);
+        context.counters.accepted.add(1);
     }
     Some(state::CONNECTED)
 }
 
 /// A download's ACKs advance, and challenge ACKs do not.
 #[inline(always)]
-fn acknowledges_more<E: Env>(visit: &Visit<E>, packet: &Packet, hash: u64) -> bool {
-    let key = Topic::BareAck.key(hash, packet.sequence);
+fn acknowledges_more<E: Env>(context: &PacketContext<E>, packet: &Packet, hash: u64) -> bool {
+    let key = Event::BareAck.key(hash, packet.sequence);
     let acknowledged = (packet.acknowledgement ^ packet.acknowledgement >> 16) & 0xffff;
-    let before = key.read(visit.env, visit.now, BARE_ACK_SECONDS);
-    key.write(visit.env, visit.now, acknowledged);
+    let before = key.read(context.env, context.now, BARE_ACK_SECONDS);
+    key.write(context.env, context.now, acknowledged);
     before.is_some_and(|before| before != acknowledged)
 }
 
 #[inline(always)]
-fn after_datagram<E: Env>(visit: &Visit<E>, hash: u64, held: u32, young: bool) -> u32 {
+fn after_datagram<E: Env>(context: &PacketContext<E>, hash: u64, held: u32, young: bool) -> u32 {
     match held {
-        0 if Topic::Request.key(hash, 0).read(visit.env, visit.now, REQUEST_SECONDS).is_some() => {
+        0 if Event::Request.key(hash, 0).read(context.env, context.now, REQUEST_SECONDS).is_some() => {
             state::ANSWERED
         }
         0 | state::OPENED => state::OPENED,
-        state::ANSWERED if young || visit.is_alarmed(Class::Answered) => state::ANSWERED,
+        state::ANSWERED if young || context.is_alarmed(Class::Answered) => state::ANSWERED,
         _ => state::TALKING,
     }
 }

@@ -11,22 +11,22 @@ pub mod addr;
 pub mod ceiling;
 pub mod cell;
 pub mod class;
+mod context;
 pub mod flow;
 mod frame;
 mod inbound;
 mod learn;
 mod link;
 pub mod maps;
-pub mod note;
 mod outbound;
 pub mod owner;
 pub mod parse;
 pub mod reason;
+pub mod recent;
 mod reset;
 pub mod rule;
 mod transport;
 mod verifier;
-mod visit;
 
 pub use crate::{
     frame::{Captured, Frame, MAX_OFFSET},

@@ -2,16 +2,16 @@
 
 use crate::{
     Verdict,
+    context::{self, PacketContext},
     frame::Frame,
     learn,
     link::Link,
-    maps::{Env, Machine, ROUTER_SLOT, Settings},
-    owner::{Kind, Owner, mac_key, vlan_key},
+    maps::{Env, ROUTER_SLOT, Settings, SlotConfig},
+    owner::{AddressOwner, Kind, mac_key, vlan_key},
     parse::{Packet, RST, TCP, traits},
     reason::Reason,
     reset,
     rule::{Features, Ruling},
-    visit::{self, Visit},
 };
 
 #[inline(always)]
@@ -26,7 +26,7 @@ pub(crate) fn judge(
         // Linux strips any number of priority tags, and would forward whatever lies beneath them.
         if link.is_opaque() {
             let slot = sender(env, settings, Link::source_mac(frame), link);
-            return Visit::new(env, settings, slot, frame.length())?
+            return PacketContext::new(env, settings, slot, frame.length())?
                 .drops(Reason::Smtp)
                 .then_some(Verdict::Drop);
         }
@@ -36,7 +36,7 @@ pub(crate) fn judge(
         return None;
     }
     let (v6, mac) = (packet.is_v6(), Link::source_mac(frame));
-    let owner = Owner::of_local(env, settings, packet.source, v6);
+    let owner = AddressOwner::of_local(env, settings, packet.source, v6);
     let (slot, genuine) =
         if owner.is(Kind::Lease) && is_bound(env.machine(owner.slot())?, mac, link, hidden_tags) {
             (owner.slot(), true)
@@ -51,18 +51,18 @@ pub(crate) fn judge(
         };
     // A forged packet gets beyond the source check only in monitor mode, which must not cost its holder anything.
     let from_holder = slot == owner.slot();
-    let visit = Visit::new(env, settings, slot, packet.frame_length)?;
+    let context = PacketContext::new(env, settings, slot, packet.frame_length)?;
 
     let checks_source = settings.has_site.get() != 0;
-    if (!genuine && checks_source && visit.drops(Reason::SpoofedSource))
-        || packet.signature().is_some_and(|reason| visit.drops(reason))
-        || (visit.machine.suspended.get() != 0 && visit.drops(Reason::Suspended))
+    if (!genuine && checks_source && context.drops(Reason::SpoofedSource))
+        || packet.signature().is_some_and(|reason| context.drops(reason))
+        || (context.machine.suspended.get() != 0 && context.drops(Reason::Suspended))
     {
         return Some(Verdict::Drop);
     }
     let may_be_mail =
         packet.has(traits::HIDDEN_PORTS) || (packet.protocol == TCP && packet.destination_port == 25);
-    if may_be_mail && !(from_holder && owner.smtp_open()) && visit.drops(Reason::Smtp) {
+    if may_be_mail && !(from_holder && owner.smtp_open()) && context.drops(Reason::Smtp) {
         let answerable = !packet.has(traits::HIDDEN_PORTS) && packet.flags & RST == 0;
         return Some(if answerable && reset::answer(frame, link, &packet) {
             Verdict::Reset
@@ -71,33 +71,34 @@ pub(crate) fn judge(
         });
     }
     let mut watched = true;
-    if !visit.machine.outbound_rules.is_empty() {
+    if !context.machine.outbound_rules.is_empty() {
         let features = Features::new(&packet, packet.source, packet.destination, false);
-        match visit.machine.outbound_rules.apply(env, &features, 0, packet.frame_length, visit.now) {
-            Ruling::Drop if visit.drops(Reason::OperatorRule) => return Some(Verdict::Drop),
+        match context.machine.outbound_rules.apply(env, &features, 0, packet.frame_length, context.now) {
+            Ruling::Drop if context.drops(Reason::OperatorRule) => return Some(Verdict::Drop),
             Ruling::Allow => watched = false,
             _ => {}
         }
     }
 
-    visit.tally.outbound[usize::from(v6)].count(packet.frame_length);
-    let recipient = Owner::of(env, packet.destination, v6);
+    context.counters.outbound[usize::from(v6)].count(packet.frame_length);
+    let recipient = AddressOwner::of(env, packet.destination, v6);
     if recipient.is(Kind::Lease) {
         // It will pass no uplink, so it is counted for both machines here, and there is nothing to learn.
-        visit::tally(env, settings, recipient.slot())?.inbound[usize::from(v6)].count(packet.frame_length);
+        context::counters(env, settings, recipient.slot())?.inbound[usize::from(v6)]
+            .count(packet.frame_length);
     } else if (genuine || from_holder)
         && slot != ROUTER_SLOT
-        && let Some(class) = learn::from(&visit, &packet)
+        && let Some(class) = learn::from(&context, &packet)
         && watched
     {
-        visit.offer(class, frame);
+        context.offer(class, frame);
     }
     Some(Verdict::Pass)
 }
 
 /// Whether the frame has the machine's VLAN and one of its MAC addresses, as far as it has any.
 #[inline(always)]
-fn is_bound(machine: &Machine, mac: u64, link: &Link, hidden_tags: bool) -> bool {
+fn is_bound(machine: &SlotConfig, mac: u64, link: &Link, hidden_tags: bool) -> bool {
     let vlan = machine.vlan.get();
     (vlan == 0 || vlan == link.vlan || hidden_tags)
         && (machine.macs[0].get() == 0 || (mac != 0 && machine.macs.iter().any(|own| own.get() == mac)))
@@ -106,8 +107,8 @@ fn is_bound(machine: &Machine, mac: u64, link: &Link, hidden_tags: bool) -> bool
 /// The slot of the machine that a frame's VLAN or MAC address points to.
 #[inline(always)]
 fn sender(env: &impl Env, settings: &Settings, mac: u64, link: &Link) -> u32 {
-    match Owner::cached(env, settings, vlan_key(link.vlan)) {
-        Owner::STRANGER => Owner::cached(env, settings, mac_key(mac)).slot(),
+    match AddressOwner::cached(env, settings, vlan_key(link.vlan)) {
+        AddressOwner::STRANGER => AddressOwner::cached(env, settings, mac_key(mac)).slot(),
         owner => owner.slot(),
     }
 }

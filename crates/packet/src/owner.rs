@@ -5,7 +5,7 @@
 
 use crate::{
     addr::Addr,
-    cell::Wide,
+    cell::Shared64,
     maps::{Env, Settings},
 };
 
@@ -24,9 +24,9 @@ pub enum Kind {
 
 /// A [`Kind`], a slot, and whether port 25 is open.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Owner(pub u32);
+pub struct AddressOwner(pub u32);
 
-impl Owner {
+impl AddressOwner {
     pub const STRANGER: Self = Self(0);
     const SMTP_OPEN: u32 = 1 << 3;
 
@@ -99,8 +99,8 @@ pub fn vlan_key(vlan: u32) -> u64 {
 
 #[repr(C)]
 pub struct OwnerWay {
-    key: Wide,
-    value: Wide,
+    key: Shared64,
+    value: Shared64,
 }
 
 impl OwnerWay {
@@ -114,7 +114,7 @@ impl OwnerWay {
         self.key.get()
     }
 
-    pub fn set(&self, key: u64, owner: Owner) {
+    pub fn set(&self, key: u64, owner: AddressOwner) {
         self.value.set(Self::check(key) << 32 | u64::from(owner.0));
         self.key.set(key);
     }
@@ -178,7 +178,7 @@ pub struct PrefixKey {
 }
 
 impl PrefixKey {
-    /// The list whose values are [`Owner`]s.
+    /// The list whose values are [`AddressOwner`]s.
     pub const SITE: u32 = 0;
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use crate::class::Class;
 
-/// The jobs that can be set to monitor only, as bits of [`Machine::monitor`](crate::maps::Machine::monitor).
+/// The jobs that can be set to monitor only, as bits of [`SlotConfig::monitor`](crate::maps::SlotConfig::monitor).
 pub mod job {
     pub const DDOS: u32 = 1;
     pub const SMTP: u32 = 1 << 1;

@@ -3,7 +3,7 @@
 use crate::{
     addr::Addr,
     ceiling::Rate,
-    cell::{Wide, Word},
+    cell::{Shared32, Shared64},
     flow::stir,
     maps::{Env, Volume},
     owner::PrefixKey,
@@ -117,31 +117,31 @@ pub const RANGED: [Field; 3] = [Field::SOURCE_PORT, Field::DESTINATION_PORT, Fie
 
 #[repr(C, align(64))]
 pub struct Rule {
-    pub mask: [Wide; WORDS],
-    pub value: [Wide; WORDS],
+    pub mask: [Shared64; WORDS],
+    pub value: [Shared64; WORDS],
     /// For each of [`RANGED`], the least value, and in the upper half the greatest.
-    pub ranges: [Word; 3],
+    pub ranges: [Shared32; 3],
     /// A bit for each [`Class`](crate::class::Class) that the rule applies to. A fingerprint has one, and an
     /// operator's rule all.
-    pub classes: Word,
+    pub classes: Shared32,
     /// The list in the trie that must hold the far end, or 0.
-    pub prefixes: Word,
-    pub action: Word,
+    pub prefixes: Shared32,
+    pub action: Shared32,
     /// Random, so that no answer about another list is taken for one about this.
-    pub salt: Wide,
-    pub expires: Wide,
+    pub salt: Shared64,
+    pub expires: Shared64,
     /// Until then, what the rule matches is let be.
-    pub lifted_until: Wide,
+    pub lifted_until: Shared64,
     /// The [`Rate`] of a limit.
-    pub rate: Wide,
-    pub spent_until: Wide,
+    pub rate: Shared64,
+    pub spent_until: Shared64,
     /// The rest is the daemon's own. This is a hash of what the rule was made from, or 0 for a free place.
-    pub identity: Wide,
-    pub installed: Wide,
+    pub identity: Shared64,
+    pub installed: Shared64,
     /// The slot whose flood a fingerprint was made from.
-    pub origin: Word,
+    pub origin: Shared32,
     /// The rule's id, as text.
-    pub name: [Wide; 4],
+    pub name: [Shared64; 4],
 }
 
 impl Rule {
@@ -186,10 +186,10 @@ impl Rule {
 
 /// What one CPU has counted for one rule.
 #[repr(C)]
-pub struct RuleTally {
+pub struct RuleCounters {
     /// What the rule dropped; for one that allows, what it allowed.
     pub volume: Volume,
-    pub credit: Word,
+    pub credit: Shared32,
 }
 
 /// What a list of rules says of a packet.
@@ -204,8 +204,8 @@ pub(crate) enum Ruling {
 #[repr(C)]
 pub struct RuleList {
     /// The length, times two, plus the bank.
-    head: Word,
-    banks: [[Word; MAX_LISTED]; 2],
+    head: Shared32,
+    banks: [[Shared32; MAX_LISTED]; 2],
 }
 
 impl RuleList {
@@ -216,7 +216,7 @@ impl RuleList {
 
     pub fn indices(&self) -> impl Iterator<Item = u32> {
         let head = self.head.get() as usize;
-        self.banks[head & 1].iter().take(head >> 1).map(Word::get)
+        self.banks[head & 1].iter().take(head >> 1).map(Shared32::get)
     }
 
     /// Replaces the list with the first [`MAX_LISTED`] of `indices`.
@@ -278,16 +278,16 @@ impl RuleList {
         let Some(rule) = env.rule(index).filter(|rule| rule.lifted_until.get() <= now) else {
             return Ruling::Nothing;
         };
-        let Some(tally) = env.rule_tally(env.cpu() * MAX_RULES + index) else { return Ruling::Nothing };
+        let Some(counters) = env.rule_counters(env.cpu() * MAX_RULES + index) else { return Ruling::Nothing };
         let ruling = match rule.action.get() {
             action::ALLOW => Ruling::Allow,
             action::DROP => Ruling::Drop,
-            _ if Rate(rule.rate.get()).admits(&rule.spent_until, &tally.credit, length, now) => {
+            _ if Rate(rule.rate.get()).admits(&rule.spent_until, &counters.credit, length, now) => {
                 return Ruling::Nothing;
             }
             _ => Ruling::Drop,
         };
-        tally.volume.count(length);
+        counters.volume.count(length);
         ruling
     }
 }

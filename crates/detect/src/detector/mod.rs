@@ -12,9 +12,9 @@ use glacis_packet::{
 };
 
 use crate::{
-    Attack, Fingerprint, Limits, Load, Pace, Reading, Remedy,
+    Attack, Fingerprint, Limits, Load, Reading, Remedy, Throughput,
     fingerprint::{self, FEWEST_SAMPLES},
-    meter::{Meter, Seen},
+    meter::{Meter, ParsedSample},
     normal::Normal,
     realism, vector,
 };
@@ -90,7 +90,7 @@ impl Detector {
         let key = (sample.slot, class);
         if class != Class::Answered
             && (self.meters.len() < MOST_METERS || self.meters.contains_key(&key))
-            && let Some(seen) = Seen::parse(sample, class)
+            && let Some(seen) = ParsedSample::parse(sample, class)
         {
             self.meters.entry(key).or_default().push(seen);
         }
@@ -136,7 +136,7 @@ impl Detector {
         }
         self.measure(&watched.iter().map(|(slot, _)| *slot).collect(), now, site);
 
-        let mut totals: HashMap<(u32, bool), Pace> = HashMap::new();
+        let mut totals: HashMap<(u32, bool), Throughput> = HashMap::new();
         for (&(slot, class), meter) in &mut meters {
             if let Some((_, own)) = self.loads.get(&slot).filter(|_| watched.contains(&(slot, class))) {
                 let load = *own + site.peer_load(slot).unwrap_or_default();
@@ -164,7 +164,8 @@ impl Detector {
 
         for (key, total) in totals {
             if let Some(Attack { peak, .. }) = self.attacks.get_mut(&key) {
-                *peak = Pace { packets: peak.packets.max(total.packets), bits: peak.bits.max(total.bits) };
+                *peak =
+                    Throughput { packets: peak.packets.max(total.packets), bits: peak.bits.max(total.bits) };
             }
         }
         if site.lacks_flows() {
@@ -180,7 +181,7 @@ impl Detector {
     fn is_worth_a_look(&self, slot: u32, class: Class, meter: &Meter, site: &impl Site) -> bool {
         let quarter = site.limits(slot, class).flood.times(0.25);
         let least = if class.is_inbound() { WORTH_A_LOOK } else { SCAN_PACKETS / 4.0 };
-        meter.estimate().reaches(Pace { packets: quarter.packets.min(least), ..quarter })
+        meter.estimate().reaches(Throughput { packets: quarter.packets.min(least), ..quarter })
             || self
                 .attacks
                 .get(&(slot, !class.is_inbound()))
@@ -247,7 +248,7 @@ impl Detector {
         } else {
             (meter.samples().collect(), 1.0)
         };
-        let suspects: Vec<Seen> = suspects.into_iter().copied().collect();
+        let suspects: Vec<ParsedSample> = suspects.into_iter().copied().collect();
         let is_flood = unanswered.times(share).reaches(limits.flood);
         let is_scan = !class.is_inbound() && unanswered.packets >= SCAN_PACKETS && meter.is_scan();
         let Some(began) = self.persists(slot, class, meter, is_flood || is_scan, now) else { return false };
@@ -255,7 +256,8 @@ impl Detector {
         let rules = if class.is_inbound() {
             // Real clients' SYNs must never be enough to make a group.
             let real = load.offered[class as usize].packets - unanswered.packets;
-            let least = Pace { packets: limits.flood.packets / 4.0 + real, bits: limits.flood.bits / 4.0 };
+            let least =
+                Throughput { packets: limits.flood.packets / 4.0 + real, bits: limits.flood.bits / 4.0 };
             let pace = load.offered[class as usize].times(share);
             self.fingerprints(slot, class, &suspects, fewest(suspects.len(), pace, least), &limits, now)
         } else {
@@ -296,7 +298,7 @@ impl Detector {
         &mut self,
         slot: u32,
         class: Class,
-        suspects: &[Seen],
+        suspects: &[ParsedSample],
         fewest: usize,
         limits: &Limits,
         now: u64,
@@ -329,7 +331,7 @@ impl Detector {
 }
 
 /// How many of `samples`, which together stand for `pace`, it takes to stand for `least`.
-fn fewest(samples: usize, pace: Pace, least: Pace) -> usize {
+fn fewest(samples: usize, pace: Throughput, least: Throughput) -> usize {
     let share = (least.packets / pace.packets).min(least.bits / pace.bits);
     ((samples as f64 * share).ceil() as usize).max(FEWEST_SAMPLES)
 }

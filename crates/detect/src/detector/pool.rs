@@ -8,7 +8,7 @@ use glacis_packet::{
 use super::{Detector, Site, fewest};
 use crate::{
     Remedy,
-    meter::{Meter, Seen},
+    meter::{Meter, ParsedSample},
     vector,
 };
 
@@ -36,7 +36,7 @@ impl Detector {
         let is_blind = pace.times(astray as f64 / meter.samples().len() as f64).reaches(least);
         let (suspects, share) =
             if is_blind { (meter.samples().collect(), 1.0) } else { meter.without_streams(true) };
-        let suspects: Vec<Seen> = suspects.into_iter().copied().collect();
+        let suspects: Vec<ParsedSample> = suspects.into_iter().copied().collect();
         let fewest = fewest(suspects.len(), pace.times(share), least);
         let mut rules = self.fingerprints(slot, class, &suspects, fewest, &limits, now);
         let harmless = matches!(class, Class::Amplifier | Class::Fragment) && !site.lacks_flows();

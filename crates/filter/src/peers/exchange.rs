@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use glacis_detect::Load;
 use glacis_packet::{
     flow::{Flow, FlowBucket, tick},
-    maps::Lesson,
-    note,
+    maps::FlowUpdate,
+    recent,
 };
 
 use super::wire::{LeaseLoad, Message};
-use crate::{Engine, Host, Now, slots::Tenant};
+use crate::{Engine, HostRun, Now, sync::slots::SlotHolder};
 
 /// For how many milliseconds a peer's word holds.
 const FRESH: u64 = 1_000;
@@ -24,9 +24,9 @@ type SlotLoad = (u32, bool, Load);
 
 /// Until when each peer's last word holds, and the loads in it.
 #[derive(Default)]
-pub(crate) struct Heard(HashMap<String, (u64, Vec<SlotLoad>)>);
+pub(crate) struct PeerLoads(HashMap<String, (u64, Vec<SlotLoad>)>);
 
-impl Heard {
+impl PeerLoads {
     /// The peers' loads added up, and whether any of them is watching the slot.
     pub(crate) fn loads(&self, now: u64) -> HashMap<u32, (bool, Load)> {
         let mut sums: HashMap<u32, (bool, Load)> = HashMap::new();
@@ -54,9 +54,9 @@ impl Engine {
     }
 
     fn lease_of(&self, slot: u32) -> Option<String> {
-        match Tenant::of(&self.tables, slot)? {
-            Tenant::Lease(id) => Some(id),
-            Tenant::Pool(_) => None,
+        match SlotHolder::of(&self.tables, slot)? {
+            SlotHolder::Lease(id) => Some(id),
+            SlotHolder::Pool(_) => None,
         }
     }
 
@@ -74,12 +74,12 @@ impl Engine {
         flows.chunks(FLOWS_PER_MESSAGE).map(message).collect()
     }
 
-    pub(crate) fn tell_lessons(&self, lessons: &[Lesson], now: Now) -> Vec<Message> {
+    pub(crate) fn tell_updates(&self, updates: &[FlowUpdate], now: Now) -> Vec<Message> {
         let (mut flows, mut notes) = (BTreeMap::<u32, Vec<Flow>>::new(), Vec::new());
-        for lesson in lessons {
-            match lesson.kind {
-                Lesson::FLOW => flows.entry(lesson.slot).or_default().push(Flow(lesson.value)),
-                _ => notes.push(lesson.value),
+        for update in updates {
+            match update.kind {
+                FlowUpdate::FLOW => flows.entry(update.slot).or_default().push(Flow(update.value)),
+                _ => notes.push(update.value),
             }
         }
         let flows = flows
@@ -101,10 +101,10 @@ impl Engine {
     }
 
     pub(crate) fn hear(&mut self, router: &str, message: Message, now: Now) {
-        let (host, settings, tick) = (Host::new(&self.tables), self.tables.settings(), tick(now.ms));
+        let (host, settings, tick) = (HostRun::new(&self.tables), self.tables.settings(), tick(now.ms));
         match message {
             Message::Hello { .. } => {}
-            Message::Notes(keys) => keys.into_iter().for_each(|key| note::Key(key).write(&host, now.ms, 0)),
+            Message::Notes(keys) => keys.into_iter().for_each(|key| recent::Key(key).write(&host, now.ms, 0)),
             Message::Flows { lease, flows, copy } => {
                 let Some(slot) = self.slots.lease(&lease) else { return };
                 for flow in

@@ -14,7 +14,7 @@ use std::{
 };
 
 use aya::maps::{MapData, RingBuf};
-use glacis_packet::maps::Lesson;
+use glacis_packet::maps::FlowUpdate;
 use tokio::{
     io::{Interest, unix::AsyncFd},
     net::{TcpListener, TcpStream},
@@ -24,7 +24,7 @@ use tokio::{
 };
 use tracing::{debug, info, warn};
 
-pub(crate) use self::exchange::Heard;
+pub(crate) use self::exchange::PeerLoads;
 use self::wire::{Channel, Message};
 use crate::{Now, shared::Shared};
 
@@ -34,7 +34,7 @@ const RETRY: Duration = Duration::from_millis(250);
 /// Mends what was lost to a full ring, or sent before the peer knew the lease.
 const COPY_EVERY: Duration = Duration::from_secs(60);
 const REPEAT_WARNING: Duration = Duration::from_secs(60);
-const LESSONS_AT_ONCE: usize = 8192;
+const UPDATES_AT_ONCE: usize = 8192;
 const BATCHES_WAITING: usize = 4096;
 /// How many connections may be proving themselves at once.
 const STRANGERS: usize = 32;
@@ -46,7 +46,7 @@ pub(crate) struct Peering {
     pub router: String,
     pub peers: Vec<SocketAddr>,
     pub listener: std::net::TcpListener,
-    pub lessons: RingBuf<MapData>,
+    pub updates: RingBuf<MapData>,
 }
 
 impl Peering {
@@ -60,18 +60,18 @@ impl Peering {
         tasks.spawn(listen(self.shared.clone(), self.router, TcpListener::from_std(self.listener)?));
         #[allow(unsafe_code, reason = "waiting on the kernel's ring has no safe wrapper")]
         // SAFETY: the ring owns its descriptor, and keeps it open and unchanged until it is dropped.
-        let mut ring = unsafe { AsyncFd::register_with_interest(self.lessons, Interest::READABLE) }?;
+        let mut ring = unsafe { AsyncFd::register_with_interest(self.updates, Interest::READABLE) }?;
         loop {
             let mut ready = ring.readable_mut().await?;
             let next = || {
                 ready.get_inner_mut().next().and_then(|bytes| bytemuck::try_pod_read_unaligned(&bytes).ok())
             };
-            let lessons: Vec<Lesson> = std::iter::from_fn(next).take(LESSONS_AT_ONCE).collect();
-            if lessons.len() < LESSONS_AT_ONCE {
+            let updates: Vec<FlowUpdate> = std::iter::from_fn(next).take(UPDATES_AT_ONCE).collect();
+            if updates.len() < UPDATES_AT_ONCE {
                 ready.clear_ready();
             }
             // With no peer connected there is nobody to tell.
-            let _ = news.send(Arc::new(self.shared.engine().tell_lessons(&lessons, Now::read())));
+            let _ = news.send(Arc::new(self.shared.engine().tell_updates(&updates, Now::read())));
             tokio::task::yield_now().await;
         }
     }

@@ -5,7 +5,7 @@
 
 use std::io;
 
-use glacis_detect::{Load, Pace};
+use glacis_detect::{Load, Throughput};
 use glacis_packet::class::Class;
 use ring::{
     aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey},
@@ -61,7 +61,7 @@ impl LeaseLoad {
     pub(crate) fn load(&self) -> Load {
         let offered = Class::ALL.map(|class| {
             let found = self.offered.iter().find(|(name, ..)| name == class.name());
-            found.map_or_else(Pace::default, |&(_, packets, bits)| Pace { packets, bits })
+            found.map_or_else(Throughput::default, |&(_, packets, bits)| Throughput { packets, bits })
         });
         Load { offered, accepted: self.accepted, connected: self.connected }
     }

@@ -230,7 +230,7 @@ fn compare_the_kernel_with_the_host(split_frames: bool) {
     ] {
         router.put(FilterEntry::Rule(rule(id, Some("l3"), spec)));
     }
-    // Machine 0 is under two alarms, with a fingerprint.
+    // SlotConfig 0 is under two alarms, with a fingerprint.
     router.split = split_frames.then_some(0);
     router.flood(Role::Uplink, 30_000, 700, |number| match number % 2 {
         0 => reflection(number, machine(0, false)),

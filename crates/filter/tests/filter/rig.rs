@@ -2,7 +2,9 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use glacis_filter::{Config, Desired, Engine, Explanation, Geometry, Host, Now, Outcome, Scratch, Tables};
+use glacis_filter::{
+    Config, Desired, Engine, Explanation, HostRun, KernelRun, MapSizes, Now, Outcome, Tables,
+};
 use glacis_lab::{Packet, Segment};
 use glacis_model::filter_state::FilterEntry;
 use glacis_packet::{Captured, Role, Verdict, reason::Reason};
@@ -17,7 +19,7 @@ pub(crate) struct Router {
     pub config: Config,
     /// Where the first buffer of a frame ends for the kernel. `None` puts the whole frame into it.
     pub split: Option<u32>,
-    twin: Option<(Scratch, Engine)>,
+    twin: Option<(KernelRun, Engine)>,
     next_tick: u64,
 }
 
@@ -34,7 +36,7 @@ impl Router {
 
     pub(crate) fn with(config: Config, desired: Desired) -> Self {
         let now = Now { ms: 1_000_000, wall: "2026-01-01T00:00:00Z".parse().unwrap() };
-        let engine = Engine::new(Tables::in_memory(Geometry::new(&config, 1)).unwrap(), &config, now);
+        let engine = Engine::new(Tables::in_memory(MapSizes::new(&config, 1)).unwrap(), &config, now);
         let mut router = Self { engine, desired, now, config, split: None, twin: None, next_tick: now.ms };
         router.apply();
         router.wait(0);
@@ -47,7 +49,7 @@ impl Router {
         let mut cpus = sched::CpuSet::new();
         cpus.set(sched::sched_getcpu().unwrap()).unwrap();
         sched::sched_setaffinity(Pid::from_raw(0), &cpus).unwrap();
-        let (kernel, tables) = Scratch::load(&self.config).unwrap();
+        let (kernel, tables) = KernelRun::load(&self.config).unwrap();
         self.twin = Some((kernel, Engine::new(tables, &self.config, self.now)));
         self.apply();
         self.wait(0);
@@ -88,7 +90,7 @@ impl Router {
 
     pub(crate) fn judge(&mut self, role: Role, frame: &mut [u8]) -> Outcome {
         let original = self.twin.is_some().then(|| frame.to_vec());
-        let outcome = Host::judge(self.engine.tables(), role, &mut Captured::whole(frame));
+        let outcome = HostRun::judge(self.engine.tables(), role, &mut Captured::whole(frame));
         if let Some(((kernel, _), original)) = self.twin.as_mut().zip(original) {
             let mut copy = original.clone();
             let verdict = match self.split {

@@ -3,7 +3,7 @@
 use std::{net::IpAddr, time::Duration};
 
 use anyhow::Result;
-use glacis_filter::{Config, Engine, Geometry, Host, Now, Tables};
+use glacis_filter::{Config, Engine, HostRun, MapSizes, Now, Tables};
 use glacis_model::attack::AttackReport;
 use glacis_packet::{
     Role, Verdict,
@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use super::{
     capture::Frame,
-    machine::{Machine, ends},
+    machine::{SlotConfig, ends},
 };
 
 /// The filter's clock at the first packet: a router has been up for a while.
@@ -49,7 +49,7 @@ pub(super) struct Judged {
 
 pub(super) struct Judge<'a> {
     engine: Engine,
-    machine: &'a Machine,
+    machine: &'a SlotConfig,
     /// The latest packet's time, in the capture and on the filter's clock.
     latest: Option<Duration>,
     now: Now,
@@ -62,9 +62,9 @@ fn timestamp(time: Duration) -> Timestamp {
 }
 
 impl<'a> Judge<'a> {
-    pub(super) fn new(machine: &'a Machine) -> Result<Self> {
+    pub(super) fn new(machine: &'a SlotConfig) -> Result<Self> {
         let (config, now) = (Config::offline("replay"), Now { ms: UPTIME_MS, wall: Timestamp::UNIX_EPOCH });
-        let mut engine = Engine::new(Tables::in_memory(Geometry::new(&config, 1))?, &config, now);
+        let mut engine = Engine::new(Tables::in_memory(MapSizes::new(&config, 1))?, &config, now);
         engine.apply(&machine.site(), now)?;
         Ok(Self { engine, machine, latest: None, now, next_tick: now.ms + TICK_MS, count: 0 })
     }
@@ -99,7 +99,7 @@ impl<'a> Judge<'a> {
         let (verdict, (reason, meaning)) = if lacks_headers {
             ("unknown", ("snap_length", "the capture was cut before the end of the headers"))
         } else {
-            let outcome = Host::judge(self.engine.tables(), role, &mut frame.captured());
+            let outcome = HostRun::judge(self.engine.tables(), role, &mut frame.captured());
             outcome.sample.iter().for_each(|sample| self.engine.observe(sample));
             let verdict = match outcome.verdict {
                 Verdict::Pass => "pass",

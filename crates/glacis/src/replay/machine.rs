@@ -17,7 +17,7 @@ use super::capture::Capture;
 const MOST_COUNTED: usize = 1 << 18;
 
 #[derive(Serialize)]
-pub(super) struct Machine {
+pub(super) struct SlotConfig {
     /// Each IPv4 address as a /32, and the /64 of each IPv6 address.
     pub(super) addresses: Vec<IpNet>,
     /// The addresses were not given, and are the capture's busiest.
@@ -26,7 +26,7 @@ pub(super) struct Machine {
     pub(super) smtp_open: bool,
 }
 
-impl Machine {
+impl SlotConfig {
     pub(super) fn holds(&self, address: IpAddr) -> bool {
         self.addresses.iter().any(|prefix| prefix.contains(&address))
     }

@@ -17,7 +17,7 @@ use clap::Args;
 use glacis_model::net::{Unit, parse_address};
 use tracing::subscriber::{NoSubscriber, with_default};
 
-use self::{capture::Capture, judge::Judge, machine::Machine, report::Report};
+use self::{capture::Capture, judge::Judge, machine::SlotConfig, report::Report};
 
 #[derive(Args)]
 pub(crate) struct Replay {
@@ -58,7 +58,7 @@ impl Replay {
         }
     }
 
-    fn machine(&self, mut file: &File) -> Result<Machine> {
+    fn machine(&self, mut file: &File) -> Result<SlotConfig> {
         let mut units: Vec<Unit> = self.address.iter().copied().map(Unit::of).collect();
         let guessed = units.is_empty();
         if guessed {
@@ -70,7 +70,7 @@ impl Replay {
             file.rewind()?;
         }
         let addresses = units.iter().map(|unit| unit.prefix()).collect();
-        Ok(Machine { addresses, guessed, port_gbps: self.port_gbps, smtp_open: self.smtp_open })
+        Ok(SlotConfig { addresses, guessed, port_gbps: self.port_gbps, smtp_open: self.smtp_open })
     }
 
     fn replay(&self) -> Result<()> {

@@ -9,7 +9,7 @@ use std::{
 use glacis_model::{api::rule::PROTOCOLS, attack::AttackReport, rule::Direction};
 use serde_json::json;
 
-use super::{judge::Judged, machine::Machine};
+use super::{judge::Judged, machine::SlotConfig};
 
 pub(super) struct Report<W> {
     out: W,
@@ -37,7 +37,7 @@ fn headline(packet: &Judged) -> Option<String> {
 }
 
 impl<W: Write> Report<W> {
-    pub(super) fn begin(mut out: W, json: bool, machine: &Machine) -> Result<Self> {
+    pub(super) fn begin(mut out: W, json: bool, machine: &SlotConfig) -> Result<Self> {
         if json {
             write!(out, "{{\"machine\":{},\n\"packets\":[", json!(machine))?;
         } else if machine.addresses.is_empty() {

@@ -1,0 +1,140 @@
+//! Keeps the filter on the interfaces that the config names, while they come, go and change.
+
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use glacis_model::router_status::Attachment;
+use glacis_packet::Role;
+use tracing::{error, info, warn};
+
+use crate::{
+    Config, Error, MapSizes,
+    error::{Doing, chain},
+    interface::{self, Roles},
+    kernel::{
+        ethtool, links,
+        port::{Port, ethtool_command},
+        programs::Programs,
+        survey::{Interface, native_xdp},
+    },
+};
+
+/// A driver may reset its link at each attempt to attach, so one that refused is left alone for this long.
+const AFTER_A_REFUSAL: Duration = Duration::from_secs(5);
+
+/// Looks at an interface, and decides how the filter goes on it.
+pub(crate) fn plan_port(config: &Config, name: &str, roles: &Roles) -> Result<Port, Error> {
+    let our_program = links::program_on(&config.pin_dir, name);
+    Port::plan(Interface::survey(name)?, roles, our_program, config.generic_xdp, native_xdp)
+}
+
+/// As [`plan_port`], once the offloads that are in the way have been turned off.
+fn prepare_port(config: &Config, name: &str, roles: &Roles) -> Result<Port, Error> {
+    let port = plan_port(config, name, roles)?;
+    if port.offloads.is_empty() {
+        return Ok(port);
+    }
+    for (nic, offloads) in &port.offloads {
+        let command = ethtool_command(nic, offloads);
+        ethtool::turn_off(nic, offloads).doing(|| format!("do as `{command}` does"))?;
+        info!("turned off what gets in XDP's way, as this does: {command}");
+    }
+    // A driver can accept the request and keep an offload on.
+    plan_port(config, name, roles)
+}
+
+/// One interface of the config.
+struct Followed {
+    roles: Roles,
+    /// Why it is not filtered.
+    problem: Option<String>,
+    refused_at: Option<Instant>,
+}
+
+pub(crate) struct Attachments {
+    config: Config,
+    programs: Programs,
+    followed: BTreeMap<String, Followed>,
+}
+
+impl Attachments {
+    /// The programs will use the maps that are pinned in `folder`.
+    pub(crate) fn new(config: &Config, sizes: MapSizes, folder: PathBuf) -> Self {
+        Self { config: config.clone(), programs: Programs::new(sizes, folder), followed: BTreeMap::new() }
+    }
+
+    /// Puts the filter on the interfaces of `config`, and takes it off all others. If one that is new to this
+    /// daemon, has new roles or was detached refuses it, no interface's program has changed. One that merely still
+    /// has its old problem is no reason to fail.
+    pub(crate) fn configure(&mut self, config: &Config) -> Result<(), Error> {
+        let wanted = interface::plan(config)?;
+        let mut ports = Vec::new();
+        for (name, roles) in &wanted {
+            let is_unchanged = self.followed.get(name).is_some_and(|followed| followed.roles == *roles);
+            if !(is_unchanged && links::is_pinned(&config.pin_dir, name)) {
+                let port = prepare_port(config, name, roles)?;
+                ports.push((self.programs.load(&port)?, port));
+            }
+        }
+        links::attach(&config.pin_dir, &mut ports)?;
+        for (_, port) in &ports {
+            self.programs.keep_only(&port.device.name, Some(port))?;
+            port.warnings().for_each(|warning| warn!("{warning}"));
+        }
+        for name in links::detach(&config.pin_dir, |name| !wanted.contains_key(name))? {
+            self.programs.keep_only(&name, None)?;
+            info!("{name} is no longer in [filter], and the filter is off it");
+        }
+        self.config = config.clone();
+        let follow = |(name, roles)| (name, Followed { roles, problem: None, refused_at: None });
+        self.followed = wanted.into_iter().map(follow).collect();
+        Ok(())
+    }
+
+    /// Mends whatever has changed on the interfaces, and returns what the kernel now has on each.
+    pub(crate) fn reconcile(&mut self) -> Vec<Attachment> {
+        let mut attachments = Vec::new();
+        for (name, followed) in &mut self.followed {
+            if followed.refused_at.is_none_or(|at| at.elapsed() > AFTER_A_REFUSAL) {
+                let problem =
+                    followed.mend(&self.config, &self.programs, name).err().map(|error| chain(&error));
+                match &problem {
+                    _ if problem == followed.problem => {}
+                    Some(problem) => error!("{name} is not filtered: {problem}"),
+                    None => info!("{name} is filtered again"),
+                }
+                followed.problem = problem;
+            }
+            let xdp = links::mode_on(&self.config.pin_dir, name);
+            let vanished = xdp.is_none().then(|| "the filter is not attached".to_owned());
+            attachments.push(Attachment {
+                interface: name.clone(),
+                uplink: followed.roles.has(Role::Uplink),
+                customer_port: followed.roles.has(Role::Customer),
+                xdp,
+                problem: followed.problem.clone().or(vanished),
+            });
+        }
+        attachments
+    }
+}
+
+impl Followed {
+    fn mend(&mut self, config: &Config, programs: &Programs, name: &str) -> Result<(), Error> {
+        // A link's pin outlives its interface, so only an operator can have removed it. That must not be undone.
+        let not_detached = || links::is_pinned(&config.pin_dir, name).then_some(()).ok_or(Error::Detached);
+        not_detached()?;
+        let port = prepare_port(config, name, &self.roles)?;
+        let attached = programs.load(&port).and_then(|program| {
+            let mut ports = [(program, port)];
+            not_detached()?;
+            links::attach(&config.pin_dir, &mut ports)?;
+            programs.keep_only(name, Some(&ports[0].1))
+        });
+        self.refused_at = attached.is_err().then(Instant::now);
+        attached
+    }
+}

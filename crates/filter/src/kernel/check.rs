@@ -1,0 +1,78 @@
+//! Whether this host can run the filter as configured. Changes nothing.
+
+use std::{fs, path::Path};
+
+use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
+
+use crate::{
+    Config, Error,
+    error::Doing,
+    interface,
+    kernel::{
+        attachments::plan_port,
+        object::Program,
+        port::{Port, ethtool_command},
+    },
+};
+
+/// What [`check`] has to say of a host that can run the filter.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// Each interface, and how many instructions the verifier went through for its program.
+    pub verified: Vec<(String, u32)>,
+    /// What the daemon will change, and what will work less well than it could.
+    pub warnings: Vec<String>,
+}
+
+/// Finds what is certain to stop a start, short of loading the program.
+pub fn preflight(config: &Config) -> Result<(), Error> {
+    plan_ports(config).map(drop)
+}
+
+/// Also fails on what is only likely to stop a start, and has the kernel verify each interface's program.
+pub fn check(config: &Config) -> Result<Findings, Error> {
+    let mut findings = Findings::default();
+    for mut port in plan_ports(config)? {
+        port.doubt.take().map_or(Ok(()), Err)?;
+        findings
+            .verified
+            .push((port.device.name.clone(), Program::trial(&port.variant)?.verified_instructions()?));
+        findings.warnings.extend(port.offloads.iter().map(|(nic, offloads)| {
+            let command = ethtool_command(nic, offloads);
+            format!("{nic} has offloads on that get in XDP's way; glacis serve turns them off, as this would: {command}")
+        }));
+        findings.warnings.extend(port.warnings());
+    }
+    Ok(findings)
+}
+
+fn plan_ports(config: &Config) -> Result<Vec<Port>, Error> {
+    config.validate()?;
+    check_privileges()?;
+    check_pin_dir(&config.pin_dir)?;
+    interface::plan(config)?.iter().map(|(name, roles)| plan_port(config, name, roles)).collect()
+}
+
+pub fn check_privileges() -> Result<(), Error> {
+    const SYS_ADMIN: u32 = 21;
+    let status =
+        fs::read_to_string("/proc/self/status").doing(|| "read this process's capabilities".to_owned())?;
+    let effective =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
+    let has = |bit: u32| effective.unwrap_or(0) >> bit & 1 == 1;
+    let needed = [
+        ("CAP_BPF", has(39) || has(SYS_ADMIN)),
+        ("CAP_NET_ADMIN", has(12)),
+        // Without it the verifier allows no arithmetic on packet pointers.
+        ("CAP_PERFMON", has(38) || has(SYS_ADMIN)),
+    ];
+    let missing: Vec<_> = needed.into_iter().filter(|(_, held)| !held).map(|(name, _)| name).collect();
+    if missing.is_empty() { Ok(()) } else { Err(Error::Privileges(missing.join(" and "))) }
+}
+
+fn check_pin_dir(dir: &Path) -> Result<(), Error> {
+    match dir.ancestors().find_map(|path| statfs(path).ok()) {
+        Some(system) if system.filesystem_type() == BPF_FS_MAGIC => Ok(()),
+        _ => Err(Error::NotBpffs { dir: dir.to_owned() }),
+    }
+}

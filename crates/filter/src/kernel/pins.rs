@@ -1,0 +1,117 @@
+//! What lies under `pin_dir`: the links, and a folder of maps for each format and size that has been in use.
+
+use std::{
+    fs::{self, File, TryLockError},
+    path::{Path, PathBuf},
+};
+
+use glacis_packet::{
+    flow::{FlowBucket, tick},
+    maps::LAYOUT,
+};
+use tracing::warn;
+
+use crate::{
+    Config, Engine, Error, MapSizes, Now, Tables,
+    error::{Doing, chain, entries},
+    kernel::{host_run::HostRun, legend, links},
+    report::{outbox::Outbox, reporter::final_report},
+    sync::slots::Slots,
+};
+
+/// Keeps other daemons off `pin_dir` for as long as the file is open.
+pub(crate) fn claim(pin_dir: &Path) -> Result<File, Error> {
+    let action = || format!("use {}", pin_dir.display());
+    fs::create_dir_all(pin_dir).doing(action)?;
+    let folder = File::open(pin_dir).doing(action)?;
+    match folder.try_lock() {
+        Err(TryLockError::WouldBlock) => Err(Error::InUse(pin_dir.to_owned())),
+        locked => locked.map(|()| folder).doing(action),
+    }
+}
+
+pub(crate) struct MapFolder {
+    pub path: PathBuf,
+    layout: u32,
+    sizes: MapSizes,
+}
+
+impl MapFolder {
+    /// Maps of another format come as a copy of their counts and flows.
+    pub(crate) fn open(&self) -> Result<Tables, Error> {
+        let open = if self.layout == LAYOUT { Tables::pinned } else { legend::translate };
+        open(&self.path, self.sizes)
+    }
+}
+
+/// The folders of maps, but for the one of this version's format and the size `except`.
+pub(crate) fn map_folders(pin_dir: &Path, except: Option<MapSizes>) -> Result<Vec<MapFolder>, Error> {
+    let folders = entries(pin_dir)?.into_iter().filter_map(|path| {
+        let (layout, sizes) = MapSizes::of_folder(path.file_name()?.to_str()?)?;
+        ((layout, Some(sizes)) != (LAYOUT, except)).then_some(MapFolder { path, layout, sizes })
+    });
+    Ok(folders.collect())
+}
+
+/// The maps in use, for a process that is not the daemon.
+pub(crate) fn current(pin_dir: &Path) -> Result<Tables, Error> {
+    let ours = map_folders(pin_dir, None)?.into_iter().filter(|folder| folder.layout == LAYOUT);
+    let newest = ours.max_by_key(|folder| folder.path.metadata().and_then(|folder| folder.modified()).ok());
+    newest.ok_or_else(|| Error::NotLoaded(pin_dir.to_owned()))?.open()
+}
+
+/// Copies the known flows of maps of another size or format, so that no connection is a stranger to the new ones.
+pub(crate) fn inherit_flows(engine: &Engine, old: &Tables, now: Now) {
+    let (host, tick) = (HostRun::new(&engine.tables), tick(now.ms));
+    for (id, old_slot) in Slots::load(old, now.ms).leases() {
+        let Some(slot) = engine.slots.lease(id) else { continue };
+        for flow in old.known_flows(old_slot).filter(|flow| flow.expiry() > tick) {
+            if let Some(bucket) = FlowBucket::of(&host, engine.tables.settings(), slot, flow.0) {
+                bucket.store(flow, tick);
+            }
+        }
+    }
+}
+
+/// Removes the maps that no program uses any more. Their last counts go to the outbox.
+pub(crate) fn retire(
+    pin_dir: &Path,
+    keep: Option<MapSizes>,
+    outbox: &Outbox,
+    router: &str,
+) -> Result<(), Error> {
+    for folder in map_folders(pin_dir, keep)? {
+        let path = &folder.path;
+        let report = folder.open().map(|tables| final_report(&tables, router));
+        if let Err(error) = report.and_then(|letter| letter.map_or(Ok(()), |letter| outbox.keep(&letter))) {
+            warn!("the last counts of {} are lost: {}", path.display(), chain(&error));
+        }
+        fs::remove_dir_all(path).doing(|| format!("remove {}", path.display()))?;
+    }
+    Ok(())
+}
+
+/// Takes the filter out of the kernel, and returns the interfaces that it was on.
+///
+/// It works while a daemon runs, since that is when it may be needed most; the maps then stay for that daemon.
+pub fn detach(config: &Config, state_folder: &Path, router: &str) -> Result<Vec<String>, Error> {
+    let pin_dir = &config.pin_dir;
+    let interfaces = links::detach(pin_dir, |_| true)?;
+    if pin_dir.exists() {
+        match claim(pin_dir) {
+            Ok(_claim) => {
+                retire(pin_dir, None, &Outbox::new(state_folder), router)?;
+                // Either may be missing, or hold something of somebody else's.
+                let _ = fs::remove_dir(pin_dir.join(links::FOLDER));
+                let _ = fs::remove_dir(pin_dir);
+            }
+            Err(Error::InUse(_)) => {
+                warn!(
+                    "glacis serve is running, and will attach the filter again when it is reloaded or restarted"
+                )
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(interfaces)
+}

@@ -1,0 +1,5 @@
+//! Runs the detector over the maps, and puts its alarms and rules into them.
+
+pub(crate) mod attacks;
+pub(crate) mod mitigation;
+pub(crate) mod view;

@@ -1,0 +1,65 @@
+//! The router, as the detector asks about it.
+
+use std::collections::HashMap;
+
+use glacis_detect::{Limits, Load, Pool, Reading, Site};
+use glacis_packet::{ceiling::Rate, class::Class};
+
+use crate::{Tables, sync::slots::Slots};
+
+pub(crate) struct View<'a> {
+    pub tables: &'a Tables,
+    pub slots: &'a Slots,
+    /// With whether a peer is watching the slot.
+    pub peer_loads: HashMap<u32, (bool, Load)>,
+    pub now: u64,
+}
+
+impl Site for View<'_> {
+    fn reading(&self, slot: u32) -> Reading {
+        let mut reading = Reading::default();
+        for counters in self.tables.counters_of(slot) {
+            for (class, offered) in counters.offered.iter().enumerate() {
+                reading.packets[class] = reading.packets[class].wrapping_add(offered.packets.get());
+                reading.size[class] = reading.size[class].wrapping_add(offered.size.get());
+            }
+            reading.accepted = reading.accepted.wrapping_add(counters.accepted.get());
+            reading.connected = reading.connected.wrapping_add(counters.connected.get());
+        }
+        reading
+    }
+
+    fn port_gbps(&self, slot: u32) -> u32 {
+        self.tables.records.get(slot as usize).map_or(0, |record| record.port_gbps.get())
+    }
+
+    /// An override is known by the ceiling that is in the kernel.
+    fn limits(&self, slot: u32, class: Class) -> Limits {
+        let defaults = Limits::new(class, self.port_gbps(slot));
+        let ceiling =
+            self.tables.machines.get(slot as usize).and_then(|machine| machine.ceilings.get(class as usize));
+        match ceiling.map(|ceiling| Rate(ceiling.normal.get())) {
+            Some(rate) if rate != defaults.ceiling.rate() => {
+                defaults.with_ceiling(rate.packets_per_second(), rate.bits_per_second())
+            }
+            _ => defaults,
+        }
+    }
+
+    fn pool_of(&self, address: u64) -> Option<Pool> {
+        self.slots.pool_of(address)
+    }
+
+    fn peer_load(&self, slot: u32) -> Option<Load> {
+        self.peer_loads.get(&slot).map(|(_, load)| *load)
+    }
+
+    fn watched_by_peers(&self) -> impl Iterator<Item = u32> {
+        self.peer_loads.iter().filter(|(_, (watched, _))| *watched).map(|(slot, _)| *slot)
+    }
+
+    fn lacks_flows(&self) -> bool {
+        let settings = self.tables.settings();
+        settings.has_peers.get() != 0 && settings.peers_fresh_until.get() <= self.now
+    }
+}

@@ -1,0 +1,200 @@
+//! Sends counters and attack reports to the API, by way of the outbox when it is away.
+
+use std::{collections::HashMap, fs, time::Duration};
+
+use glacis_client::{Call, Client, Method};
+use glacis_model::counters::{CounterReport, LeaseCounters, MAX_LEASES_PER_REPORT};
+use tokio::{
+    task::block_in_place,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use crate::{
+    Counts, Now, Tables,
+    error::chain,
+    report::{
+        metrics::Totals,
+        outbox::{Outbox, Report},
+    },
+    shared::Shared,
+    sync::slots::SlotHolder,
+};
+
+const EVERY: Duration = Duration::from_secs(3);
+/// With more leases than this the pause grows, up to [`AT_LEAST_EVERY`], to spare the API's database.
+const BRISK_LEASES: u32 = 1000;
+const AT_LEAST_EVERY: Duration = Duration::from_secs(9);
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The detector gets a turn after each so many slots.
+const SLOTS_AT_ONCE: u32 = 256;
+/// A packet that was on its way when a lease ended has been counted within this many milliseconds.
+const STRAGGLERS: u64 = 500;
+
+pub(crate) struct Reporter {
+    pub shared: Shared,
+    pub outbox: Outbox,
+    pub client: Client,
+    pub site: String,
+    pub router: String,
+}
+
+/// The last counts of maps that are about to go.
+pub(crate) fn final_report(tables: &Tables, router: &str) -> Option<Report> {
+    let leases =
+        (0..tables.sizes.slots).filter_map(|slot| lease_counters(tables, slot, Counts::read(tables, slot)));
+    let leases: Vec<_> = leases.collect();
+    let (router, instance, at) = (router.to_owned(), tables.instance(), Now::read().wall);
+    (!leases.is_empty()).then_some(Report::Counters(CounterReport { router, instance, at, leases }))
+}
+
+fn lease_counters(tables: &Tables, slot: u32, counts: Counts) -> Option<LeaseCounters> {
+    match SlotHolder::of(tables, slot).filter(|_| counts != Counts::default())? {
+        SlotHolder::Lease(id) => Some(counts.for_report(id)),
+        SlotHolder::Pool(_) => None,
+    }
+}
+
+impl Reporter {
+    pub(crate) async fn run(self, shutdown: CancellationToken) {
+        // How many packets of each slot the API has been told of.
+        let mut told = HashMap::new();
+        let mut reachable = true;
+        loop {
+            let stopping = shutdown.is_cancelled();
+            let started = Instant::now();
+            let round = self.round(&mut told, stopping);
+            let outcome =
+                if stopping { Some(round.await) } else { shutdown.run_until_cancelled(round).await };
+            match outcome {
+                _ if stopping => return,
+                Some(Err(ref error)) if reachable => {
+                    warn!("cannot report to the API, and will keep the reports: {error}")
+                }
+                _ => {}
+            }
+            reachable = matches!(outcome, Some(Ok(())));
+            let leases = self.shared.engine().slots.leases().len() as u32;
+            let due = started + (EVERY * leases.max(BRISK_LEASES) / BRISK_LEASES).min(AT_LEAST_EVERY);
+            while Instant::now() < due && !shutdown.is_cancelled() {
+                shutdown.run_until_cancelled(sleep(Duration::from_millis(200))).await;
+                if reachable && self.shared.engine().attacks.has_news {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// A process that is stopping may be the API too, so its last round goes straight to disk.
+    async fn round(&self, told: &mut HashMap<u32, u64>, stopping: bool) -> Result<(), String> {
+        let mut outcome = if stopping { Err("stopping".to_owned()) } else { self.empty_outbox().await };
+        let now = Now::read();
+        let (report, read) = block_in_place(|| self.read_counters(told, now));
+        let attacks = {
+            let mut engine = self.shared.engine();
+            engine.attacks.has_news = false;
+            engine.attack_reports(now)
+        };
+        for mut attack in attacks {
+            attack.router.clone_from(&self.router);
+            if self.post(&Report::Attack(attack.clone()), &mut outcome).await {
+                self.shared.engine().attacks.delivered(&attack);
+            }
+        }
+        if !report.leases.is_empty() {
+            self.post(&Report::Counters(report), &mut outcome).await;
+        }
+        if outcome.is_ok() {
+            told.extend(read);
+            let engine = &mut *self.shared.engine();
+            for slot in engine.slots.release(&engine.tables, now.ms.saturating_sub(STRAGGLERS)) {
+                told.remove(&slot);
+                self.shared.metrics.forget(slot);
+            }
+        }
+        self.shared.metrics.set_waiting(self.outbox.waiting().map_or(0, |paths| paths.len()));
+        outcome
+    }
+
+    /// Returns the leases whose counters have moved, and what to note once the API has them.
+    fn read_counters(&self, told: &HashMap<u32, u64>, now: Now) -> (CounterReport, Vec<(u32, u64)>) {
+        let (instance, slots) = {
+            let tables = &self.shared.engine().tables;
+            (tables.instance(), tables.sizes.slots)
+        };
+        let (mut leases, mut read, mut totals) = (Vec::new(), Vec::new(), Totals::new());
+        for first in (0..slots).step_by(SLOTS_AT_ONCE as usize) {
+            let tables = &self.shared.engine().tables;
+            let in_use = |slot: &u32| *slot == 0 || tables.record(*slot).state.get() != 0;
+            for slot in (first..slots.min(first + SLOTS_AT_ONCE)).filter(in_use) {
+                let counts = Counts::settle(tables, slot, now);
+                let passed =
+                    counts.traffic.iter().map(|traffic| traffic.inbound.packets + traffic.outbound.packets);
+                let packets = passed.sum::<u64>() + counts.filtered.packets;
+                if told.get(&slot) != Some(&packets) {
+                    leases.extend(lease_counters(tables, slot, counts));
+                    read.push((slot, packets));
+                }
+                totals.push((slot, counts));
+            }
+        }
+        self.shared.metrics.count(totals);
+        (CounterReport { router: self.router.clone(), instance, at: now.wall, leases }, read)
+    }
+
+    async fn empty_outbox(&self) -> Result<(), String> {
+        // What cannot be listed must not hold up what is new.
+        for path in self.outbox.waiting().unwrap_or_default() {
+            if let Some(letter) = block_in_place(|| Outbox::read(&path)) {
+                self.send(&letter).await?;
+                let _ = fs::remove_file(path);
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends a letter unless this round has failed already, or else saves it. Says whether either worked.
+    async fn post(&self, letter: &Report, outcome: &mut Result<(), String>) -> bool {
+        if outcome.is_ok() {
+            *outcome = self.send(letter).await;
+        }
+        outcome.is_ok() || block_in_place(|| self.outbox.keep(letter)).is_ok()
+    }
+
+    async fn send(&self, letter: &Report) -> Result<(), String> {
+        match letter {
+            Report::Attack(report) => self.deliver("attacks", report).await,
+            Report::Counters(CounterReport { router, instance, at, leases }) => {
+                for leases in leases.chunks(MAX_LEASES_PER_REPORT) {
+                    let part = CounterReport {
+                        router: router.clone(),
+                        instance: instance.clone(),
+                        at: *at,
+                        leases: leases.to_vec(),
+                    };
+                    self.deliver("counters", &part).await?;
+                }
+                Ok(())
+            }
+        }
+    }
+
+    async fn deliver(&self, route: &str, body: &impl serde::Serialize) -> Result<(), String> {
+        let body = serde_json::to_value(body).map_err(|error| error.to_string())?;
+        let call = Call::new(Method::POST, &["sites", &self.site, route]).body(body);
+        match timeout(PATIENCE, self.client.call::<serde_json::Value>(&call)).await {
+            Ok(Ok(_)) => Ok(()),
+            // Sending it again would only hold up the others for good.
+            Ok(Err(glacis_client::Error::Refused(problem)))
+                if matches!(problem.status, 400 | 413 | 422)
+                    || (problem.status == 404 && route == "attacks") =>
+            {
+                warn!("the API refused a report of {route}: {problem}");
+                Ok(())
+            }
+            Ok(Err(error)) => Err(chain(&error)),
+            Err(_) => Err("it does not answer".to_owned()),
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Writes a slot's modes, bindings and ceilings.
+
+use glacis_detect::Limits;
+use glacis_model::{
+    filter_state::{LeaseState, Mode, Modes},
+    rule::{LeasePolicy, TrafficClass},
+};
+use glacis_packet::{class::Class, maps::SlotConfig, reason::job};
+
+use crate::{Tables, sync::addresses::mac_bits};
+
+const _: () = assert!(glacis_packet::maps::MAX_MACS == glacis_model::filter_state::MAX_MACS);
+
+/// The jobs that only count, on a router in mode `router`.
+pub(crate) fn monitored_jobs(router: Mode, modes: Modes) -> u32 {
+    if router == Mode::Monitor {
+        return job::ALL;
+    }
+    let jobs = [(modes.ddos, job::DDOS), (modes.smtp, job::SMTP), (modes.source, job::SOURCE)];
+    jobs.into_iter().filter(|(mode, _)| *mode == Some(Mode::Monitor)).map(|(_, job)| job).sum()
+}
+
+pub(crate) fn write_lease(tables: &Tables, slot: u32, lease: &LeaseState, policy: Option<&LeasePolicy>) {
+    let machine = tables.machine(slot);
+    tables.record(slot).port_gbps.set(lease.port_gbps.max(1));
+    machine.suspended.set(policy.is_some_and(|policy| policy.suspended).into());
+    machine.vlan.set(lease.vlan.unwrap_or(0).into());
+    // The first place switches the check on, so it is written last.
+    for (index, place) in machine.macs.iter().enumerate().rev() {
+        place.set(lease.macs.get(index).map_or(0, |mac| mac_bits(*mac)));
+    }
+    for (class, ceiling) in Class::ALL.into_iter().zip(&machine.ceilings) {
+        let mut limits = Limits::new(class, lease.port_gbps);
+        let mut overrides = policy.into_iter().flat_map(|policy| &policy.ceilings);
+        if let Some((_, limit)) = overrides.find(|(named, _)| class_of(**named) == class) {
+            limits = limits.with_ceiling(limit.packets_per_second, limit.bits_per_second);
+        }
+        ceiling.normal.set(limits.ceiling.rate().0);
+        ceiling.alarmed.set(limits.alarm_ceiling.rate().0);
+    }
+}
+
+/// A pool's free addresses have no port to protect, so they have ceilings only under an alarm.
+pub(crate) fn write_pool(machine: &SlotConfig) {
+    for (class, ceiling) in Class::ALL.into_iter().zip(&machine.ceilings) {
+        ceiling.alarmed.set(Limits::new(class, 1).alarm_ceiling.rate().0);
+    }
+}
+
+fn class_of(named: TrafficClass) -> Class {
+    match named {
+        TrafficClass::Syn => Class::Syn,
+        TrafficClass::Tcp => Class::Tcp,
+        TrafficClass::Amplifier => Class::Amplifier,
+        TrafficClass::Udp => Class::Udp,
+        TrafficClass::Fragment => Class::Fragment,
+        TrafficClass::IcmpError => Class::IcmpError,
+        TrafficClass::Icmp => Class::Icmp,
+        TrafficClass::Other => Class::Other,
+        TrafficClass::Answered => Class::Answered,
+    }
+}
