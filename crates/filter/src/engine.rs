@@ -1,6 +1,6 @@
 //! All that the daemon decides, over any [`Tables`] and any clock.
 
-use glacis_detect::Detector;
+use glacis_detect::{Detector, Reading, Site};
 use glacis_model::{
     attack::AttackReport,
     filter_state::{Mode, Modes},
@@ -189,6 +189,12 @@ impl Engine {
     /// A lease's counters, or without one, those of what is no lease's and no pool's.
     pub fn counts(&self, lease: Option<&str>) -> Option<Counts> {
         Some(Counts::read(&self.tables, lease.map_or(Some(ROUTER_SLOT), |id| self.slots.lease(id))?))
+    }
+
+    /// What the detector reads of a lease: the unsolicited traffic that it was offered, by class.
+    pub fn offered(&self, lease: &str) -> Option<Reading> {
+        let view = View { tables: &self.tables, slots: &self.slots, peer_loads: Default::default(), now: 0 };
+        Some(view.reading(self.slots.lease(lease)?))
     }
 }
 

@@ -1,7 +1,10 @@
 //! The kernel's program over maps of its own, attached to nothing: for checking and timing it.
 
-use aya::programs::{TestRun, TestRunOptions, Xdp};
-use glacis_packet::{Role, Verdict};
+use aya::{
+    maps::{Map, MapData, RingBuf},
+    programs::{TestRun, TestRunOptions, Xdp},
+};
+use glacis_packet::{Role, Verdict, maps::Sample};
 use nix::{
     mount::{MntFlags, MsFlags, mount, umount2},
     sched::{CloneFlags, unshare},
@@ -11,13 +14,17 @@ use crate::{
     Config, Error, MapSizes, Tables,
     error::Doing,
     interface::Roles,
-    kernel::object::{Program, Variant, possible_cpus},
+    kernel::{
+        object::{Program, Variant, possible_cpus},
+        tables::pinned_map,
+    },
 };
 
 /// Frames reach it by `BPF_PROG_TEST_RUN`.
 pub struct KernelRun {
     uplink: Program,
     customer: Program,
+    samples: RingBuf<MapData>,
 }
 
 impl KernelRun {
@@ -31,7 +38,10 @@ impl KernelRun {
             .doing(|| "mount a BPF file system".to_owned())?;
         let program =
             |role| Program::load(sizes, folder, &Variant { roles: Roles::Whole(role), hides_tags: false });
-        let scratch = Self { uplink: program(Role::Uplink)?, customer: program(Role::Customer)? };
+        let (uplink, customer) = (program(Role::Uplink)?, program(Role::Customer)?);
+        let samples = RingBuf::try_from(Map::RingBuf(pinned_map(folder, "SAMPLES")?))
+            .doing(|| "open the ring of samples".to_owned())?;
+        let scratch = Self { uplink, customer, samples };
         let tables = Tables::pinned(folder, sizes)?.initialised();
         umount2(folder, MntFlags::MNT_DETACH).doing(|| "unmount the BPF file system".to_owned())?;
         Ok((scratch, tables))
@@ -68,6 +78,13 @@ impl KernelRun {
     /// A program that passes every frame unread.
     pub fn empty(&mut self) -> Result<&Xdp, Error> {
         Ok(self.uplink.loaded("empty")?)
+    }
+
+    /// Takes the samples that the program has written since the last call.
+    pub fn read_samples(&mut self, mut each: impl FnMut(&Sample)) {
+        while let Some(bytes) = self.samples.next() {
+            each(&bytemuck::pod_read_unaligned(&bytes));
+        }
     }
 
     /// Lets the program's clock run.
