@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use glacis_packet::{ceiling::Rate, class::Class, maps::Sample, rule::MAX_LISTED};
 
-use crate::{Pattern, Throughput};
+use crate::{limits::Throughput, pattern::Pattern};
 
-/// A machine's list also takes its pools' fingerprints.
+/// The rest of a machine's list in the kernel is left for its pools' fingerprints.
 const MOST_FINGERPRINTS: usize = MAX_LISTED * 3 / 4;
 const MOST_EVIDENCE: usize = 120;
 const EVIDENCE_PER_VECTOR: usize = 20;
@@ -26,7 +26,7 @@ pub struct Fingerprint {
     pub expires: u64,
 }
 
-/// While it lasts the class has its lower ceiling, and a SYN must be retransmitted to get in.
+/// While an alarm lasts, its class has its lower ceiling, and a SYN must be retransmitted to get in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Alarm {
     pub since: u64,
@@ -52,7 +52,7 @@ pub struct Attack {
 impl Attack {
     pub(crate) fn raise(&mut self, class: Class, now: u64, until: u64) {
         self.last_seen = now;
-        // These classes' senders get answers, which must not buy them a way round the ceiling.
+        // A machine answers some of such a flood, and the flows that it answers must not escape every ceiling.
         let answered =
             matches!(class, Class::Amplifier | Class::Udp | Class::Other).then_some(Class::Answered);
         for class in [Some(class), answered].into_iter().flatten() {

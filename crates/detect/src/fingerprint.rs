@@ -6,7 +6,7 @@ use glacis_packet::{
     rule::{Features, Field},
 };
 
-use crate::{Pattern, realism};
+use crate::{pattern::Pattern, realism};
 
 /// With this many samples, a field that varies will not look constant.
 pub(crate) const FEWEST_SAMPLES: usize = 16;
@@ -20,15 +20,15 @@ pub(crate) fn find(class: Class, samples: &[Features], fewest: usize) -> Option<
     for field in [Field::V6, Field::PROTOCOL, Field::LATER_FRAGMENT] {
         search.keep(field, search.commonest(field)?.1);
     }
-    let (telling, narrowing) = fields(&search.pattern);
+    let (distinguishing, narrowing) = fields(&search.pattern);
     loop {
-        for &field in telling.iter().chain(&narrowing) {
+        for &field in distinguishing.iter().chain(&narrowing) {
             search.keep_if_constant(field);
         }
         if realism::is_distinctive(&search.pattern, class) {
             break;
         }
-        let open = telling.iter().filter(|field| search.is_open(**field));
+        let open = distinguishing.iter().filter(|field| search.is_open(**field));
         match open
             .filter_map(|&field| Some((search.commonest(field)?, field)))
             .max_by_key(|(count, _)| *count)
@@ -50,7 +50,7 @@ fn fields(pattern: &Pattern) -> (Vec<Field>, Vec<Field>) {
     let mut narrowing =
         vec![Field::TTL, Field::LENGTH, Field::LOCAL, network, Field::REMOTE[0], Field::REMOTE[1]];
     let ports = [Field::SOURCE_PORT, Field::DESTINATION_PORT];
-    let mut telling = match pattern.fixed(Field::PROTOCOL).unwrap_or_default() as u32 {
+    let mut distinguishing = match pattern.fixed(Field::PROTOCOL).unwrap_or_default() as u32 {
         _ if pattern.fixed(Field::LATER_FRAGMENT) == Some(1) => Vec::new(),
         TCP => {
             narrowing.extend(ports);
@@ -60,9 +60,9 @@ fn fields(pattern: &Pattern) -> (Vec<Field>, Vec<Field>) {
         ICMP | ICMPV6 => vec![Field::FLAGS],
         _ => Vec::new(),
     };
-    telling.push(Field::HAS_PAYLOAD);
-    telling.extend(Field::PAYLOAD);
-    (telling, narrowing)
+    distinguishing.push(Field::HAS_PAYLOAD);
+    distinguishing.extend(Field::PAYLOAD);
+    (distinguishing, narrowing)
 }
 
 struct Search {
@@ -71,7 +71,7 @@ struct Search {
 }
 
 impl Search {
-    /// Whether the field is free, and what it depends on is fixed.
+    /// Whether the field may be fixed next: it is not yet, and any field that gives it its meaning is.
     fn is_open(&self, field: Field) -> bool {
         let meaningful = if Field::PAYLOAD.contains(&field) {
             self.pattern.fixed(Field::HAS_PAYLOAD) == Some(1)

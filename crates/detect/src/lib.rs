@@ -4,19 +4,22 @@
 //! point at the slots worth a look, and only those slots' counters are read.
 
 mod attack;
+mod baseline;
 mod detector;
 mod fingerprint;
 mod limits;
 mod meter;
-mod normal;
+mod meters;
 mod pattern;
 mod realism;
+mod site;
 mod vector;
 
 pub use crate::{
     attack::{Alarm, Attack, Fingerprint, Remedy},
-    detector::{Detector, Pool, Site},
+    detector::Detector,
     limits::{Limits, Throughput},
     meter::{Load, Reading},
     pattern::Pattern,
+    site::{Pool, Site},
 };

@@ -19,7 +19,7 @@ impl Throughput {
         Self { packets: self.packets * factor, bits: self.bits * factor }
     }
 
-    /// In either unit.
+    /// Whether the packets or the bits are at their limit or above.
     pub(crate) fn reaches(self, limit: Self) -> bool {
         self.packets >= limit.packets || self.bits >= limit.bits
     }
@@ -66,7 +66,7 @@ impl Limits {
             Class::Icmp => [(5., 50.), (5., 50.), (2., 10.)],
             Class::Other => [(100., 1000.), (30., 500.), (10., 50.)],
             Class::Answered => [(NONE, NONE), (NONE, NONE), (30., 150.)],
-            // The harm of these is to others, and does not depend on the port.
+            // An outbound flood harms others, so its threshold does not depend on the port.
             Class::OutboundSyn => return Self::watched(10_000.),
             Class::OutboundDatagram => return Self::watched(50_000.),
         }
@@ -82,13 +82,14 @@ impl Limits {
         Self { ceiling, flood, alarm_ceiling }
     }
 
+    /// A threshold, and no ceilings.
     fn watched(packets: f64) -> Self {
         let flood = Throughput { packets, ..Throughput::UNLIMITED };
         Self { ceiling: Throughput::UNLIMITED, flood, alarm_ceiling: Throughput::UNLIMITED }
     }
 
-    /// Moves the ceiling to what is given, and the other two in proportion. Where there is no ceiling outside
-    /// an alarm, the alarm's is moved.
+    /// Moves the ceiling to what is given, and the flood threshold and the alarm's ceiling in proportion. A class
+    /// with no ceiling outside an alarm has the alarm's ceiling moved there.
     #[must_use]
     pub fn with_ceiling(self, packets: Option<u64>, bits: Option<u64>) -> Self {
         let base = if self.ceiling == Throughput::UNLIMITED { self.alarm_ceiling } else { self.ceiling };
@@ -98,7 +99,7 @@ impl Limits {
         let follow = |given: Option<f64>, other: Option<f64>| given.unwrap_or(other.unwrap_or(1.0).max(1.0));
         let (by_packets, by_bits) = (follow(by_packets, by_bits), follow(by_bits, by_packets));
         let scale =
-            |pace: Throughput| Throughput { packets: pace.packets * by_packets, bits: pace.bits * by_bits };
+            |rate: Throughput| Throughput { packets: rate.packets * by_packets, bits: rate.bits * by_bits };
         Self {
             ceiling: scale(self.ceiling),
             flood: scale(self.flood),

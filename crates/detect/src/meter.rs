@@ -14,9 +14,9 @@ use glacis_packet::{
     rule::{Features, Field},
 };
 
-use crate::Throughput;
+use crate::limits::Throughput;
 
-/// One slot's counters, summed over the CPUs. They wrap.
+/// One slot's counters of unsolicited traffic, summed over the CPUs. They wrap.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reading {
     pub packets: [u32; CLASSES],
@@ -26,7 +26,7 @@ pub struct Reading {
     pub connected: u32,
 }
 
-/// The same, a second.
+/// How fast a slot's counters rose between two [readings](Reading), for each second.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Load {
     pub offered: [Throughput; CLASSES],
@@ -36,15 +36,15 @@ pub struct Load {
 
 impl Reading {
     pub(crate) fn since(&self, earlier: &Self, milliseconds: u64) -> Load {
-        let pace =
+        let rate =
             |now: u32, then: u32| f64::from(now.wrapping_sub(then)) * 1000.0 / milliseconds.max(1) as f64;
         Load {
             offered: std::array::from_fn(|class| Throughput {
-                packets: pace(self.packets[class], earlier.packets[class]),
-                bits: pace(self.size[class], earlier.size[class]) * f64::from(Offered::UNIT * 8),
+                packets: rate(self.packets[class], earlier.packets[class]),
+                bits: rate(self.size[class], earlier.size[class]) * f64::from(Offered::UNIT * 8),
             }),
-            accepted: pace(self.accepted, earlier.accepted),
-            connected: pace(self.connected, earlier.connected),
+            accepted: rate(self.accepted, earlier.accepted),
+            connected: rate(self.connected, earlier.connected),
         }
     }
 }
@@ -98,8 +98,8 @@ impl ParsedSample {
 
 /// Samples from the last so many milliseconds make an estimate.
 const RECENT: u64 = 300;
-/// Where those are few, up to `ENOUGH` older ones are used too.
-const OLDEST: u64 = 2_000;
+/// Where recent samples are few, up to [`ENOUGH`] of this age in milliseconds are used too.
+pub(crate) const OLDEST: u64 = 2_000;
 const ENOUGH: usize = 32;
 const MOST: usize = 256;
 /// A frame this long is taken for one of a stream that fills its packets.
@@ -111,11 +111,11 @@ const EPHEMERAL: u64 = 32_768;
 #[derive(Default)]
 pub(crate) struct Meter {
     seen: VecDeque<ParsedSample>,
-    /// How many of them came since the last tick.
+    /// How many samples have come since the last tick.
     pub fresh: usize,
-    /// What those stand for, even the ones that found no room.
+    /// The traffic that the fresh samples stand for, even those that have been pushed out again.
     fresh_volume: Throughput,
-    /// The same for the last few ticks, and when each was.
+    /// The time of each recent tick, and the traffic that its samples stood for.
     volumes: VecDeque<(u64, Throughput)>,
     /// When the load began to be a flood, and for how many ticks in a row it has been one.
     pub excess: Option<(u64, u32)>,
@@ -132,7 +132,11 @@ impl Meter {
         self.fresh += 1;
     }
 
-    /// Moves on to `now`, and says whether anything is left.
+    pub(crate) fn has_samples_at(&self, now: u64) -> bool {
+        self.seen.back().is_some_and(|newest| newest.sample.time + OLDEST >= now)
+    }
+
+    /// Moves on to `now`, and says whether any sample is left.
     pub(crate) fn age(&mut self, now: u64) -> bool {
         while let Some(oldest) = self.seen.front()
             && (oldest.sample.time + OLDEST < now
@@ -143,6 +147,9 @@ impl Meter {
         self.volumes.retain(|(time, _)| time + RECENT > now);
         if self.fresh > 0 {
             self.volumes.push_back((now, std::mem::take(&mut self.fresh_volume)));
+        }
+        if self.seen.is_empty() {
+            *self = Self::default();
         }
         !self.seen.is_empty()
     }

@@ -27,7 +27,7 @@ impl Pattern {
         self.value.0[field.word] = self.value.0[field.word] & !field.mask() | field.place(value);
     }
 
-    /// `field` is a port or the length.
+    /// Narrows a port or the length to a range. Other fields take no range.
     pub fn bound(&mut self, field: Field, first: u16, last: u16) {
         if let Some(index) = RANGED.iter().position(|ranged| *ranged == field) {
             self.ranges[index] = (first, last);

@@ -6,7 +6,11 @@ use glacis_packet::{
     rule::Field,
 };
 
-use crate::{Limits, Pattern, Remedy, Throughput};
+use crate::{
+    attack::Remedy,
+    limits::{Limits, Throughput},
+    pattern::Pattern,
+};
 
 /// The smallest window that the SYN of Linux, Windows, the BSDs or lwIP offers.
 const SMALLEST_REAL_WINDOW: u64 = 2048;
@@ -62,14 +66,9 @@ pub(crate) fn is_distinctive(pattern: &Pattern, class: Class) -> bool {
 
 /// What to do with a flood that fits `pattern`, beyond the alarm's ceiling.
 ///
-/// `seen_in_peace` says that the site's normal traffic has matched it.
-pub(crate) fn remedy(
-    pattern: &Pattern,
-    class: Class,
-    limits: &Limits,
-    seen_in_peace: bool,
-) -> Option<Remedy> {
-    if is_distinctive(pattern, class) && !seen_in_peace {
+/// `in_baseline` says that the site's normal traffic has matched it.
+pub(crate) fn remedy(pattern: &Pattern, class: Class, limits: &Limits, in_baseline: bool) -> Option<Remedy> {
+    if is_distinctive(pattern, class) && !in_baseline {
         return Some(Remedy::Drop);
     }
     let (source_port, destination_port) =
@@ -89,11 +88,11 @@ pub(crate) fn remedy(
         Class::Udp => source_port.is_some() && source_port != destination_port,
         _ => true,
     };
-    let pace = if rarely_unsolicited && !seen_in_peace {
+    let rate = if rarely_unsolicited && !in_baseline {
         Throughput { packets: limits.alarm_ceiling.packets / 100.0, ..limits.alarm_ceiling.times(0.5) }
     } else {
         // The other half is left to the rest of the class.
         limits.alarm_ceiling.times(0.5)
     };
-    Some(Remedy::Limit(pace.rate()))
+    Some(Remedy::Limit(rate.rate()))
 }

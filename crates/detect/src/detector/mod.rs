@@ -1,25 +1,31 @@
-//! The decisions, made anew at every tick.
+//! Decides at each tick which slots are under a flood, and what to do about it.
+//!
+//! A tick costs what its samples and its floods do. A machine with no new sample costs nothing.
 
 mod pool;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use glacis_packet::{
-    addr::Addr,
     class::Class,
     maps::Sample,
     rule::{Features, Field},
 };
 
 use crate::{
-    Attack, Fingerprint, Limits, Load, Reading, Remedy, Throughput,
+    attack::{Attack, Fingerprint, Remedy},
+    baseline::Baseline,
     fingerprint::{self, FEWEST_SAMPLES},
-    meter::{Meter, ParsedSample},
-    normal::Normal,
-    realism, vector,
+    limits::{Limits, Throughput},
+    meter::{Load, Meter, ParsedSample, Reading},
+    meters::Meters,
+    realism,
+    site::Site,
+    vector,
 };
 
-/// A flood is one for this many ticks in a row. An outbound one is only reported, so there is time to be sure.
+/// A load must be over its threshold for this many ticks in a row. An outbound flood is only reported, so there is
+/// time to be sure.
 const INBOUND_TICKS: u32 = 2;
 const OUTBOUND_TICKS: u32 = 20;
 /// Unanswered packets a second, each to a new target, that make a scan.
@@ -27,32 +33,6 @@ const SCAN_PACKETS: f64 = 1000.0;
 /// Samples are capped, so they cannot tell how far above this many packets a second a load is.
 const WORTH_A_LOOK: f64 = 16_000.0;
 const NEW_FINGERPRINTS_PER_TICK: usize = 6;
-const MOST_METERS: usize = 1 << 17;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pool {
-    pub slot: u32,
-    pub network: Addr,
-    /// How many leading bits of [`Addr::hi`] its addresses share.
-    pub bits: u32,
-}
-
-/// What the detector can ask about the router that it runs on.
-pub trait Site {
-    fn reading(&self, slot: u32) -> Reading;
-    fn port_gbps(&self, slot: u32) -> u32;
-    fn limits(&self, slot: u32, class: Class) -> Limits;
-    /// The pool of a machine's [`Addr::hi`].
-    fn pool_of(&self, address: u64) -> Option<Pool>;
-    /// What the site's other routers see of the slot, if it has drawn their attention.
-    fn peer_load(&self, slot: u32) -> Option<Load>;
-    /// The slots that have drawn it, of which they would like this router's figures.
-    fn watched_by_peers(&self) -> impl Iterator<Item = u32>;
-    /// Whether flows may be running that another router has seen opened and not told this one of.
-    fn lacks_flows(&self) -> bool;
-}
-
-type Meters = HashMap<(u32, Class), Meter>;
 
 pub struct Detector {
     /// How long an alarm or a fingerprint outlasts its flood, in milliseconds.
@@ -60,11 +40,13 @@ pub struct Detector {
     meters: Meters,
     /// The samples of each pool's machines that are not worth a look by themselves, and of its free addresses.
     pool_meters: Meters,
+    /// The last reading of each slot that is being measured, and its time.
     readings: HashMap<u32, (u64, Reading)>,
-    /// With whether this router is watching the slot for reasons of its own.
+    /// Each measured slot's load, and whether this router is watching it or only a peer is.
     loads: HashMap<u32, (bool, Load)>,
+    /// By slot, and whether the attack is outbound.
     attacks: BTreeMap<(u32, bool), Attack>,
-    normal: Normal,
+    baseline: Baseline,
 }
 
 impl Detector {
@@ -76,23 +58,21 @@ impl Detector {
     pub fn new(hold: u64) -> Self {
         Self {
             hold,
-            meters: Meters::new(),
-            pool_meters: Meters::new(),
+            meters: Meters::default(),
+            pool_meters: Meters::default(),
             readings: HashMap::new(),
             loads: HashMap::new(),
             attacks: BTreeMap::new(),
-            normal: Normal::default(),
+            baseline: Baseline::default(),
         }
     }
 
     pub fn observe(&mut self, sample: &Sample) {
         let Some(&class) = Class::ALL.get(sample.class as usize) else { return };
-        let key = (sample.slot, class);
         if class != Class::Answered
-            && (self.meters.len() < MOST_METERS || self.meters.contains_key(&key))
             && let Some(seen) = ParsedSample::parse(sample, class)
         {
-            self.meters.entry(key).or_default().push(seen);
+            self.meters.push((sample.slot, class), seen);
         }
     }
 
@@ -110,12 +90,15 @@ impl Detector {
         self.attacks.insert((attack.slot, attack.outbound), attack);
     }
 
+    /// To be called when the counters start again from zero, which would otherwise read as a huge load.
+    pub fn forget_readings(&mut self) {
+        self.readings.clear();
+    }
+
     /// Forgets a slot whose lease or pool is gone, and returns its attacks.
     pub fn forget(&mut self, slot: u32) -> Vec<Attack> {
-        for class in Class::ALL {
-            self.meters.remove(&(slot, class));
-            self.pool_meters.remove(&(slot, class));
-        }
+        self.meters.forget(slot);
+        self.pool_meters.forget(slot);
         self.readings.remove(&slot);
         [false, true].into_iter().filter_map(|outbound| self.attacks.remove(&(slot, outbound))).collect()
     }
@@ -124,21 +107,26 @@ impl Detector {
     pub fn tick(&mut self, now: u64, site: &impl Site) -> Vec<Attack> {
         let (mut meters, mut pool_meters) =
             (std::mem::take(&mut self.meters), std::mem::take(&mut self.pool_meters));
-        meters.retain(|_, meter| meter.age(now));
-        let mut watched = HashSet::new();
-        for (&(slot, class), meter) in &mut meters {
+        for slot in site.watched_by_peers() {
+            Class::ALL.into_iter().for_each(|class| meters.keep_due((slot, class)));
+        }
+        let mut watched = Vec::new();
+        for key @ (slot, class) in meters.take_due(now) {
+            let Some(meter) = meters.get_mut(key) else { continue };
             if self.is_worth_a_look(slot, class, meter, site) {
-                watched.insert((slot, class));
+                watched.push(key);
             } else {
-                meter.excess = None;
                 self.pass_on(class, meter, &mut pool_meters, site);
+                (meter.excess, meter.fresh) = (None, 0);
             }
         }
         self.measure(&watched.iter().map(|(slot, _)| *slot).collect(), now, site);
 
         let mut totals: HashMap<(u32, bool), Throughput> = HashMap::new();
-        for (&(slot, class), meter) in &mut meters {
-            if let Some((_, own)) = self.loads.get(&slot).filter(|_| watched.contains(&(slot, class))) {
+        for key @ (slot, class) in watched {
+            meters.keep_due(key);
+            let Some(meter) = meters.get_mut(key) else { continue };
+            if let Some((_, own)) = self.loads.get(&slot) {
                 let load = *own + site.peer_load(slot).unwrap_or_default();
                 let offered = own.offered[class as usize];
                 if self.judge(slot, class, meter, &load, now, site) {
@@ -152,8 +140,9 @@ impl Detector {
             }
             meter.fresh = 0;
         }
-        pool_meters.retain(|_, meter| meter.age(now));
-        for (&(slot, class), meter) in &mut pool_meters {
+        for key @ (slot, class) in pool_meters.take_due(now) {
+            pool_meters.keep_due(key);
+            let Some(meter) = pool_meters.get_mut(key) else { continue };
             if self.judge_pool(slot, class, meter, now, site) {
                 let total = totals.entry((slot, false)).or_default();
                 *total = *total + meter.estimate();
@@ -169,15 +158,16 @@ impl Detector {
             }
         }
         if site.lacks_flows() {
-            // A limit is for what real traffic could match, and some of that is no longer known for real.
+            // A limit can match real replies, which a router that lacks its peers' flows takes for unsolicited.
             for attack in self.attacks.values_mut() {
                 attack.fingerprints.retain(|rule| rule.remedy == Remedy::Drop || !rule.class.holds_replies());
             }
         }
-        self.normal.admit(now, |slot| self.attacks.contains_key(&(slot, false)));
+        self.baseline.admit(now, |slot| self.attacks.contains_key(&(slot, false)));
         self.attacks.extract_if(.., |_, attack| !attack.age(now)).map(|(_, attack)| attack).collect()
     }
 
+    /// Whether the samples, an alarm or a peer give reason to read the slot's counters.
     fn is_worth_a_look(&self, slot: u32, class: Class, meter: &Meter, site: &impl Site) -> bool {
         let quarter = site.limits(slot, class).flood.times(0.25);
         let least = if class.is_inbound() { WORTH_A_LOOK } else { SCAN_PACKETS / 4.0 };
@@ -189,7 +179,7 @@ impl Detector {
             || site.peer_load(slot).is_some_and(|load| load.offered[class as usize].reaches(quarter))
     }
 
-    /// Adds a quiet slot's new samples to its pool's, and the last of them to the picture of normal traffic.
+    /// Adds a quiet slot's new samples to its pool's, and offers the last of them to the baseline.
     fn pass_on(&mut self, class: Class, meter: &Meter, pool_meters: &mut Meters, site: &impl Site) {
         if !class.is_inbound() {
             return;
@@ -197,16 +187,17 @@ impl Detector {
         for (age, seen) in meter.samples().rev().take(meter.fresh).enumerate() {
             let pool = site.pool_of(seen.features.get(Field::LOCAL));
             if let Some(pool) = pool {
-                pool_meters.entry((pool.slot, class)).or_default().push(*seen);
+                pool_meters.push((pool.slot, class), *seen);
             }
             // What reaches an address that nobody holds is nobody's real traffic.
             if age == 0 && pool.is_none_or(|pool| pool.slot != seen.sample.slot) {
                 let slots = [seen.sample.slot, pool.map_or(seen.sample.slot, |pool| pool.slot)];
-                self.normal.offer(seen.sample.time, slots, class, seen.features);
+                self.baseline.offer(seen.sample.time, slots, class, seen.features);
             }
         }
     }
 
+    /// Reads the counters of the slots that this router or a peer is watching, and works out their loads.
     fn measure(&mut self, watched: &HashSet<u32>, now: u64, site: &impl Site) {
         let slots: HashSet<u32> = watched.iter().copied().chain(site.watched_by_peers()).collect();
         self.readings.retain(|slot, _| slots.contains(slot));
@@ -254,12 +245,12 @@ impl Detector {
         let Some(began) = self.persists(slot, class, meter, is_flood || is_scan, now) else { return false };
 
         let rules = if class.is_inbound() {
-            // Real clients' SYNs must never be enough to make a group.
+            // Real clients' SYNs alone must never be enough to make a fingerprint.
             let real = load.offered[class as usize].packets - unanswered.packets;
             let least =
                 Throughput { packets: limits.flood.packets / 4.0 + real, bits: limits.flood.bits / 4.0 };
-            let pace = load.offered[class as usize].times(share);
-            self.fingerprints(slot, class, &suspects, fewest(suspects.len(), pace, least), &limits, now)
+            let rate = load.offered[class as usize].times(share);
+            self.fingerprints(slot, class, &suspects, fewest(suspects.len(), rate, least), &limits, now)
         } else {
             Vec::new()
         };
@@ -293,7 +284,7 @@ impl Detector {
         attack
     }
 
-    /// Renews the fingerprints that still match, and returns new ones for what they leave.
+    /// Renews the fingerprints that still match, and returns new ones for the samples that none matches.
     fn fingerprints(
         &mut self,
         slot: u32,
@@ -321,7 +312,7 @@ impl Detector {
             };
             left.retain(|features| !pattern.matches(features));
             if let Some(remedy) =
-                realism::remedy(&pattern, class, limits, self.normal.has_seen(class, &pattern))
+                realism::remedy(&pattern, class, limits, self.baseline.has_seen(class, &pattern))
             {
                 found.push(Fingerprint { class, pattern, remedy, expires });
             }
@@ -330,8 +321,8 @@ impl Detector {
     }
 }
 
-/// How many of `samples`, which together stand for `pace`, it takes to stand for `least`.
-fn fewest(samples: usize, pace: Throughput, least: Throughput) -> usize {
-    let share = (least.packets / pace.packets).min(least.bits / pace.bits);
+/// How many of `samples`, which together stand for `rate`, it takes to stand for `least`.
+fn fewest(samples: usize, rate: Throughput, least: Throughput) -> usize {
+    let share = (least.packets / rate.packets).min(least.bits / rate.bits);
     ((samples as f64 * share).ceil() as usize).max(FEWEST_SAMPLES)
 }

@@ -5,10 +5,11 @@ use glacis_packet::{
     rule::{Features, Field},
 };
 
-use super::{Detector, Site, fewest};
+use super::{Detector, fewest};
 use crate::{
-    Remedy,
+    attack::Remedy,
     meter::{Meter, ParsedSample},
+    site::Site,
     vector,
 };
 
@@ -26,25 +27,25 @@ impl Detector {
         now: u64,
         site: &impl Site,
     ) -> bool {
-        let (limits, pace) = (site.limits(slot, class), meter.estimate());
-        if !pace.reaches(limits.flood) || !meter.is_spread(slot) {
+        let (limits, rate) = (site.limits(slot, class), meter.estimate());
+        if !rate.reaches(limits.flood) || !meter.is_spread(slot) {
             meter.excess = None;
             return false;
         }
         let least = limits.flood.times(0.5);
-        let astray = meter.samples().filter(|seen| seen.sample.slot == slot).count();
-        let is_blind = pace.times(astray as f64 / meter.samples().len() as f64).reaches(least);
+        let at_unleased = meter.samples().filter(|seen| seen.sample.slot == slot).count();
+        let hits_unleased = rate.times(at_unleased as f64 / meter.samples().len() as f64).reaches(least);
         let (suspects, share) =
-            if is_blind { (meter.samples().collect(), 1.0) } else { meter.without_streams(true) };
+            if hits_unleased { (meter.samples().collect(), 1.0) } else { meter.without_streams(true) };
         let suspects: Vec<ParsedSample> = suspects.into_iter().copied().collect();
-        let fewest = fewest(suspects.len(), pace.times(share), least);
+        let fewest = fewest(suspects.len(), rate.times(share), least);
         let mut rules = self.fingerprints(slot, class, &suspects, fewest, &limits, now);
         let harmless = matches!(class, Class::Amplifier | Class::Fragment) && !site.lacks_flows();
         rules.retain(|rule| rule.remedy == Remedy::Drop || harmless);
         let has_rule = self.attacks.get(&(slot, false)).is_some_and(|attack| {
             attack.fingerprints.iter().any(|rule| rule.class == class && rule.expires == now + self.hold)
         });
-        let is_flood = is_blind || has_rule || !rules.is_empty();
+        let is_flood = hits_unleased || has_rule || !rules.is_empty();
         let Some(began) = self.persists(slot, class, meter, is_flood, now) else { return false };
 
         let attack = self.raise(slot, class, began, now);

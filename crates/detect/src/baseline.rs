@@ -1,4 +1,4 @@
-//! What the site's unsolicited traffic looks like in peace.
+//! Samples of the site's unsolicited traffic while there is no flood. A fingerprint that matches one must not drop.
 
 use std::collections::VecDeque;
 
@@ -7,7 +7,7 @@ use glacis_packet::{
     rule::Features,
 };
 
-use crate::Pattern;
+use crate::pattern::Pattern;
 
 const KEPT_PER_CLASS: usize = 2048;
 const MOST_WAITING: usize = 4096;
@@ -16,19 +16,19 @@ const QUARANTINE: u64 = 3_000;
 
 struct Waiting {
     time: u64,
-    /// Its slot, and its pool's.
+    /// The slot that the sample was taken at, and the slot of its pool.
     slots: [u32; 2],
     class: Class,
     features: Features,
 }
 
 #[derive(Default)]
-pub(crate) struct Normal {
+pub(crate) struct Baseline {
     waiting: VecDeque<Waiting>,
     kept: [VecDeque<Features>; CLASSES],
 }
 
-impl Normal {
+impl Baseline {
     pub(crate) fn offer(&mut self, time: u64, slots: [u32; 2], class: Class, features: Features) {
         if self.waiting.len() < MOST_WAITING {
             self.waiting.push_back(Waiting { time, slots, class, features });
