@@ -12,15 +12,20 @@ use glacis_packet::{
 use tracing::error;
 
 use crate::{
-    Config, Counts, Desired, Error, Now, Tables,
+    clock::Now,
+    config::Config,
+    error::Error,
+    kernel::tables::Tables,
     mitigate::{attacks::Attacks, mitigation::Mitigation, view::View},
     peers::PeerLoads,
+    report::counters::Counts,
     sync::{
-        addresses,
+        changes::ChangedKeys,
+        desired::Desired,
         rule_table::RuleTable,
-        rules,
-        slot_config::{self, monitored_jobs},
+        slot_config,
         slots::{SlotHolder, Slots},
+        writer::{Writer, Written},
     },
 };
 
@@ -29,9 +34,12 @@ pub struct Engine {
     pub(crate) config: Config,
     pub(crate) slots: Slots,
     rule_table: RuleTable,
+    /// `None` while it is not known what the tables hold: at first, after a failure, and under a new config.
+    written: Option<Written>,
     pub(crate) detector: Detector,
     mitigation: Mitigation,
     pub(crate) attacks: Attacks,
+    /// What the site's other routers see of the slots that they watch.
     pub(crate) heard: PeerLoads,
     /// How many leases and pools, and how many rules, found no room in the maps.
     pub(crate) overflow: (usize, usize),
@@ -44,6 +52,7 @@ impl Engine {
             config: config.clone(),
             slots: Slots::load(&tables, now.ms),
             rule_table: RuleTable::load(&tables),
+            written: None,
             detector: Detector::new(u64::from(config.stand_down_seconds) * 1000),
             mitigation: Mitigation::default(),
             attacks: Attacks::default(),
@@ -61,15 +70,18 @@ impl Engine {
 
     /// Puts the router's own config into effect, as far as that needs no state from the API.
     pub(crate) fn configure(&mut self, config: &Config, now: Now) -> Result<(), Error> {
-        self.config = config.clone();
+        if std::mem::replace(&mut self.config, config.clone()) != *config {
+            self.written = None;
+        }
         self.detector.set_hold(u64::from(config.stand_down_seconds) * 1000);
         self.tables.settings().has_peers.set((!self.config.peers.is_empty()).into());
         if !self.tables.has_site() {
-            return self.apply(&Desired::default(), now);
-        }
-        if self.config.mode == Mode::Monitor {
-            let jobs = monitored_jobs(self.config.mode, Modes::default());
-            self.tables.machines.iter().for_each(|machine| machine.monitor.set(jobs));
+            self.apply(&Desired::default(), now)?;
+            self.written = None;
+        } else if self.config.mode == Mode::Monitor {
+            for slot in 0..self.tables.sizes.slots {
+                slot_config::write_modes(&self.tables, slot, Mode::Monitor, Modes::default());
+            }
         }
         Ok(())
     }
@@ -82,77 +94,84 @@ impl Engine {
         self.tables
     }
 
-    /// Makes the maps say what `desired` does. A slot is set up before any address points to it.
+    /// Makes the maps say what `desired` does, whatever they held.
     pub fn apply(&mut self, desired: &Desired, now: Now) -> Result<(), Error> {
-        let has_site = &self.tables.settings().has_site;
-        match &desired.site {
-            Some(site) => {
-                for (index, key) in self.tables.settings().flow_keys.iter().enumerate() {
-                    key.set(flow_key(site.flow_salt, index as u64));
-                }
-            }
-            None => has_site.set(0),
-        }
-        let keep_lease = |id: &str| desired.leases.contains_key(id);
-        for slot in self.slots.evict(&self.tables, now.ms, keep_lease, |pool| desired.pools.contains(pool)) {
-            for attack in self.detector.forget(slot) {
-                self.attacks.end(&self.tables, &attack, now);
-            }
-            self.tables.record(slot).port_gbps.set(0);
-        }
-        let homeless = self.write_slots(desired);
-        let unplaced = rules::write(&mut self.tables, &mut self.rule_table, desired, &self.slots, now)?;
-        addresses::write(&mut self.tables, &self.config, desired, &self.slots)?;
-        self.tables.settings().has_site.set(desired.site.is_some().into());
+        self.update(desired, &ChangedKeys::whole_site(), now)
+    }
 
-        self.mitigation.lifted_by_api =
-            desired.lifts.iter().map(|(rule, until)| (rule.clone(), now.ms_at(*until))).collect();
-        if (homeless, unplaced) != self.overflow && homeless + unplaced > 0 {
-            error!(
-                "the maps have no room for {homeless} leases or pools (raise max_machines) and {unplaced} rules"
-            );
+    /// As [`apply`](Self::apply), for a state that differs from the last one only in the `changed` keys.
+    pub fn update(&mut self, desired: &Desired, changed: &ChangedKeys, now: Now) -> Result<(), Error> {
+        let written = self.written.take().filter(|_| !changed.whole_site && !self.slots.can_admit_waiting());
+        let every_key = written.is_none().then(|| self.every_key(desired));
+        let changed = every_key.as_ref().unwrap_or(changed);
+        self.evict(desired, changed, now);
+
+        let Self { tables, slots, rule_table, config, .. } = self;
+        let mut writer = Writer { tables, slots, rule_table, config, desired, now };
+        let mut written = written.unwrap_or_else(|| writer.start_over());
+        writer.write(&mut written, changed)?;
+        self.update_mitigation(desired, changed, now);
+
+        let overflow @ (holders, rules) = (self.slots.unplaced(), written.rules.unplaced());
+        if overflow != self.overflow && holders + rules > 0 {
+            error!("the maps have no room for {holders} leases or pools and {rules} rules");
         }
-        self.overflow = (homeless, unplaced);
+        (self.overflow, self.written) = (overflow, Some(written));
         Ok(())
     }
 
-    /// Returns how many leases and pools found no slot.
-    fn write_slots(&mut self, desired: &Desired) -> usize {
-        let (tables, slots) = (&self.tables, &mut self.slots);
-        let site_modes = desired.site.as_ref().map(|site| site.modes).unwrap_or_default();
-        let monitor = |slot, modes: Modes| {
-            tables.machine(slot).monitor.set(monitored_jobs(self.config.mode, modes.or(site_modes)));
-        };
-        monitor(ROUTER_SLOT, Modes::default());
-        let mut homeless = 0;
-        for prefix in &desired.pools {
-            let Some(slot) = slots.pool(prefix).or_else(|| slots.admit(tables, SlotHolder::Pool(*prefix)))
-            else {
-                homeless += 1;
-                continue;
-            };
-            monitor(slot, Modes::default());
-            slot_config::write_pool(tables.machine(slot));
+    /// The keys of `desired`, and of the leases and lifts that are in effect.
+    fn every_key(&self, desired: &Desired) -> ChangedKeys {
+        let held = self.slots.holders().filter_map(|holder| match holder {
+            SlotHolder::Lease(id) => Some(id),
+            SlotHolder::Pool(_) => None,
+        });
+        ChangedKeys {
+            whole_site: true,
+            leases: desired.leases.keys().cloned().chain(held).collect(),
+            reserved: desired.reserved.clone(),
+            rules: desired.rules.keys().cloned().collect(),
+            lifts: desired.lifts.keys().chain(self.mitigation.lifted_by_api.keys()).cloned().collect(),
         }
-        self.mitigation.members.clear();
-        for (id, lease) in &desired.leases {
-            let Some(slot) = slots.lease(id).or_else(|| slots.admit(tables, SlotHolder::Lease(id.clone())))
-            else {
-                homeless += 1;
-                continue;
-            };
-            monitor(slot, lease.modes);
-            slot_config::write_lease(tables, slot, lease, desired.policies.get(id));
-            for pool in
-                lease.addresses.iter().filter_map(|held| slots.pool_of(Addr::from(held.prefix.network()).hi))
-            {
-                let members = self.mitigation.members.entry(pool.slot).or_default();
-                if members.last() != Some(&slot) {
-                    members.push(slot);
-                }
+    }
+
+    /// Takes the slots of the leases and pools that are gone, and ends their attacks.
+    fn evict(&mut self, desired: &Desired, changed: &ChangedKeys, now: Now) {
+        let leases = changed.leases.iter().filter(|id| !desired.leases.contains_key(*id));
+        let mut gone: Vec<_> = leases.cloned().map(SlotHolder::Lease).collect();
+        if changed.whole_site {
+            let is_gone =
+                |holder: &_| matches!(holder, SlotHolder::Pool(pool) if !desired.pools.contains(pool));
+            gone.extend(self.slots.holders().filter(is_gone));
+        }
+        for holder in gone {
+            if let Some(slot) = self.slots.evict(&self.tables, holder, now.ms) {
+                self.mitigation.set_pools(slot, Vec::new());
+                self.end_attacks(slot, now);
             }
         }
-        homeless
+    }
+
+    fn end_attacks(&mut self, slot: u32, now: Now) {
+        for attack in self.detector.forget(slot) {
+            self.attacks.end(&self.tables, &attack, now);
+        }
+    }
+
+    fn update_mitigation(&mut self, desired: &Desired, changed: &ChangedKeys, now: Now) {
+        for id in &changed.leases {
+            if let Some((lease, slot)) = desired.leases.get(id).zip(self.slots.lease(id)) {
+                let addresses = lease.addresses.iter().map(|held| Addr::from(held.prefix.network()).hi);
+                let pools = addresses.filter_map(|address| self.slots.pool_of(address));
+                self.mitigation.set_pools(slot, pools.map(|pool| pool.slot).collect());
+            }
+        }
+        for rule in &changed.lifts {
+            match desired.lifts.get(rule) {
+                Some(until) => self.mitigation.lifted_by_api.insert(rule.clone(), now.ms_at(*until)),
+                None => self.mitigation.lifted_by_api.remove(rule),
+            };
+        }
     }
 
     pub fn observe(&mut self, sample: &Sample) {
@@ -196,14 +215,4 @@ impl Engine {
         let view = View { tables: &self.tables, slots: &self.slots, peer_loads: Default::default(), now: 0 };
         Some(view.reading(self.slots.lease(lease)?))
     }
-}
-
-/// Stretches the salt with SplitMix64, so that every version makes the same keys.
-fn flow_key(salt: [u32; 4], index: u64) -> u64 {
-    salt.into_iter().fold(index, |state, word| {
-        let mut mixed = (state ^ u64::from(word)).wrapping_add(0x9e37_79b9_7f4a_7c15);
-        mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
-    })
 }

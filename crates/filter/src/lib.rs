@@ -35,5 +35,5 @@ pub use crate::{
         status::Status,
     },
     service::{Filter, Handle},
-    sync::{desired::Desired, replica::FilterReplica},
+    sync::{changes::ChangedKeys, desired::Desired, replica::FilterReplica},
 };

@@ -231,7 +231,7 @@ impl Filter {
         };
         let status = self.shared.status.clone();
         spawn(Box::pin(self.handle().follow_interfaces()));
-        spawn(Box::pin(routes::keep(self.shared.routes.subscribe(), status.clone())));
+        spawn(Box::pin(routes::keep(self.shared.routes.clone(), status.clone())));
         spawn(Box::pin(status.report(reporter.client.clone(), reporter.site.clone())));
         if let Some(peering) = self.peering.take() {
             spawn(Box::pin(async { peering.run().await.doing(|| "share flows with the peers".to_owned()) }));

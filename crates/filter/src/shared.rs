@@ -3,12 +3,19 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use glacis_model::feed::Cursor;
-use tokio::sync::watch;
 
 use crate::{
-    Config, Desired, Engine, Error, Now, interface,
+    clock::Now,
+    config::Config,
+    engine::Engine,
+    error::Error,
+    interface,
     report::{metrics::Metrics, status::Status},
-    sync::routes::{self, Wanted},
+    sync::{
+        changes::ChangedKeys,
+        desired::Desired,
+        routes::{Inbox, Wanted, plan::PlanUpdate},
+    },
 };
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -20,21 +27,21 @@ pub(crate) struct Shared {
     engine: Arc<Mutex<Engine>>,
     /// The site's state that is in the maps, once there is any. Whoever needs the engine too locks this first.
     pub site: Arc<Mutex<Option<Desired>>>,
-    pub routes: watch::Sender<Wanted>,
+    pub routes: Arc<Inbox>,
     pub metrics: Arc<Metrics>,
     pub status: Status,
 }
 
 impl Shared {
     pub(crate) fn new(engine: Engine, router: &str) -> Self {
-        let routes = if engine.config.install_routes { Wanted::Unknown } else { Wanted::Unmanaged };
+        let routes = routes_without_state(&engine.config);
         let status = Status::new(router);
         // The first report must not say that routes are none of this router's business.
         status.update(|status| status.routes = engine.config.install_routes.then(Default::default));
         Self {
             engine: Arc::new(engine.into()),
             site: Arc::default(),
-            routes: watch::Sender::new(routes),
+            routes: Arc::new(Inbox::new(routes)),
             metrics: Arc::default(),
             status,
         }
@@ -44,15 +51,27 @@ impl Shared {
         lock(&self.engine)
     }
 
-    /// Puts the site's state as of `cursor` into the maps and the routing table.
-    pub(crate) fn apply(&self, desired: &Desired, cursor: Cursor) -> Result<(), Error> {
+    /// Puts what has `changed` in the site's state, as of `cursor`, into the maps and the routing table.
+    pub(crate) fn update(
+        &self,
+        desired: &Desired,
+        changed: &ChangedKeys,
+        cursor: Cursor,
+    ) -> Result<(), Error> {
         let mut engine = self.engine();
-        engine.apply(desired, Now::read())?;
+        engine.update(desired, changed, Now::read())?;
         engine.tables.set_cursor(cursor);
         self.status.read_modes(&engine.tables);
         let config = engine.config.clone();
         drop(engine);
-        self.plan_routes(&config, desired.site.is_some().then_some((desired, cursor)))
+        self.routes.send(if !config.install_routes || desired.site.is_none() {
+            routes_without_state(&config)
+        } else if changed.whole_site {
+            Wanted::Known(Some(PlanUpdate::whole_site(desired, cursor.number, interface::plan(&config)?)))
+        } else {
+            Wanted::Known(Some(PlanUpdate::of_leases(desired, cursor.number, changed)))
+        });
+        Ok(())
     }
 
     /// Puts the router's own config into effect, together with the site's state if there is any yet.
@@ -64,20 +83,14 @@ impl Shared {
         let cursor = engine.tables.cursor();
         drop(engine);
         match &*site {
-            Some(desired) if changed => self.apply(desired, cursor),
-            Some(_) => Ok(()),
-            None => self.plan_routes(config, None),
+            Some(desired) if changed => return self.update(desired, &ChangedKeys::whole_site(), cursor),
+            Some(_) => {}
+            None => self.routes.send(routes_without_state(config)),
         }
-    }
-
-    fn plan_routes(&self, config: &Config, state: Option<(&Desired, Cursor)>) -> Result<(), Error> {
-        self.routes.send_replace(match state {
-            _ if !config.install_routes => Wanted::Unmanaged,
-            None => Wanted::Unknown,
-            Some((desired, cursor)) => {
-                Wanted::Known(routes::Plan::new(desired, cursor.number, interface::plan(config)?).into())
-            }
-        });
         Ok(())
     }
+}
+
+fn routes_without_state(config: &Config) -> Wanted {
+    if config.install_routes { Wanted::Unknown } else { Wanted::Unmanaged }
 }

@@ -61,29 +61,37 @@ impl Trie {
         })
     }
 
+    pub(crate) fn keys(&self, list: u32) -> impl Iterator<Item = PrefixKey> {
+        self.lists.get(&list).into_iter().flat_map(|list| list.entries.keys().copied())
+    }
+
+    /// Puts one entry, or with `None` removes it.
+    pub(crate) fn set(&mut self, key: PrefixKey, value: Option<u32>) -> Result<(), Error> {
+        let held = self.lists.entry(key.list()).or_default();
+        if held.entries.get(&key).copied() == value {
+            return Ok(());
+        }
+        if let Some(kernel) = &mut self.kernel {
+            let key = Key::new(key.bits, key.data);
+            match value {
+                Some(value) => kernel.insert(&key, value, 0),
+                None => kernel.remove(&key),
+            }
+            .doing(|| "write the filter's prefixes".to_owned())?;
+        }
+        match value {
+            Some(value) => held.entries.insert(key, value),
+            None => held.entries.remove(&key),
+        };
+        held.lengths.insert(key.bits);
+        Ok(())
+    }
+
     /// Makes one list hold `wanted`. What is new goes in before what is old goes out.
     pub(crate) fn replace(&mut self, list: u32, wanted: &Entries) -> Result<(), Error> {
-        let held = self.lists.entry(list).or_default();
-        let action = || "write the filter's prefixes".to_owned();
-        for (key, &value) in wanted {
-            if held.entries.get(key) != Some(&value) {
-                if let Some(kernel) = &mut self.kernel {
-                    kernel.insert(&Key::new(key.bits, key.data), value, 0).doing(action)?;
-                }
-                held.entries.insert(*key, value);
-                held.lengths.insert(key.bits);
-            }
-        }
-        if held.entries.len() > wanted.len() {
-            let stale: Vec<PrefixKey> =
-                held.entries.keys().filter(|key| !wanted.contains_key(key)).copied().collect();
-            for key in stale {
-                if let Some(kernel) = &mut self.kernel {
-                    kernel.remove(&Key::new(key.bits, key.data)).doing(action)?;
-                }
-                held.entries.remove(&key);
-            }
-        }
+        wanted.iter().try_for_each(|(key, value)| self.set(*key, Some(*value)))?;
+        let stale: Vec<PrefixKey> = self.keys(list).filter(|key| !wanted.contains_key(key)).collect();
+        stale.into_iter().try_for_each(|key| self.set(key, None))?;
         if wanted.is_empty() {
             self.lists.remove(&list);
         }

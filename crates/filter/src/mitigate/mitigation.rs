@@ -17,16 +17,18 @@ use crate::{
 
 #[derive(Default)]
 pub(crate) struct Mitigation {
-    /// The slots of the leases that have an address in each pool.
-    pub members: HashMap<u32, Vec<u32>>,
+    /// The slots of the pools that a lease has addresses in, by the lease's slot.
+    pools: HashMap<u32, Vec<u32>>,
     /// Until when the API has lifted each rule, by its name.
     pub lifted_by_api: HashMap<String, u64>,
-    /// The same for `glacis lift`, which writes straight into the rule.
+    /// Until when `glacis lift`, which writes straight into the kernel's rule, has lifted each, by its name.
     lifted_here: HashMap<String, u64>,
     /// The name and the lift of each fingerprint in the kernel, as last written, by its place.
     written: HashMap<u32, (String, u64)>,
-    /// The slots whose lists of fingerprints are not empty.
-    listed: HashSet<u32>,
+    /// The places of each attacked slot's own fingerprints, as last written.
+    own: HashMap<u32, Vec<u32>>,
+    /// The slots whose lists of fingerprints are to be written at the next tick.
+    stale: HashSet<u32>,
 }
 
 impl Mitigation {
@@ -39,7 +41,7 @@ impl Mitigation {
             for (index, rule) in
                 machine.fingerprints.indices().filter_map(|at| Some((at, tables.rules.get(at as usize)?)))
             {
-                self.listed.insert(slot);
+                self.stale.insert(slot);
                 self.written.insert(index, (rule_table::name_of(rule), 0));
                 if let Some(class) = rule_table::class_of(rule).filter(|_| rule.origin.get() == slot) {
                     let is_limit = rule_table::action_of(rule) == Action::Limit;
@@ -70,12 +72,22 @@ impl Mitigation {
         attacks
     }
 
+    /// Sets the pools whose fingerprints apply to a lease's slot too.
+    pub(crate) fn set_pools(&mut self, slot: u32, mut pools: Vec<u32>) {
+        pools.sort_unstable();
+        pools.dedup();
+        if self.pools.get(&slot).map_or(&[][..], Vec::as_slice) != pools {
+            self.pools.insert(slot, pools);
+            self.stale.insert(slot);
+        }
+    }
+
     /// Makes the kernel hold what `attacks` call for, and no other fingerprints. Returns the places of each
     /// attack's own, by its slot.
     pub(crate) fn write<'a>(
         &mut self,
         tables: &mut Tables,
-        book: &mut RuleTable,
+        table: &mut RuleTable,
         attacks: impl Iterator<Item = &'a Attack>,
         now: u64,
     ) -> Result<HashMap<u32, Vec<u32>>, Error> {
@@ -85,7 +97,7 @@ impl Mitigation {
             let holder = SlotHolder::of(tables, attack.slot);
             for fingerprint in &attack.fingerprints {
                 if let Some(index) =
-                    self.place(tables, book, attack.slot, holder.as_ref(), fingerprint, now)?
+                    self.place(tables, table, attack.slot, holder.as_ref(), fingerprint, now)?
                 {
                     own.entry(attack.slot).or_default().push(index);
                 }
@@ -97,29 +109,37 @@ impl Mitigation {
             }
         }
 
-        let mut lists = own.clone();
-        for (pool, indices) in &own {
-            for member in self.members.get(pool).into_iter().flatten() {
-                lists.entry(*member).or_default().extend(indices);
-            }
-        }
-        for slot in self.listed.drain().filter(|slot| !lists.contains_key(slot)) {
-            tables.machine(slot).fingerprints.set(&[]);
-        }
-        for (slot, indices) in &lists {
-            tables.machine(*slot).fingerprints.set(indices);
-            self.listed.insert(*slot);
-        }
+        self.write_lists(tables, &own);
         let used: HashSet<u32> = own.values().flatten().copied().collect();
         self.written.retain(|index, _| used.contains(index));
-        book.sweep(tables, true, &used)?;
+        table.sweep(tables, true, &used)?;
         Ok(own)
+    }
+
+    /// Writes only the lists that change, so a pool's machines cost nothing while its fingerprints stay the same.
+    fn write_lists(&mut self, tables: &Tables, own: &HashMap<u32, Vec<u32>>) {
+        let slots = own.keys().chain(self.own.keys()).copied();
+        let changed: HashSet<u32> = slots.filter(|slot| own.get(slot) != self.own.get(slot)).collect();
+        if changed
+            .iter()
+            .any(|&slot| matches!(SlotHolder::of(tables, slot), Some(SlotHolder::Pool(_)) | None))
+        {
+            let members =
+                self.pools.iter().filter(|(_, pools)| pools.iter().any(|pool| changed.contains(pool)));
+            self.stale.extend(members.map(|(slot, _)| *slot));
+        }
+        for slot in std::mem::take(&mut self.stale).into_iter().chain(changed) {
+            let sources = [&slot].into_iter().chain(self.pools.get(&slot).into_iter().flatten());
+            let indices: Vec<u32> = sources.filter_map(|source| own.get(source)).flatten().copied().collect();
+            tables.machine(slot).fingerprints.set(&indices);
+        }
+        self.own.clone_from(own);
     }
 
     fn place(
         &mut self,
         tables: &mut Tables,
-        book: &mut RuleTable,
+        table: &mut RuleTable,
         slot: u32,
         holder: Option<&SlotHolder>,
         &Fingerprint { class, pattern, remedy, expires }: &Fingerprint,
@@ -134,7 +154,7 @@ impl Mitigation {
         };
         let draft =
             || Draft { name: &name, pattern, automatic: Some((class, slot)), action, rate, prefixes: &[] };
-        let Some(index) = book.place(tables, identity((matched, remedy)), now, draft)? else {
+        let Some(index) = table.place(tables, identity((matched, remedy)), now, draft)? else {
             return Ok(None);
         };
 

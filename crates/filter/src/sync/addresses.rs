@@ -1,118 +1,130 @@
 //! Writes whose each address is: into the trie, the hints and the cache, in an order that is safe throughout.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{cmp::Reverse, collections::HashMap, net::IpAddr};
 
-use glacis_model::mac::Mac;
+use glacis_model::{filter_state::LeaseState, mac::Mac};
 use glacis_packet::{
     addr::Addr,
     maps::ROUTER_SLOT,
-    owner::{AddressOwner, Kind, OwnerBucket, PrefixKey, hint, mac_key, vlan_key},
+    owner::{AddressOwner, Kind, PrefixKey, hint, mac_key, vlan_key},
 };
 use ipnet::IpNet;
 
-use crate::{Config, Desired, Error, Tables, kernel::trie, sync::slots::Slots};
+use crate::{
+    config::Config,
+    error::Error,
+    kernel::{tables::Tables, trie},
+    sync::{
+        claims::{Claimant, Claims},
+        owner_cache::{CacheKey, OwnerCache},
+    },
+};
 
 pub(crate) fn mac_bits(mac: Mac) -> u64 {
     mac.octets().iter().fold(0, |bits, octet| bits << 8 | u64::from(*octet))
 }
 
-/// Prefixes in order of precedence. The trie goes by the longest match, so one that lies inside an earlier one
-/// is left out.
-#[derive(Default)]
-struct Claims {
-    owners: HashMap<IpNet, AddressOwner>,
-    lengths: BTreeSet<u8>,
+fn operator(smtp_open: bool) -> AddressOwner {
+    AddressOwner::new(Kind::Operator, ROUTER_SLOT, smtp_open)
 }
 
-impl Claims {
-    fn add(&mut self, prefix: IpNet, owner: AddressOwner) {
-        let covering = |&length: &u8| IpNet::new(prefix.addr(), length).ok().map(|wider| wider.trunc());
-        let mut wider = self.lengths.range(..=prefix.prefix_len()).filter_map(covering);
-        if !wider.any(|wider| self.owners.contains_key(&wider)) {
-            self.owners.insert(prefix.trunc(), owner);
-            self.lengths.insert(prefix.prefix_len());
+/// Nothing reaches the tables before [`write`](Self::write), so an address that moves between two leases goes
+/// straight from one to the other.
+pub(crate) struct Addresses {
+    claims: Claims,
+    cache: OwnerCache,
+    /// The tables may hold entries that no claim accounts for.
+    has_leftovers: bool,
+}
+
+impl Addresses {
+    /// Starts with the config's prefixes alone. The first write removes whatever has not been set by then.
+    pub(crate) fn over(tables: &Tables, config: &Config) -> Self {
+        let mut claims = Claims::default();
+        for (claimant, prefixes, owner) in [
+            (Claimant::InfrastructureSmtp, &config.infrastructure_smtp, operator(true)),
+            (Claimant::Infrastructure, &config.infrastructure, operator(false)),
+            (Claimant::Bogons, &config.bogons, AddressOwner::new(Kind::Bogon, ROUTER_SLOT, false)),
+        ] {
+            claims.set(claimant, prefixes.iter().map(|prefix| (*prefix, owner)));
         }
+        Self { claims, cache: OwnerCache::over(tables), has_leftovers: true }
     }
-}
 
-pub(crate) fn write(
-    tables: &mut Tables,
-    config: &Config,
-    desired: &Desired,
-    slots: &Slots,
-) -> Result<(), Error> {
-    let operator = |smtp_open| AddressOwner::new(Kind::Operator, ROUTER_SLOT, smtp_open);
-    let mut claims = Claims::default();
-    let mut cached = HashMap::new();
-    for lease in desired.leases.values() {
-        let slot = slots.lease(&lease.id);
-        for address in &lease.addresses {
-            // A lease that found no slot goes unfiltered and uncounted, but it is not cut off.
-            let owner = slot.map_or(operator(address.smtp_open), |slot| {
-                AddressOwner::new(Kind::Lease, slot, address.smtp_open)
-            });
-            claims.add(address.prefix, owner);
-            cached.insert(Addr::from(address.prefix.network()).hi, owner);
-        }
+    /// A lease without a slot goes unfiltered and uncounted, but it is not cut off and port 25 follows its grants.
+    pub(crate) fn set_lease(&mut self, tables: &Tables, lease: &LeaseState, slot: Option<u32>) {
+        let owner = |smtp_open| {
+            slot.map_or(operator(smtp_open), |slot| AddressOwner::new(Kind::Lease, slot, smtp_open))
+        };
+        let addresses = lease.addresses.iter().map(|held| (held.prefix, owner(held.smtp_open)));
+        self.claims.set(Claimant::Lease(lease.id.clone()), addresses.clone());
+
+        let next_hops = [lease.next_hop4.map(IpAddr::from), lease.next_hop6.map(IpAddr::from)];
+        let next_hops = next_hops.into_iter().flatten().map(|hop| (hop.into(), operator(false)));
+        self.claims.set(Claimant::NextHops(lease.id.clone()), next_hops);
+
         let sender = AddressOwner::new(Kind::Lease, slot.unwrap_or(ROUTER_SLOT), false);
         let macs = lease.macs.iter().map(|mac| mac_key(mac_bits(*mac)));
-        for key in macs.chain(lease.vlan.map(|vlan| vlan_key(vlan.into()))) {
-            // What two machines share names neither.
-            cached.entry(key).and_modify(|owner| *owner = AddressOwner::STRANGER).or_insert(sender);
-        }
+        let senders = macs.chain(lease.vlan.map(|vlan| vlan_key(vlan.into())));
+        let keys = addresses
+            .map(|(prefix, owner)| (CacheKey::Address(Addr::from(prefix.network()).hi), owner))
+            .chain(senders.map(|key| (CacheKey::Sender(key), sender)));
+        self.cache.set(tables, &lease.id, keys.collect());
     }
-    config.infrastructure_smtp.iter().for_each(|prefix| claims.add(*prefix, operator(true)));
-    let next_hops = desired.leases.values().flat_map(|lease| {
-        [lease.next_hop4.map(std::net::IpAddr::from), lease.next_hop6.map(Into::into)].into_iter().flatten()
-    });
-    for prefix in
-        config.infrastructure.iter().chain(&desired.reserved).copied().chain(next_hops.map(IpNet::from))
-    {
-        claims.add(prefix, operator(false));
-    }
-    for prefix in &desired.pools {
-        claims.add(*prefix, AddressOwner::new(Kind::Pool, slots.pool(prefix).unwrap_or(ROUTER_SLOT), false));
-    }
-    config
-        .bogons
-        .iter()
-        .for_each(|prefix| claims.add(*prefix, AddressOwner::new(Kind::Bogon, ROUTER_SLOT, false)));
 
-    let mut hints = vec![0u64; hint::WORDS as usize];
-    for prefix in claims.owners.keys() {
-        for bit in hint::bits(prefix.network().into(), prefix.addr().is_ipv6(), prefix.prefix_len()) {
-            hints[bit as usize / 64] |= 1 << (bit % 64);
-        }
+    pub(crate) fn remove_lease(&mut self, tables: &Tables, id: &str) {
+        self.claims.set(Claimant::Lease(id.to_owned()), None);
+        self.claims.set(Claimant::NextHops(id.to_owned()), None);
+        self.cache.set(tables, id, Vec::new());
     }
-    let entries = claims.owners.iter().map(|(prefix, owner)| (trie::key(PrefixKey::SITE, *prefix), owner.0));
-    write_hints(tables, &hints, |old, new| old | new);
-    tables.trie.replace(PrefixKey::SITE, &entries.collect())?;
-    cached.retain(|_, owner| *owner != AddressOwner::STRANGER);
-    write_cache(tables, cached);
-    write_hints(tables, &hints, |_, new| new);
-    Ok(())
+
+    pub(crate) fn set_reserved(&mut self, prefix: IpNet, is_reserved: bool) {
+        self.claims.set(Claimant::Reserved(prefix), is_reserved.then_some((prefix, operator(false))));
+    }
+
+    pub(crate) fn set_pool(&mut self, prefix: IpNet, slot: Option<u32>) {
+        let owner = AddressOwner::new(Kind::Pool, slot.unwrap_or(ROUTER_SLOT), false);
+        self.claims.set(Claimant::Pool(prefix), [(prefix, owner)]);
+    }
+
+    pub(crate) fn write(&mut self, tables: &mut Tables) -> Result<(), Error> {
+        let changes = self.claims.take_changes();
+        let mut entries: HashMap<PrefixKey, Option<u32>> = HashMap::new();
+        if self.has_leftovers {
+            entries.extend(tables.trie.keys(PrefixKey::SITE).map(|key| (key, None)));
+        }
+        let mut hints: HashMap<u32, u64> = HashMap::new();
+        for (prefix, owner) in changes {
+            entries.insert(trie::key(PrefixKey::SITE, prefix), owner.map(|owner| owner.0));
+            if owner.is_some() {
+                for bit in hint::bits(prefix.network().into(), prefix.addr().is_ipv6(), prefix.prefix_len()) {
+                    *hints.entry(bit / 64).or_default() |= 1 << (bit % 64);
+                }
+            }
+        }
+
+        for (&index, bits) in &hints {
+            let word = &tables.hints[index as usize];
+            word.set(word.get() | bits);
+        }
+        write_trie(tables, entries)?;
+        self.cache.write(tables);
+        // A hint too many only costs a look into the trie, so hints are cleared only when all prefixes are at hand.
+        if std::mem::take(&mut self.has_leftovers) {
+            for (index, word) in (0..).zip(tables.hints.iter()).filter(|(_, word)| word.get() != 0) {
+                word.set(hints.get(&index).copied().unwrap_or(0));
+            }
+        }
+        Ok(())
+    }
 }
 
-fn write_hints(tables: &Tables, hints: &[u64], merge: impl Fn(u64, u64) -> u64) {
-    for (word, &new) in tables.hints.iter().zip(hints) {
-        let old = word.get();
-        if old != new {
-            word.set(merge(old, new));
-        }
-    }
-}
-
-fn write_cache(tables: &Tables, mut wanted: HashMap<u64, AddressOwner>) {
-    for way in tables.owners.iter().flat_map(|bucket| &bucket.0).filter(|way| way.key() != 0) {
-        match wanted.remove(&way.key()) {
-            Some(owner) => way.set(way.key(), owner),
-            None => way.clear(),
-        }
-    }
-    for (key, owner) in wanted {
-        let bucket = &tables.owners[OwnerBucket::index(key, tables.sizes.owner_buckets()) as usize];
-        if let Some(way) = bucket.0.iter().find(|way| way.key() == 0) {
-            way.set(key, owner);
-        }
-    }
+/// Entries go in from the longest to the shortest, and then out from the shortest to the longest. So at each step
+/// an address has either its former owner or its next.
+fn write_trie(tables: &mut Tables, entries: HashMap<PrefixKey, Option<u32>>) -> Result<(), Error> {
+    let (mut added, mut removed): (Vec<_>, Vec<_>) =
+        entries.into_iter().partition(|(_, value)| value.is_some());
+    added.sort_unstable_by_key(|(key, _)| Reverse(key.bits));
+    removed.sort_unstable_by_key(|(key, _)| key.bits);
+    added.into_iter().chain(removed).try_for_each(|(key, value)| tables.trie.set(key, value))
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use glacis_model::{
-    filter_state::{FilterEntry, FilterKey, LeaseState, SiteState},
+    filter_state::{FilterEntry, FilterKey, LeaseState, Modes, SiteState},
     rule::{LeasePolicy, RuleState},
 };
 use ipnet::IpNet;
@@ -32,6 +32,10 @@ pub(crate) fn identity(value: impl Hash) -> u64 {
 }
 
 impl Desired {
+    pub(crate) fn site_modes(&self) -> Modes {
+        self.site.as_ref().map(|site| site.modes).unwrap_or_default()
+    }
+
     pub fn put(&mut self, entry: FilterEntry) {
         match entry {
             FilterEntry::Site(site) => self.site = Some(site),

@@ -1,14 +1,14 @@
 //! Takes the site's feed, and puts each batch of it into effect.
 
 use glacis_model::{
-    feed::Cursor,
+    feed::{Cursor, Entry},
     filter_state::{FilterEntry, FilterKey},
 };
 use glacis_node::Replica;
 
 use crate::{
-    Desired,
     shared::{Shared, lock},
+    sync::changes::ChangedKeys,
 };
 
 enum Change {
@@ -51,14 +51,22 @@ impl Replica for FilterReplica {
             return Err("the kernel holds later state".into());
         }
         let mut site = lock(&self.shared.site);
-        let mut desired: Desired = site.take().filter(|_| !self.is_snapshot).unwrap_or_default();
+        let held = site.take().filter(|_| !self.is_snapshot);
+        let mut changed = ChangedKeys { whole_site: held.is_none(), ..ChangedKeys::default() };
+        let mut desired = held.unwrap_or_default();
         for change in std::mem::take(&mut self.batch) {
             match change {
-                Change::Put(entry) => desired.put(entry),
-                Change::Delete(key) => desired.delete(&key),
+                Change::Put(entry) => {
+                    changed.insert(entry.key());
+                    desired.put(entry);
+                }
+                Change::Delete(key) => {
+                    desired.delete(&key);
+                    changed.insert(key);
+                }
             }
         }
-        self.shared.apply(&desired, cursor)?;
+        self.shared.update(&desired, &changed, cursor)?;
         *site = Some(desired);
         Ok(())
     }

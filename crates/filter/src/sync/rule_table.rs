@@ -102,14 +102,21 @@ impl RuleTable {
         automatic: bool,
         used: &HashSet<u32>,
     ) -> Result<(), Error> {
-        let unused: Vec<_> =
-            self.placed[usize::from(automatic)].extract_if(|_, index| !used.contains(index)).collect();
-        for &(_, index) in &unused {
-            tables.rules[index as usize].expires.set(0);
-            tables.rules[index as usize].identity.set(0);
-            self.free.push_back(index);
-        }
-        unused.iter().try_for_each(|(_, index)| tables.trie.replace(index + 1, &HashMap::new()))
+        let placed = self.placed[usize::from(automatic)].iter();
+        let unused: Vec<u64> =
+            placed.filter(|(_, index)| !used.contains(index)).map(|(identity, _)| *identity).collect();
+        unused.into_iter().try_for_each(|identity| self.remove(tables, identity))
+    }
+
+    /// Frees the place of a rule that no list names any more.
+    pub(crate) fn remove(&mut self, tables: &mut Tables, identity: u64) -> Result<(), Error> {
+        let Some(index) = self.placed.iter_mut().find_map(|placed| placed.remove(&identity)) else {
+            return Ok(());
+        };
+        tables.rules[index as usize].expires.set(0);
+        tables.rules[index as usize].identity.set(0);
+        self.free.push_back(index);
+        tables.trie.replace(index + 1, &HashMap::new())
     }
 }
 

@@ -1,69 +1,161 @@
 //! Writes the rules that operators and customers have set.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use glacis_detect::Pattern;
 use glacis_model::rule::{Action, Direction, RuleSpec, RuleState};
 use glacis_packet::{ceiling::Rate, rule::Field};
+use jiff::Timestamp;
 
 use crate::{
-    Desired, Error, Now, Tables,
+    clock::Now,
+    error::Error,
+    kernel::tables::Tables,
     sync::{
+        desired::Desired,
         rule_table::{Draft, RuleTable},
-        slots::Slots,
     },
 };
 
-/// A rule's rank in a list, and its place.
-type Listed = ((bool, u8, bool), u32);
+/// The lease that a rule is for, or `None` for the whole site.
+type Scope = Option<String>;
 
-/// Returns how many rules found no place.
-pub(crate) fn write(
-    tables: &mut Tables,
-    book: &mut RuleTable,
-    desired: &Desired,
-    slots: &Slots,
-    now: Now,
-) -> Result<usize, Error> {
-    let mut lists: HashMap<(Option<&str>, Direction), Vec<Listed>> = HashMap::new();
-    let (mut used, mut homeless) = (HashSet::new(), 0);
-    for (identity, rule) in desired.rules.values() {
-        if rule.expires_at.is_some_and(|expiry| expiry <= now.wall) {
-            continue;
-        }
-        let Some(index) = book.place(tables, *identity, now.ms, || draft(rule))? else {
-            homeless += 1;
-            continue;
-        };
-        tables.rules[index as usize]
-            .expires
-            .set(rule.expires_at.map_or(u64::MAX, |expiry| now.ms_at(expiry)));
-        used.insert(index);
-        let strength = match rule.spec.action {
-            Action::Allow => 0,
-            Action::Drop => 1,
-            Action::Limit => 2,
-        };
-        let rank = (rule.by_customer, strength, rule.lease.is_none());
-        lists.entry((rule.lease.as_deref(), rule.spec.direction)).or_default().push((rank, index));
+/// A list is in this order, and its first rule that matches decides.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    by_customer: bool,
+    /// Allow, then drop, then limit.
+    action: u8,
+    site_wide: bool,
+}
+
+struct PlacedRule {
+    identity: u64,
+    /// In the kernel's array of rules.
+    index: u32,
+    direction: Direction,
+    rank: Rank,
+    expires_at: Option<Timestamp>,
+}
+
+/// Starts empty. The first [`free_unused`](Self::free_unused) removes the rules that have not been placed by then.
+#[derive(Default)]
+pub(crate) struct Rules {
+    /// By scope and id.
+    placed: HashMap<Scope, BTreeMap<String, PlacedRule>>,
+    scopes: HashMap<String, Scope>,
+    expiries: BTreeSet<(Timestamp, String)>,
+    /// The ids of the rules that found the kernel's array full.
+    waiting: BTreeSet<String>,
+    /// The identities of rules that are gone, and that a slot's list may still name.
+    unused: Vec<u64>,
+    has_swept: bool,
+}
+
+impl Rules {
+    pub(crate) fn unplaced(&self) -> usize {
+        self.waiting.len()
     }
 
-    let leases = desired.leases.keys().filter_map(|id| Some((Some(id.as_str()), slots.lease(id)?)));
-    let pools = desired.pools.iter().filter_map(|prefix| Some((None, slots.pool(prefix)?)));
-    for (lease, slot) in leases.chain(pools) {
-        let machine = tables.machine(slot);
-        for (direction, list) in
-            [(Direction::Inbound, &machine.inbound_rules), (Direction::Outbound, &machine.outbound_rules)]
-        {
-            let own = lease.and_then(|_| lists.get(&(lease, direction)));
-            let mut listed: Vec<Listed> =
-                own.into_iter().chain(lists.get(&(None, direction))).flatten().copied().collect();
-            listed.sort_by_key(|(rank, _)| *rank);
-            list.set(&listed.iter().map(|(_, index)| *index).collect::<Vec<_>>());
+    /// Brings the `changed` rules up to date, and any that have expired or are waiting for room. Returns the scopes
+    /// whose lists must be written again.
+    pub(crate) fn place(
+        &mut self,
+        tables: &mut Tables,
+        rule_table: &mut RuleTable,
+        desired: &Desired,
+        changed: &BTreeSet<String>,
+        now: Now,
+    ) -> Result<BTreeSet<Scope>, Error> {
+        let expired = self.expiries.iter().take_while(|(expiry, _)| *expiry <= now.wall);
+        let ids: Vec<String> = expired.map(|(_, id)| id).chain(changed).cloned().collect();
+        let mut scopes: BTreeSet<Scope> = ids.iter().filter_map(|id| self.remove(id)).collect();
+        self.waiting.extend(ids.iter().cloned());
+        // A changed rule may have its place already, so each is tried. The others are tried until one finds no room.
+        for id in &ids {
+            self.try_to_place(tables, rule_table, desired, id, now, &mut scopes)?;
         }
+        while let Some(id) = self.waiting.first().cloned()
+            && self.try_to_place(tables, rule_table, desired, &id, now, &mut scopes)?
+        {}
+        Ok(scopes)
     }
-    book.sweep(tables, false, &used)?;
-    Ok(homeless)
+
+    fn remove(&mut self, id: &str) -> Option<Scope> {
+        let scope = self.scopes.remove(id)?;
+        let of_scope = self.placed.get_mut(&scope)?;
+        let rule = of_scope.remove(id)?;
+        if of_scope.is_empty() {
+            self.placed.remove(&scope);
+        }
+        if let Some(expiry) = rule.expires_at {
+            self.expiries.remove(&(expiry, id.to_owned()));
+        }
+        self.unused.push(rule.identity);
+        Some(scope)
+    }
+
+    /// Says whether the rule has stopped waiting, because it has its place or needs none.
+    fn try_to_place(
+        &mut self,
+        tables: &mut Tables,
+        rule_table: &mut RuleTable,
+        desired: &Desired,
+        id: &str,
+        now: Now,
+        scopes: &mut BTreeSet<Scope>,
+    ) -> Result<bool, Error> {
+        let in_force =
+            desired.rules.get(id).filter(|(_, rule)| rule.expires_at.is_none_or(|at| at > now.wall));
+        if let Some(&(identity, ref rule)) = in_force {
+            let Some(index) = rule_table.place(tables, identity, now.ms, || draft(rule))? else {
+                return Ok(false);
+            };
+            let RuleState { lease, by_customer, spec, expires_at, .. } = rule;
+            tables.rules[index as usize].expires.set(expires_at.map_or(u64::MAX, |expiry| now.ms_at(expiry)));
+            let action = match spec.action {
+                Action::Allow => 0,
+                Action::Drop => 1,
+                Action::Limit => 2,
+            };
+            let rank = Rank { by_customer: *by_customer, action, site_wide: lease.is_none() };
+            let placed =
+                PlacedRule { identity, index, direction: spec.direction, rank, expires_at: *expires_at };
+            self.placed.entry(lease.clone()).or_default().insert(id.to_owned(), placed);
+            self.scopes.insert(id.to_owned(), lease.clone());
+            self.expiries.extend(expires_at.map(|expiry| (expiry, id.to_owned())));
+            self.unused.retain(|unused| *unused != identity);
+            scopes.insert(lease.clone());
+        }
+        self.waiting.remove(id);
+        Ok(true)
+    }
+
+    /// Gives a slot the site's rules, and those of its lease if it has one.
+    pub(crate) fn write_lists(&self, tables: &Tables, slot: u32, lease: Option<&str>) {
+        let own = lease.and_then(|id| self.placed.get(&Some(id.to_owned())));
+        let mut rules: Vec<&PlacedRule> =
+            own.into_iter().chain(self.placed.get(&None)).flat_map(BTreeMap::values).collect();
+        rules.sort_by_key(|rule| rule.rank);
+        let indices = |direction| {
+            Vec::from_iter(rules.iter().filter(|rule| rule.direction == direction).map(|rule| rule.index))
+        };
+        tables.machine(slot).inbound_rules.set(&indices(Direction::Inbound));
+        tables.machine(slot).outbound_rules.set(&indices(Direction::Outbound));
+    }
+
+    /// Frees the places of the rules that are gone. The lists that named them must have been written first.
+    pub(crate) fn free_unused(
+        &mut self,
+        tables: &mut Tables,
+        rule_table: &mut RuleTable,
+    ) -> Result<(), Error> {
+        if !std::mem::replace(&mut self.has_swept, true) {
+            let used = self.placed.values().flat_map(BTreeMap::values).map(|rule| rule.index);
+            rule_table.sweep(tables, false, &used.collect())?;
+        }
+        self.unused.drain(..).try_for_each(|identity| rule_table.remove(tables, identity))
+    }
 }
 
 fn draft(RuleState { id, spec, .. }: &RuleState) -> Draft<'_> {

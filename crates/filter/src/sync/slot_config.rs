@@ -7,12 +7,12 @@ use glacis_model::{
 };
 use glacis_packet::{class::Class, maps::SlotConfig, reason::job};
 
-use crate::{Tables, sync::addresses::mac_bits};
+use crate::{kernel::tables::Tables, sync::addresses::mac_bits};
 
 const _: () = assert!(glacis_packet::maps::MAX_MACS == glacis_model::filter_state::MAX_MACS);
 
 /// The jobs that only count, on a router in mode `router`.
-pub(crate) fn monitored_jobs(router: Mode, modes: Modes) -> u32 {
+fn monitored_jobs(router: Mode, modes: Modes) -> u32 {
     if router == Mode::Monitor {
         return job::ALL;
     }
@@ -20,12 +20,21 @@ pub(crate) fn monitored_jobs(router: Mode, modes: Modes) -> u32 {
     jobs.into_iter().filter(|(mode, _)| *mode == Some(Mode::Monitor)).map(|(_, job)| job).sum()
 }
 
+pub(crate) fn write_modes(tables: &Tables, slot: u32, router: Mode, modes: Modes) {
+    tables.machine(slot).monitor.set(monitored_jobs(router, modes));
+}
+
+/// With no bindings and no ceilings, the slot does nothing but keep its leases from sending.
+pub(crate) fn write_shared_suspended(tables: &Tables, slot: u32) {
+    tables.machine(slot).suspended.set(1);
+}
+
 pub(crate) fn write_lease(tables: &Tables, slot: u32, lease: &LeaseState, policy: Option<&LeasePolicy>) {
     let machine = tables.machine(slot);
     tables.record(slot).port_gbps.set(lease.port_gbps.max(1));
     machine.suspended.set(policy.is_some_and(|policy| policy.suspended).into());
     machine.vlan.set(lease.vlan.unwrap_or(0).into());
-    // The first place switches the check on, so it is written last.
+    // A first MAC address that is not zero switches the check on, so it is written last.
     for (index, place) in machine.macs.iter().enumerate().rev() {
         place.set(lease.macs.get(index).map_or(0, |mac| mac_bits(*mac)));
     }

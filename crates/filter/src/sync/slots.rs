@@ -1,17 +1,14 @@
 //! Which lease or pool has which slot.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use glacis_detect::Pool;
 use glacis_packet::{addr::Addr, maps::ROUTER_SLOT};
 use ipnet::IpNet;
 
-use crate::{
-    Tables,
-    kernel::{
-        mapped_array::wipe,
-        tables::{read_text, write_text},
-    },
+use crate::kernel::{
+    mapped_array::wipe,
+    tables::{Tables, read_text, write_text},
 };
 
 /// What [`SlotRecord::state`](glacis_packet::maps::SlotRecord::state) holds.
@@ -20,6 +17,11 @@ const LEASE: u32 = 1;
 const POOL: u32 = 2;
 /// The lease has ended, and its last counts are still to be reported.
 const ENDED: u32 = 3;
+
+/// The slot that suspended leases share when they have none of their own. It is never given out.
+pub(crate) fn shared_suspended_slot(tables: &Tables) -> u32 {
+    tables.sizes.slots - 1
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum SlotHolder {
@@ -44,8 +46,10 @@ pub(crate) struct Slots {
     pools: BTreeMap<IpNet, u32>,
     /// By the first [`Addr::hi`] of each.
     pools_by_address: BTreeMap<u64, Pool>,
-    /// Slots that no address points to any more, and since when.
-    vacated: BTreeMap<u32, u64>,
+    /// Slots that no address points to any more, and since when, by their last holder.
+    vacated: HashMap<SlotHolder, (u32, u64)>,
+    /// Those that asked for a slot when none was free.
+    waiting: HashSet<SlotHolder>,
     /// The longest-free slot goes out first.
     free: VecDeque<u32>,
 }
@@ -55,8 +59,11 @@ impl Slots {
         let mut slots = Self::default();
         for slot in ROUTER_SLOT + 1..tables.sizes.slots {
             match SlotHolder::of(tables, slot) {
+                None if slot == shared_suspended_slot(tables) => {}
                 None => slots.free.push_back(slot),
-                Some(_) if tables.record(slot).state.get() == ENDED => _ = slots.vacated.insert(slot, now),
+                Some(holder) if tables.record(slot).state.get() == ENDED => {
+                    _ = slots.vacated.insert(holder, (slot, now))
+                }
                 Some(holder) => slots.enter(holder, slot),
             }
         }
@@ -83,8 +90,30 @@ impl Slots {
         self.leases.iter().map(|(id, slot)| (id.as_str(), *slot))
     }
 
-    pub(crate) fn pool(&self, prefix: &IpNet) -> Option<u32> {
-        self.pools.get(prefix).copied()
+    pub(crate) fn pools(&self) -> impl Iterator<Item = (IpNet, u32)> {
+        self.pools.iter().map(|(prefix, slot)| (*prefix, *slot))
+    }
+
+    fn of(&self, holder: &SlotHolder) -> Option<u32> {
+        match holder {
+            SlotHolder::Lease(id) => self.lease(id),
+            SlotHolder::Pool(prefix) => self.pools.get(prefix).copied(),
+        }
+    }
+
+    /// Every lease and pool that has a slot or is waiting for one.
+    pub(crate) fn holders(&self) -> impl Iterator<Item = SlotHolder> {
+        let leases = self.leases.keys().cloned().map(SlotHolder::Lease);
+        leases.chain(self.pools.keys().copied().map(SlotHolder::Pool)).chain(self.waiting.iter().cloned())
+    }
+
+    /// How many leases and pools are waiting for a slot.
+    pub(crate) fn unplaced(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub(crate) fn can_admit_waiting(&self) -> bool {
+        !self.waiting.is_empty() && !self.free.is_empty()
     }
 
     pub(crate) fn pool_of(&self, address: u64) -> Option<Pool> {
@@ -92,13 +121,18 @@ impl Slots {
         ((address ^ pool.network.hi) >> (64 - pool.bits) == 0).then_some(*pool)
     }
 
-    /// Gives a holder a slot, unless all are taken.
+    /// The holder's slot, which is given out now if it has none. `None` when all are taken.
     pub(crate) fn admit(&mut self, tables: &Tables, holder: SlotHolder) -> Option<u32> {
+        if let Some(slot) = self.of(&holder) {
+            return Some(slot);
+        }
         // A restored database can bring an ended lease back, and its counters must go on from where they were.
-        let former =
-            self.vacated.keys().copied().find(|&slot| SlotHolder::of(tables, slot).as_ref() == Some(&holder));
-        let slot = former.or_else(|| self.free.pop_front())?;
-        self.vacated.remove(&slot);
+        let former = self.vacated.remove(&holder).map(|(slot, _)| slot);
+        let Some(slot) = former.or_else(|| self.free.pop_front()) else {
+            self.waiting.insert(holder);
+            return None;
+        };
+        self.waiting.remove(&holder);
         let record = tables.record(slot);
         let (state, name) = match &holder {
             SlotHolder::Lease(id) => (LEASE, id.clone()),
@@ -110,27 +144,29 @@ impl Slots {
         Some(slot)
     }
 
-    /// Takes the slots of the leases and pools that are no longer wanted, and returns them.
-    pub(crate) fn evict(
-        &mut self,
-        tables: &Tables,
-        now: u64,
-        keep_lease: impl Fn(&str) -> bool,
-        keep_pool: impl Fn(&IpNet) -> bool,
-    ) -> Vec<u32> {
-        let mut evicted: Vec<u32> =
-            self.leases.extract_if(|id, _| !keep_lease(id)).map(|(_, slot)| slot).collect();
-        evicted.iter().for_each(|&slot| tables.record(slot).state.set(ENDED));
-        evicted.extend(self.pools.extract_if(.., |prefix, _| !keep_pool(prefix)).map(|(_, slot)| slot));
-        self.pools_by_address.retain(|_, pool| !evicted.contains(&pool.slot));
-        self.vacated.extend(evicted.iter().map(|&slot| (slot, now)));
-        evicted
+    /// Takes the slot of a lease or pool that is gone, and returns it.
+    pub(crate) fn evict(&mut self, tables: &Tables, holder: SlotHolder, now: u64) -> Option<u32> {
+        self.waiting.remove(&holder);
+        let slot = self.of(&holder)?;
+        match &holder {
+            SlotHolder::Lease(id) => {
+                self.leases.remove(id);
+                tables.record(slot).state.set(ENDED);
+            }
+            SlotHolder::Pool(prefix) => {
+                self.pools.remove(prefix);
+                self.pools_by_address.retain(|_, pool| pool.slot != slot);
+            }
+        }
+        tables.record(slot).port_gbps.set(0);
+        self.vacated.insert(holder, (slot, now));
+        Some(slot)
     }
 
     /// Clears and frees the slots that were vacated before `time`.
     pub(crate) fn release(&mut self, tables: &Tables, time: u64) -> Vec<u32> {
         let released: Vec<u32> =
-            self.vacated.extract_if(.., |_, since| *since < time).map(|(slot, _)| slot).collect();
+            self.vacated.extract_if(|_, (_, since)| *since < time).map(|(_, (slot, _))| slot).collect();
         for &slot in &released {
             tables.flows_of(slot).iter().for_each(wipe);
             tables.counters_of(slot).for_each(wipe);

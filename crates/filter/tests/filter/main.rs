@@ -1,6 +1,7 @@
 //! The filter's verdicts and decisions: on the host with an injected clock, and in the kernel beside that.
 
 mod ceilings;
+mod changes;
 mod corpus;
 mod detection;
 mod flows;

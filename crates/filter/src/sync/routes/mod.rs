@@ -1,27 +1,27 @@
 //! Keeps a route to each leased address, and reports those that could not be installed.
 
-mod plan;
+mod installer;
+pub(crate) mod plan;
 mod table;
 
-use std::{collections::BTreeMap, fs, sync::Arc, time::Duration};
+use std::{
+    fs,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
-use glacis_model::router_status::{MAX_ROUTE_FAILURES, RouteFailure, RouteStatus};
-use ipnet::IpNet;
-use tokio::{sync::watch, task::block_in_place, time::sleep};
+use glacis_model::router_status::{RouteFailure, RouteStatus};
+use tokio::{
+    sync::Notify,
+    task::block_in_place,
+    time::{Instant, sleep, sleep_until},
+};
 use tracing::warn;
 
-pub(crate) use self::plan::Plan;
-use self::{
-    plan::{CustomerDevices, Route},
-    table::NextHop,
-};
+use self::{installer::Installer, plan::PlanUpdate};
 use crate::{
-    Error,
-    error::{Doing, chain},
-    kernel::{
-        devices::{Device, own_addresses},
-        netlink::Changes,
-    },
+    error::{Doing, Error},
+    kernel::netlink::Changes,
     report::status::Status,
 };
 
@@ -30,16 +30,44 @@ const CHECK_EVERY: Duration = Duration::from_secs(15);
 /// Changes to interfaces come in bursts, as at a boot, and one pass serves them all.
 const SETTLE: Duration = Duration::from_millis(200);
 
-#[derive(Clone)]
 pub(crate) enum Wanted {
     /// `install_routes` is off.
     Unmanaged,
     /// The site's state is not known yet, so the routes of an earlier run stay as they are.
     Unknown,
-    Known(Arc<Plan>),
+    /// With what has changed since [`keep`] last looked. After either of the others, that must be the whole site.
+    Known(Option<PlanUpdate>),
 }
 
-pub(crate) async fn keep(mut wanted: watch::Receiver<Wanted>, status: Status) -> Result<(), Error> {
+/// Carries what is wanted to [`keep`]. Updates that it has yet to take are merged.
+pub(crate) struct Inbox {
+    wanted: Mutex<Wanted>,
+    news: Notify,
+}
+
+impl Inbox {
+    pub(crate) fn new(wanted: Wanted) -> Self {
+        Self { wanted: wanted.into(), news: Notify::new() }
+    }
+
+    pub(crate) fn send(&self, next: Wanted) {
+        match (&mut *self.wanted.lock().unwrap_or_else(PoisonError::into_inner), next) {
+            (Wanted::Known(Some(pending)), Wanted::Known(Some(update))) => pending.merge(update),
+            (wanted, next) => *wanted = next,
+        }
+        self.news.notify_one();
+    }
+
+    fn take(&self) -> Wanted {
+        match &mut *self.wanted.lock().unwrap_or_else(PoisonError::into_inner) {
+            Wanted::Unmanaged => Wanted::Unmanaged,
+            Wanted::Unknown => Wanted::Unknown,
+            Wanted::Known(pending) => Wanted::Known(pending.take()),
+        }
+    }
+}
+
+pub(crate) async fn keep(inbox: Arc<Inbox>, status: Status) -> Result<(), Error> {
     const RTNLGRP_IPV4_NETCONF: u32 = 24;
     const RTNLGRP_IPV6_NETCONF: u32 = 25;
     // The kernel drops the routes over a link that goes down, and takes a next hop only on a connected subnet.
@@ -51,25 +79,27 @@ pub(crate) async fn keep(mut wanted: watch::Receiver<Wanted>, status: Status) ->
         RTNLGRP_IPV6_NETCONF,
     ];
     let changes = Changes::of(&groups).doing(|| "listen for changes to the interfaces".to_owned())?;
-    let (mut previous_plan, mut previous_status) = (Arc::default(), RouteStatus::default());
+    let (mut installer, mut previous) = (Installer::default(), RouteStatus::default());
+    let mut check_at = Instant::now() + CHECK_EVERY;
     loop {
-        let now_wanted = wanted.borrow_and_update().clone();
-        let routes = match now_wanted {
+        let routes = match inbox.take() {
             Wanted::Unmanaged => None,
             Wanted::Unknown => Some(with_forwarding(RouteStatus::default())),
-            Wanted::Known(plan) => {
-                let routes = with_forwarding(block_in_place(|| reconcile(&plan, &previous_plan)));
-                log_news(&previous_status, &routes);
-                (previous_plan, previous_status) = (plan, routes.clone());
+            Wanted::Known(update) => {
+                let routes = with_forwarding(block_in_place(|| installer.update(update)));
+                log_news(&previous, &routes);
+                previous = routes.clone();
                 Some(routes)
             }
         };
         status.update(|status| status.routes = routes);
         tokio::select! {
-            Ok(()) = wanted.changed() => {}
+            () = inbox.news.notified() => continue,
             () = changes.next() => sleep(SETTLE).await,
-            () = sleep(CHECK_EVERY) => {}
+            () = sleep_until(check_at) => {}
         }
+        installer.distrust_kernel();
+        check_at = Instant::now() + CHECK_EVERY;
     }
 }
 
@@ -88,94 +118,4 @@ fn log_news(before: &RouteStatus, now: &RouteStatus) {
     for RouteFailure { lease, prefix, reason } in new_failures.take(20) {
         warn!(%lease, "no route to {prefix}: {reason}");
     }
-}
-
-/// Makes the kernel's routes those of `plan`. `previous` is the plan of the last pass.
-fn reconcile(plan: &Plan, previous: &Plan) -> RouteStatus {
-    let failed = install_all(plan, previous).unwrap_or_else(|error| {
-        let reason = chain(&error);
-        plan.routes.keys().map(|prefix| (*prefix, reason.clone())).collect()
-    });
-    // The route to a /64's first address is a means to the /64's own, and is neither counted nor listed.
-    let leased = || plan.routes.iter().filter(|(prefix, _)| prefix.prefix_len() != 128);
-    let mut failures: Vec<_> = leased()
-        .filter_map(|(prefix, route)| {
-            Some(RouteFailure {
-                lease: route.lease.clone(),
-                prefix: *prefix,
-                reason: failed.get(prefix)?.clone(),
-            })
-        })
-        .collect();
-    let failed = failures.len() as u64;
-    failures.truncate(MAX_ROUTE_FAILURES);
-    let addresses = own_addresses().unwrap_or_default();
-    let missing_gateways =
-        plan.gateways.iter().copied().filter(|gateway| !addresses.contains(gateway)).collect();
-    let installed = leased().count() as u64 - failed;
-    RouteStatus {
-        number: plan.number,
-        installed,
-        failed,
-        failures,
-        missing_gateways,
-        ..RouteStatus::default()
-    }
-}
-
-/// Returns why each route that failed did.
-fn install_all(plan: &Plan, previous: &Plan) -> Result<BTreeMap<IpNet, String>, Error> {
-    let devices = CustomerDevices::new(&plan.ports, &Device::all()?);
-    let mut stale = table::installed().doing(|| "list the routes".to_owned())?;
-    let mut failed = BTreeMap::new();
-    // A next hop can be an address that one of our own routes puts on the link, so those go first.
-    let (on_link, through_next_hops): (Vec<_>, Vec<_>) =
-        plan.routes.iter().partition(|(_, route)| route.via.is_none());
-    for (&prefix, route) in on_link.into_iter().chain(through_next_hops) {
-        let moved = previous
-            .routes
-            .get(&prefix)
-            .map_or(!stale.contains_key(&prefix), |before| before.machine != route.machine);
-        match install(prefix, route, stale.get(&prefix).copied(), moved, &devices) {
-            Ok(()) => _ = stale.remove(&prefix),
-            // A route of ours that is left over leads to the address's former machine, and is removed below.
-            Err(reason) => _ = failed.insert(prefix, reason),
-        }
-    }
-    for prefix in stale.into_keys() {
-        if let Err(refusal) = table::remove(prefix) {
-            warn!("could not remove the route to {prefix}: {refusal}");
-        }
-    }
-    Ok(failed)
-}
-
-/// `held` is our route to `prefix` that the kernel has now, and `moved` says that the machine is new to the address.
-fn install(
-    prefix: IpNet,
-    route: &Route,
-    held: Option<NextHop>,
-    moved: bool,
-    devices: &CustomerDevices,
-) -> Result<(), String> {
-    let interface = route.names_interface.then(|| devices.find(route.vlan)).transpose()?;
-    if held.is_none_or(|held| {
-        held.via != route.via || interface.is_some_and(|index| held.interface != Some(index))
-    }) {
-        table::install(prefix, NextHop { via: route.via, interface }, held.is_some()).map_err(|refusal| {
-            match (route.via.filter(|_| interface.is_none()), refusal.cause.raw_os_error()) {
-                (Some(via), Some(libc::ENETUNREACH | libc::EHOSTUNREACH | libc::EINVAL)) => format!(
-                    "its next hop {via} is on no link of this router ({refusal}); give the router an address in that \
-                     subnet, or clear the machine's next hop"
-                ),
-                (_, Some(libc::ENETDOWN)) => "the interface to the machine is down".to_owned(),
-                _ => format!("the kernel refused the route: {refusal}"),
-            }
-        })?;
-    }
-    // The former machine may still answer at its MAC address, and the router would then never ask for another.
-    if let Some(interface) = interface.filter(|_| moved && route.via.is_none()) {
-        table::forget_neighbour(prefix.addr(), interface);
-    }
-    Ok(())
 }

@@ -9,7 +9,11 @@ use glacis_model::filter_state::LeaseState;
 use ipnet::IpNet;
 use netlink_packet_route::link::InfoKind;
 
-use crate::{Desired, interface::Roles, kernel::devices::Device};
+use crate::{
+    interface::Roles,
+    kernel::devices::Device,
+    sync::{changes::ChangedKeys, desired::Desired},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Route {
@@ -22,26 +26,98 @@ pub(crate) struct Route {
     pub vlan: Option<u16>,
 }
 
+/// What has changed in the routes that the site needs.
 #[derive(Debug, Default)]
-pub(crate) struct Plan {
-    /// The number of the state that it was made from.
-    pub number: u64,
-    pub routes: BTreeMap<IpNet, Route>,
+pub(crate) struct PlanUpdate {
+    /// The number of the state that it leads to.
+    number: u64,
+    /// Set when `leases` has every lease of the site.
+    site: Option<SitePlan>,
+    /// All the routes of each lease that has changed. An ended lease has none.
+    leases: HashMap<String, Vec<(IpNet, Route)>>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct SitePlan {
     pub gateways: Vec<IpAddr>,
     pub ports: BTreeMap<String, Roles>,
 }
 
-impl Plan {
-    pub(crate) fn new(desired: &Desired, number: u64, ports: BTreeMap<String, Roles>) -> Self {
+impl PlanUpdate {
+    pub(crate) fn whole_site(desired: &Desired, number: u64, ports: BTreeMap<String, Roles>) -> Self {
         let site = desired.site.iter();
         let gateways =
             site.flat_map(|site| [site.gateway4.map(IpAddr::V4), site.gateway6.map(IpAddr::V6)]).flatten();
+        let leases = desired.leases.iter().map(|(id, lease)| (id.clone(), routes_of(lease)));
         Self {
             number,
-            routes: desired.leases.values().flat_map(routes_of).collect(),
-            gateways: gateways.collect(),
-            ports,
+            site: Some(SitePlan { gateways: gateways.collect(), ports }),
+            leases: leases.collect(),
         }
+    }
+
+    pub(crate) fn of_leases(desired: &Desired, number: u64, changed: &ChangedKeys) -> Self {
+        let routes = |id: &String| (id.clone(), desired.leases.get(id).map(routes_of).unwrap_or_default());
+        Self { number, site: None, leases: changed.leases.iter().map(routes).collect() }
+    }
+
+    pub(crate) fn is_whole_site(&self) -> bool {
+        self.site.is_some()
+    }
+
+    /// Makes this one update do what it and a `later` one would in turn.
+    pub(crate) fn merge(&mut self, later: Self) {
+        if later.is_whole_site() {
+            *self = later;
+        } else {
+            self.number = later.number;
+            self.leases.extend(later.leases);
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    /// The number of the state that it was made from.
+    pub number: u64,
+    pub site: SitePlan,
+    pub routes: BTreeMap<IpNet, Route>,
+    /// How many of the routes are to a [leased prefix](is_leased).
+    pub leased: u64,
+    by_lease: HashMap<String, Vec<IpNet>>,
+}
+
+/// The route to a /64's first address is a means to the /64's own, and is neither counted nor listed.
+pub(crate) fn is_leased(prefix: IpNet) -> bool {
+    prefix.prefix_len() != 128
+}
+
+impl Plan {
+    /// Returns each prefix whose route has changed, with the route that it had.
+    pub(crate) fn update(&mut self, update: PlanUpdate) -> BTreeMap<IpNet, Option<Route>> {
+        let PlanUpdate { number, site, mut leases } = update;
+        self.number = number;
+        if let Some(site) = site {
+            self.site = site;
+            self.by_lease.keys().for_each(|id| _ = leases.entry(id.clone()).or_default());
+        }
+        // All the old routes go first, since an address may have moved from one of these leases to another.
+        let mut before = BTreeMap::new();
+        for prefix in leases.keys().filter_map(|id| self.by_lease.remove(id)).flatten() {
+            before.entry(prefix).or_insert(self.routes.remove(&prefix));
+        }
+        for (id, routes) in leases.into_iter().filter(|(_, routes)| !routes.is_empty()) {
+            self.by_lease.insert(id, routes.iter().map(|(prefix, _)| *prefix).collect());
+            for (prefix, route) in routes {
+                before.entry(prefix).or_insert(self.routes.insert(prefix, route));
+            }
+        }
+        before.retain(|prefix, route| route.as_ref() != self.routes.get(prefix));
+        for (prefix, route) in before.iter().filter(|(prefix, _)| is_leased(**prefix)) {
+            self.leased =
+                self.leased + u64::from(self.routes.contains_key(prefix)) - u64::from(route.is_some());
+        }
+        before
     }
 }
 
@@ -130,8 +206,42 @@ impl CustomerDevices {
 
 #[cfg(test)]
 mod tests {
+    use glacis_model::filter_state::{FilterEntry, FilterKey};
+
     use super::*;
-    use crate::{Config, interface};
+    use crate::{config::Config, interface};
+
+    fn lease(id: &str, address: &str) -> FilterEntry {
+        let addresses = serde_json::json!([{"prefix": address, "smtp_open": false}]);
+        let lease = serde_json::json!({"id": id, "machine": id, "port_gbps": 1, "addresses": addresses, "macs": [], "modes": {}});
+        FilterEntry::Lease(serde_json::from_value(lease).unwrap())
+    }
+
+    #[test]
+    fn a_change_yields_only_the_routes_that_differ() {
+        let (mut desired, mut plan) = (Desired::default(), Plan::default());
+        [lease("a", "192.0.2.1/32"), lease("b", "192.0.2.2/32")]
+            .into_iter()
+            .for_each(|entry| desired.put(entry));
+        assert_eq!(plan.update(PlanUpdate::whole_site(&desired, 1, BTreeMap::new())).len(), 2);
+
+        let mut changed = ChangedKeys::default();
+        changed.insert(FilterKey::Policy("b".into()));
+        assert!(plan.update(PlanUpdate::of_leases(&desired, 2, &changed)).is_empty());
+
+        desired.delete(&FilterKey::Lease("a".into()));
+        desired.put(lease("c", "192.0.2.1/32"));
+        ["a", "c"].into_iter().for_each(|id| changed.insert(FilterKey::Lease(id.into())));
+        let before = plan.update(PlanUpdate::of_leases(&desired, 3, &changed));
+        let moves = before
+            .iter()
+            .map(|(prefix, old)| [old.as_ref().unwrap(), &plan.routes[prefix]].map(|route| &route.lease));
+        assert_eq!(Vec::from_iter(moves), [["a", "c"]]);
+        assert_eq!((plan.number, plan.leased), (3, 2));
+
+        assert_eq!(plan.update(PlanUpdate::whole_site(&Desired::default(), 4, BTreeMap::new())).len(), 2);
+        assert_eq!((plan.routes.len(), plan.leased), (0, 0));
+    }
 
     /// Each device is its name, its VLAN, its parent and its bridge; its index is its position, from 1.
     fn customer_devices(ports: &[&str], devices: &[(&str, u16, u32, u32)]) -> CustomerDevices {
