@@ -112,7 +112,8 @@ impl Router {
                 &Traffic { source, packet, scattered: false, advances: false, ..connections.clone() },
             )
         });
-        let batch = connections.period().min(1024);
+        // Each test run waits for an RCU grace period, so small batches would take minutes.
+        let batch = connections.period().min(8192);
         let pause = Duration::from_secs(1) * batch / OPENING_RATE / connections.machines.len() as u32;
         for first in (0..connections.period()).step_by(batch as usize) {
             let began = Instant::now();
