@@ -10,6 +10,7 @@ mod effective;
 mod fleet;
 mod floods;
 mod guests;
+mod growth;
 mod harness;
 mod interfaces;
 mod leases;

@@ -14,7 +14,7 @@ use crate::{
     interface::{self, PortSpec},
 };
 
-const MOST_MACHINES: u32 = 65_536;
+pub(crate) const MOST_MACHINES: u32 = 65_536;
 const FLOWS: std::ops::RangeInclusive<u32> = 64..=1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -49,6 +49,7 @@ pub struct Config {
     /// Attach in the kernel's generic mode where a driver has no XDP of its own.
     #[serde(default)]
     pub(crate) generic_xdp: bool,
+    /// How many machines the maps hold at first. They grow when that is too few.
     #[serde(default = "default_max_machines")]
     pub max_machines: u32,
     pub flows_per_machine: Option<u32>,
@@ -155,7 +156,7 @@ fn default_pin_dir() -> PathBuf {
 }
 
 fn default_max_machines() -> u32 {
-    4096
+    1024
 }
 
 fn default_stand_down() -> u32 {

@@ -137,13 +137,11 @@ impl Engine {
 
     /// Takes the slots of the leases and pools that are gone, and ends their attacks.
     fn evict(&mut self, desired: &Desired, changed: &ChangedKeys, now: Now) {
-        let leases = changed.leases.iter().filter(|id| !desired.leases.contains_key(*id));
-        let mut gone: Vec<_> = leases.cloned().map(SlotHolder::Lease).collect();
+        let mut gone: Vec<_> = changed.leases.iter().cloned().map(SlotHolder::Lease).collect();
         if changed.whole_site {
-            let is_gone =
-                |holder: &_| matches!(holder, SlotHolder::Pool(pool) if !desired.pools.contains(pool));
-            gone.extend(self.slots.holders().filter(is_gone));
+            gone.extend(self.slots.holders().filter(|holder| matches!(holder, SlotHolder::Pool(_))));
         }
+        gone.retain(|holder| !holder.is_in(desired));
         for holder in gone {
             if let Some(slot) = self.slots.evict(&self.tables, holder, now.ms) {
                 self.mitigation.set_pools(slot, Vec::new());
@@ -172,6 +170,47 @@ impl Engine {
                 None => self.mitigation.lifted_by_api.remove(rule),
             };
         }
+    }
+
+    /// An engine over new and larger `tables`. Each lease and pool of `desired` keeps the slot that it has here, so
+    /// what the detector and the peers know of a slot stays true.
+    pub fn successor(&self, tables: Tables, desired: &Desired, now: Now) -> Self {
+        for holder in self.slots.holders().filter(|holder| holder.is_in(desired)) {
+            if let Some(slot) = self.slots.of(&holder) {
+                holder.write(&tables, slot);
+            }
+        }
+        tables.settings().has_peers.set((!self.config.peers.is_empty()).into());
+        Self::new(tables, &self.config, now)
+    }
+
+    /// Gives a [successor](Self::successor)'s maps the alarms and rules of the floods that are under way, before
+    /// they see a packet.
+    pub fn copy_mitigation(&mut self, former: &Self, now: Now) -> Result<(), Error> {
+        self.tables.settings().peers_fresh_until.set(former.tables.settings().peers_fresh_until.get());
+        self.mitigation.copy_lifts(&former.mitigation);
+        let attacks =
+            Vec::from_iter(former.detector.attacks().filter(|attack| self.keeps(former, attack.slot)));
+        self.mitigation.write(&mut self.tables, &mut self.rule_table, attacks.into_iter(), now.ms).map(drop)
+    }
+
+    /// Takes the detector and the attacks' reports from the `former` engine, whose maps see no more packets.
+    pub fn take_over(&mut self, former: &mut Self, now: Now) {
+        for slot in ROUTER_SLOT + 1..former.tables.sizes.slots {
+            if !self.keeps(former, slot) {
+                former.end_attacks(slot, now);
+            }
+        }
+        std::mem::swap(&mut self.detector, &mut former.detector);
+        std::mem::swap(&mut self.attacks, &mut former.attacks);
+        std::mem::swap(&mut self.heard, &mut former.heard);
+        self.detector.forget_readings();
+        self.attacks.change_maps(&former.tables, &self.tables);
+    }
+
+    /// Whether the slot has the same holder here as in the `former` engine.
+    fn keeps(&self, former: &Self, slot: u32) -> bool {
+        SlotHolder::of(&self.tables, slot) == SlotHolder::of(&former.tables, slot)
     }
 
     pub fn observe(&mut self, sample: &Sample) {

@@ -5,12 +5,14 @@
 
 mod clock;
 mod config;
+mod datapath;
 mod engine;
 mod error;
 mod interface;
 mod kernel;
 mod mitigate;
 mod peers;
+mod replica;
 mod report;
 mod service;
 mod shared;
@@ -29,11 +31,12 @@ pub use crate::{
         tables::Tables,
         test_run::KernelRun,
     },
+    replica::FilterReplica,
     report::{
         counters::Counts,
         explain::{Explanation, explain, lift},
         status::Status,
     },
     service::{Filter, Handle},
-    sync::{changes::ChangedKeys, desired::Desired, replica::FilterReplica},
+    sync::{changes::ChangedKeys, desired::Desired},
 };

@@ -2,17 +2,17 @@
 
 use std::{
     collections::BTreeMap,
-    path::PathBuf,
     time::{Duration, Instant},
 };
 
+use aya::programs::Xdp;
 use glacis_model::router_status::Attachment;
 use glacis_packet::Role;
 use tracing::{error, info, warn};
 
 use crate::{
-    Config, Error, MapSizes,
-    error::{Doing, chain},
+    config::Config,
+    error::{Doing, Error, chain},
     interface::{self, Roles},
     kernel::{
         ethtool, links,
@@ -60,10 +60,46 @@ pub(crate) struct Attachments {
     followed: BTreeMap<String, Followed>,
 }
 
+/// Programs over other maps, verified and ready to take the place of those that are attached.
+pub(crate) struct Replacement {
+    programs: Programs,
+    ports: Vec<(Xdp, Port)>,
+}
+
 impl Attachments {
-    /// The programs will use the maps that are pinned in `folder`.
-    pub(crate) fn new(config: &Config, sizes: MapSizes, folder: PathBuf) -> Self {
-        Self { config: config.clone(), programs: Programs::new(sizes, folder), followed: BTreeMap::new() }
+    pub(crate) fn new(config: &Config, programs: Programs) -> Self {
+        Self { config: config.clone(), programs, followed: BTreeMap::new() }
+    }
+
+    /// Whether [`configure`](Self::configure) has succeeded yet.
+    pub(crate) fn is_configured(&self) -> bool {
+        !self.followed.is_empty()
+    }
+
+    /// Loads a program for each interface that has ours now. One that is missing gets its program when it is back,
+    /// and one that was detached stays so.
+    pub(crate) fn prepare_replacement(&self, programs: Programs) -> Result<Replacement, Error> {
+        let mut ports = Vec::new();
+        for (name, followed) in &self.followed {
+            if links::mode_on(&self.config.pin_dir, name).is_some() {
+                let port = prepare_port(&self.config, name, &followed.roles)?;
+                ports.push((programs.load(&port)?, port));
+            }
+        }
+        Ok(Replacement { programs, ports })
+    }
+
+    /// Swaps the programs with no gap. After an error every interface has its former program again.
+    pub(crate) fn replace(&mut self, Replacement { programs, mut ports }: Replacement) -> Result<(), Error> {
+        // An interface may have gone, or been detached, while the verifier ran.
+        ports.retain(|(_, port)| links::mode_on(&self.config.pin_dir, &port.device.name).is_some());
+        if let Err(error) = links::attach(&self.config.pin_dir, &mut ports) {
+            self.followed.values_mut().for_each(|followed| followed.refused_at = None);
+            self.reconcile();
+            return Err(error);
+        }
+        self.programs = programs;
+        Ok(())
     }
 
     /// Puts the filter on the interfaces of `config`, and takes it off all others. If one that is new to this
@@ -94,13 +130,13 @@ impl Attachments {
         Ok(())
     }
 
-    /// Mends whatever has changed on the interfaces, and returns what the kernel now has on each.
+    /// Attaches the filter again wherever an interface has changed, and returns what the kernel now has on each.
     pub(crate) fn reconcile(&mut self) -> Vec<Attachment> {
         let mut attachments = Vec::new();
         for (name, followed) in &mut self.followed {
             if followed.refused_at.is_none_or(|at| at.elapsed() > AFTER_A_REFUSAL) {
                 let problem =
-                    followed.mend(&self.config, &self.programs, name).err().map(|error| chain(&error));
+                    followed.reattach(&self.config, &self.programs, name).err().map(|error| chain(&error));
                 match &problem {
                     _ if problem == followed.problem => {}
                     Some(problem) => error!("{name} is not filtered: {problem}"),
@@ -123,7 +159,7 @@ impl Attachments {
 }
 
 impl Followed {
-    fn mend(&mut self, config: &Config, programs: &Programs, name: &str) -> Result<(), Error> {
+    fn reattach(&mut self, config: &Config, programs: &Programs, name: &str) -> Result<(), Error> {
         // A link's pin outlives its interface, so only an operator can have removed it. That must not be undone.
         let not_detached = || links::is_pinned(&config.pin_dir, name).then_some(()).ok_or(Error::Detached);
         not_detached()?;

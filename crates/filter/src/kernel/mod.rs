@@ -7,6 +7,7 @@ pub(crate) mod ethtool;
 pub(crate) mod host_run;
 pub(crate) mod legend;
 pub(crate) mod links;
+pub(crate) mod map_set;
 pub(crate) mod mapped_array;
 pub(crate) mod netlink;
 pub(crate) mod object;

@@ -14,7 +14,7 @@ use tracing::warn;
 use crate::{
     Config, Engine, Error, MapSizes, Now, Tables,
     error::{Doing, chain, entries},
-    kernel::{host_run::HostRun, legend, links},
+    kernel::{host_run::HostRun, legend, links, programs},
     report::{outbox::Outbox, reporter::final_report},
     sync::slots::Slots,
 };
@@ -55,9 +55,16 @@ pub(crate) fn map_folders(pin_dir: &Path, except: Option<MapSizes>) -> Result<Ve
 
 /// The maps in use, for a process that is not the daemon.
 pub(crate) fn current(pin_dir: &Path) -> Result<Tables, Error> {
-    let ours = map_folders(pin_dir, None)?.into_iter().filter(|folder| folder.layout == LAYOUT);
-    let newest = ours.max_by_key(|folder| folder.path.metadata().and_then(|folder| folder.modified()).ok());
-    newest.ok_or_else(|| Error::NotLoaded(pin_dir.to_owned()))?.open()
+    let open = || {
+        let ours = map_folders(pin_dir, None)?.into_iter().filter(|folder| folder.layout == LAYOUT);
+        // While the maps grow there are two folders, and the newer is not in use yet.
+        let in_use = ours.max_by_key(|MapFolder { path, .. }| {
+            (programs::any_attached(pin_dir, path), path.metadata().and_then(|folder| folder.modified()).ok())
+        });
+        in_use.ok_or_else(|| Error::NotLoaded(pin_dir.to_owned()))?.open()
+    };
+    // The daemon may remove the folder just as it is being opened.
+    open().or_else(|_| open())
 }
 
 /// Copies the known flows of maps of another size or format, so that no connection is a stranger to the new ones.
@@ -83,7 +90,9 @@ pub(crate) fn retire(
     for folder in map_folders(pin_dir, keep)? {
         let path = &folder.path;
         let report = folder.open().map(|tables| final_report(&tables, router));
-        if let Err(error) = report.and_then(|letter| letter.map_or(Ok(()), |letter| outbox.keep(&letter))) {
+        if let Err(error) =
+            report.and_then(|report| report.map_or(Ok(()), |report| outbox.keep_final(report)))
+        {
             warn!("the last counts of {} are lost: {}", path.display(), chain(&error));
         }
         fs::remove_dir_all(path).doing(|| format!("remove {}", path.display()))?;

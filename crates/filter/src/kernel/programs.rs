@@ -4,16 +4,32 @@
 //! and has nothing to swap, which matters because drivers such as bnxt reset the link at each swap. An interface
 //! that is made anew is also filtered again without waiting for the verifier.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
-use aya::programs::Xdp;
+use aya::programs::{ProgramInfo, Xdp};
 use aya_obj::programs::XdpAttachType;
 
 use crate::{
-    Error, MapSizes,
-    error::{Doing, entries},
-    kernel::{links::pin_name, object::Program, port::Port},
+    error::{Doing, Error, entries},
+    kernel::{
+        links::{self, pin_name},
+        object::Program,
+        port::Port,
+        sizes::MapSizes,
+    },
 };
+
+/// Whether one of the programs that are pinned in `folder` is on its interface.
+pub(crate) fn any_attached(pin_dir: &Path, folder: &Path) -> bool {
+    let is_attached = |path: &PathBuf| {
+        let (_, interface) = path.file_name()?.to_str()?.split_once('@')?;
+        Some(ProgramInfo::from_pin(path).ok()?.id() == links::program_on(pin_dir, interface)?)
+    };
+    entries(folder).unwrap_or_default().iter().any(|path| is_attached(path) == Some(true))
+}
 
 pub(crate) struct Programs {
     sizes: MapSizes,

@@ -26,9 +26,11 @@ const MOST_ENDED: usize = 2000;
 struct Ongoing {
     id: u64,
     holder: Option<SlotHolder>,
-    /// The slot's drops before the attack.
+    /// The slot's drops before the attack. It wraps below zero when the counters start again during one.
     baseline: u64,
     rules: BTreeMap<String, AttackRule>,
+    /// What each rule had dropped when the counters last started again.
+    carried: HashMap<String, u64>,
 }
 
 #[derive(Default)]
@@ -59,9 +61,27 @@ impl Attacks {
         let [id, began, baseline] = tables.record(attack.slot).attack.each_ref().map(|word| word.get());
         if id != 0 {
             attack.began = began;
-            let ongoing =
-                Ongoing { id, holder: SlotHolder::of(tables, attack.slot), baseline, rules: BTreeMap::new() };
+            let ongoing = Ongoing {
+                id,
+                holder: SlotHolder::of(tables, attack.slot),
+                baseline,
+                rules: BTreeMap::new(),
+                carried: HashMap::new(),
+            };
             self.ongoing.insert((attack.slot, false), ongoing);
+        }
+    }
+
+    /// Carries the drops of the attacks under way from the `old` maps to `new` ones, whose counters start at zero.
+    pub(crate) fn change_maps(&mut self, old: &Tables, new: &Tables) {
+        for (&(slot, outbound), ongoing) in &mut self.ongoing {
+            ongoing.baseline = ongoing.baseline.wrapping_sub(filtered_packets(old, slot));
+            ongoing.carried =
+                ongoing.rules.iter().map(|(id, rule)| (id.clone(), rule.dropped_packets)).collect();
+            if !outbound {
+                let values = [ongoing.id, old.record(slot).attack[1].get(), ongoing.baseline];
+                new.record(slot).attack.iter().zip(values).for_each(|(word, value)| word.set(value));
+            }
         }
     }
 
@@ -78,7 +98,7 @@ impl Attacks {
             }
             self.begun[usize::from(attack.outbound)] += 1;
             self.has_news = true;
-            Ongoing { id, holder, baseline, rules: BTreeMap::new() }
+            Ongoing { id, holder, baseline, rules: BTreeMap::new(), carried: HashMap::new() }
         });
         for &index in places {
             let rule = &tables.rules[index as usize];
@@ -93,8 +113,9 @@ impl Attacks {
                 );
             }
             if let Some(reported) = ongoing.rules.get_mut(&id) {
-                reported.dropped_packets =
-                    reported.dropped_packets.max(rule_table::packets_of(tables, index));
+                reported.dropped_packets = reported
+                    .dropped_packets
+                    .max(ongoing.carried.get(&id).unwrap_or(&0) + rule_table::packets_of(tables, index));
             }
         }
     }
@@ -132,7 +153,7 @@ impl Attacks {
             SlotHolder::Lease(id) => (Some(id), None),
             SlotHolder::Pool(prefix) => (None, Some(prefix)),
         };
-        let at_slot = filtered_packets(tables, attack.slot).saturating_sub(ongoing.baseline);
+        let at_slot = filtered_packets(tables, attack.slot).wrapping_sub(ongoing.baseline);
         // A pool's rules also drop at its machines.
         let by_rules = ongoing.rules.values().map(|rule| rule.dropped_packets).sum();
         let mut rules: Vec<_> = ongoing.rules.values().cloned().collect();

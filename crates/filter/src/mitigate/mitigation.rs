@@ -72,6 +72,10 @@ impl Mitigation {
         attacks
     }
 
+    pub(crate) fn copy_lifts(&mut self, former: &Self) {
+        self.lifted_here.clone_from(&former.lifted_here);
+    }
+
     /// Sets the pools whose fingerprints apply to a lease's slot too.
     pub(crate) fn set_pools(&mut self, slot: u32, mut pools: Vec<u32>) {
         pools.sort_unstable();

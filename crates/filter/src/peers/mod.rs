@@ -18,7 +18,7 @@ use glacis_packet::maps::FlowUpdate;
 use tokio::{
     io::{Interest, unix::AsyncFd},
     net::{TcpListener, TcpStream},
-    sync::{Semaphore, broadcast},
+    sync::{Semaphore, broadcast, mpsc},
     task::JoinSet,
     time::{MissedTickBehavior, interval, sleep, timeout},
 };
@@ -46,34 +46,50 @@ pub(crate) struct Peering {
     pub router: String,
     pub peers: Vec<SocketAddr>,
     pub listener: std::net::TcpListener,
-    pub updates: RingBuf<MapData>,
+    /// The kernel's ring of flow updates, and another each time the maps grow.
+    pub update_rings: mpsc::UnboundedReceiver<RingBuf<MapData>>,
 }
 
 impl Peering {
     /// Returns only on a failure that no retry would mend.
-    pub(crate) async fn run(self) -> io::Result<()> {
+    pub(crate) async fn run(mut self) -> io::Result<()> {
         let (news, mut tasks) = (broadcast::Sender::<Batch>::new(BATCHES_WAITING), JoinSet::new());
         for peer in self.peers {
             tasks.spawn(keep_telling(self.shared.clone(), self.router.clone(), peer, news.clone()));
         }
         self.listener.set_nonblocking(true)?;
         tasks.spawn(listen(self.shared.clone(), self.router, TcpListener::from_std(self.listener)?));
-        #[allow(unsafe_code, reason = "waiting on the kernel's ring has no safe wrapper")]
-        // SAFETY: the ring owns its descriptor, and keeps it open and unchanged until it is dropped.
-        let mut ring = unsafe { AsyncFd::register_with_interest(self.updates, Interest::READABLE) }?;
-        loop {
-            let mut ready = ring.readable_mut().await?;
-            let next = || {
-                ready.get_inner_mut().next().and_then(|bytes| bytemuck::try_pod_read_unaligned(&bytes).ok())
+        let mut ring = self.update_rings.recv().await;
+        while let Some(updates) = ring {
+            ring = tokio::select! {
+                next = self.update_rings.recv() => next,
+                Err(error) = relay(&self.shared, updates, &news) => return Err(error),
             };
-            let updates: Vec<FlowUpdate> = std::iter::from_fn(next).take(UPDATES_AT_ONCE).collect();
-            if updates.len() < UPDATES_AT_ONCE {
-                ready.clear_ready();
-            }
-            // With no peer connected there is nobody to tell.
-            let _ = news.send(Arc::new(self.shared.engine().tell_updates(&updates, Now::read())));
-            tokio::task::yield_now().await;
         }
+        Ok(())
+    }
+}
+
+/// Passes the updates in one of the kernel's rings on to every peer that is connected.
+async fn relay(
+    shared: &Shared,
+    updates: RingBuf<MapData>,
+    news: &broadcast::Sender<Batch>,
+) -> io::Result<std::convert::Infallible> {
+    #[allow(unsafe_code, reason = "waiting on the kernel's ring has no safe wrapper")]
+    // SAFETY: the ring owns its descriptor, and keeps it open and unchanged until it is dropped.
+    let mut ring = unsafe { AsyncFd::register_with_interest(updates, Interest::READABLE) }?;
+    loop {
+        let mut ready = ring.readable_mut().await?;
+        let next =
+            || ready.get_inner_mut().next().and_then(|bytes| bytemuck::try_pod_read_unaligned(&bytes).ok());
+        let updates: Vec<FlowUpdate> = std::iter::from_fn(next).take(UPDATES_AT_ONCE).collect();
+        if updates.len() < UPDATES_AT_ONCE {
+            ready.clear_ready();
+        }
+        // With no peer connected there is nobody to tell.
+        let _ = news.send(Arc::new(shared.engine().tell_updates(&updates, Now::read())));
+        tokio::task::yield_now().await;
     }
 }
 

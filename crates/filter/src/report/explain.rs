@@ -234,6 +234,7 @@ impl fmt::Display for Explanation {
                 format!("belongs to lease {lease}, on a {} Gbit/s port", self.port_gbps.unwrap_or(0))
             }
             (_, Some(pool), _) => format!("is in pool {pool}, and not leased"),
+            (.., "lease") => "belongs to a suspended lease that found no room in the maps".to_owned(),
             (.., "operator") => "is the operator's own: it may send, and has no ceilings".to_owned(),
             (.., "bogon") => "is a configured bogon: it is dropped as a source".to_owned(),
             _ if self.has_site => "is not of this site: it may not send from a customer port".to_owned(),

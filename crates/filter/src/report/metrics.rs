@@ -12,17 +12,24 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::{Counts, Engine, Now};
+use crate::{clock::Now, engine::Engine, kernel::tables::Tables, report::counters::Counts};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 pub(crate) type Totals = Vec<(u32, Counts)>;
 
 const DIRECTIONS: [&str; 2] = ["inbound", "outbound"];
 
+/// Each slot's counts as last added, since a slot's go back to zero and the metrics must not.
+#[derive(Default)]
+struct Counted {
+    /// The maps that they are of, once those have been replaced for the first time.
+    instance: Option<String>,
+    slots: HashMap<u32, Counts>,
+}
+
 #[derive(Default)]
 pub(crate) struct Metrics {
-    /// Each slot's counts as last added, since a slot's go back to zero and these must not.
-    counted: Mutex<HashMap<u32, Counts>>,
+    counted: Mutex<Counted>,
     passed_packets: Family<Labels<2>, Counter>,
     passed_bytes: Family<Labels<2>, Counter>,
     dropped_packets: Family<Labels<1>, Counter>,
@@ -75,11 +82,25 @@ impl Metrics {
         );
     }
 
-    pub(crate) fn count(&self, totals: Totals) {
-        let mut sum = Counts::default();
+    /// Totals of other maps than those in use are ignored.
+    pub(crate) fn count(&self, instance: &str, totals: Totals) {
         let mut counted = self.counted.lock().unwrap_or_else(PoisonError::into_inner);
+        if counted.instance.as_ref().is_none_or(|in_use| in_use == instance) {
+            self.add(&mut counted, totals);
+        }
+    }
+
+    /// Adds the last counts of the `old` maps, and goes on from zero with those of `instance`.
+    pub(crate) fn change_maps(&self, old: &Tables, instance: String) {
+        let mut counted = self.counted.lock().unwrap_or_else(PoisonError::into_inner);
+        self.add(&mut counted, (0..old.sizes.slots).map(|slot| (slot, Counts::read(old, slot))).collect());
+        *counted = Counted { instance: Some(instance), slots: HashMap::new() };
+    }
+
+    fn add(&self, counted: &mut Counted, totals: Totals) {
+        let mut sum = Counts::default();
         for (slot, counts) in totals {
-            let before = counted.insert(slot, counts).unwrap_or_default();
+            let before = counted.slots.insert(slot, counts).unwrap_or_default();
             if before != counts {
                 sum.add_growth(&before, &counts);
             }
@@ -100,7 +121,7 @@ impl Metrics {
     }
 
     pub(crate) fn forget(&self, slot: u32) {
-        self.counted.lock().unwrap_or_else(PoisonError::into_inner).remove(&slot);
+        self.counted.lock().unwrap_or_else(PoisonError::into_inner).slots.remove(&slot);
     }
 
     pub(crate) fn set_waiting(&self, reports: usize) {

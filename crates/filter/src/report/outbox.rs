@@ -32,7 +32,8 @@ pub(crate) enum Report {
 #[derive(Serialize, Deserialize)]
 struct Envelope<T> {
     format: u32,
-    letter: T,
+    #[serde(rename = "letter")]
+    report: T,
 }
 
 #[derive(Clone)]
@@ -43,24 +44,35 @@ impl Outbox {
         Self(state_folder.join("outbox"))
     }
 
-    /// Saves a letter, in place of an earlier one on the same attack or the same five minutes.
-    pub(crate) fn keep(&self, letter: &Report) -> Result<(), Error> {
-        let path = self.0.join(match letter {
+    /// Saves a report, in place of an earlier one on the same attack or the same five minutes.
+    pub(crate) fn keep(&self, report: &Report) -> Result<(), Error> {
+        let name = match report {
             Report::Attack(report) => format!("attack-{}.json", report.id),
             Report::Counters(report) => {
                 format!("counters-{}-{:010}.json", report.instance, report.at.as_second() / PERIOD_SECONDS)
             }
-        });
-        let draft = self.0.join("draft");
+        };
+        self.write(&name, report)?;
+        if matches!(report, Report::Counters(_)) { self.thin() } else { Ok(()) }
+    }
+
+    /// Saves the last counts of maps that are going. They have a file of their own, which sorts after the maps'
+    /// others, so that a report that is under way meanwhile can neither replace nor remove them.
+    pub(crate) fn keep_final(&self, report: CounterReport) -> Result<(), Error> {
+        self.write(&format!("counters-{}-final.json", report.instance), &Report::Counters(report))
+    }
+
+    fn write(&self, name: &str, report: &Report) -> Result<(), Error> {
+        let path = self.0.join(name);
+        let draft = path.with_extension("draft");
         let write = || {
             fs::create_dir_all(&self.0)?;
             let mut file = File::create(&draft)?;
-            file.write_all(&serde_json::to_vec(&Envelope { format: FORMAT, letter })?)?;
+            file.write_all(&serde_json::to_vec(&Envelope { format: FORMAT, report })?)?;
             file.sync_data()?;
             fs::rename(&draft, &path)
         };
-        write().doing(|| format!("write {}", path.display()))?;
-        if matches!(letter, Report::Counters(_)) { self.thin() } else { Ok(()) }
+        write().doing(|| format!("write {}", path.display())).inspect_err(|_| _ = fs::remove_file(&draft))
     }
 
     /// Oldest first.
@@ -70,16 +82,16 @@ impl Outbox {
         Ok(paths)
     }
 
-    /// A letter that cannot be read is set aside, and kept.
+    /// A report that cannot be read is set aside, and kept.
     pub(crate) fn read(path: &Path) -> Option<Report> {
         let envelope =
             fs::read(path).ok().and_then(|bytes| serde_json::from_slice::<Envelope<Report>>(&bytes).ok());
-        let letter = envelope.filter(|envelope| envelope.format <= FORMAT).map(|envelope| envelope.letter);
-        if letter.is_none() {
+        let report = envelope.filter(|envelope| envelope.format <= FORMAT).map(|envelope| envelope.report);
+        if report.is_none() {
             warn!("{} is damaged or of a newer format, and is set aside as .unread", path.display());
             let _ = fs::rename(path, path.with_extension("unread"));
         }
-        letter
+        report
     }
 
     /// Over the size limit, every other file of counters goes.

@@ -4,6 +4,7 @@ use std::{collections::HashMap, fs, time::Duration};
 
 use glacis_client::{Call, Client, Method};
 use glacis_model::counters::{CounterReport, LeaseCounters, MAX_LEASES_PER_REPORT};
+use glacis_packet::maps::ROUTER_SLOT;
 use tokio::{
     task::block_in_place,
     time::{Instant, sleep, timeout},
@@ -12,14 +13,16 @@ use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use crate::{
-    Counts, Now, Tables,
+    clock::Now,
     error::chain,
+    kernel::tables::Tables,
+    report::counters::Counts,
     report::{
         metrics::Totals,
         outbox::{Outbox, Report},
     },
     shared::Shared,
-    sync::slots::SlotHolder,
+    sync::slots::{SlotHolder, shared_suspended_slot},
 };
 
 const EVERY: Duration = Duration::from_secs(3);
@@ -32,6 +35,13 @@ const SLOTS_AT_ONCE: u32 = 256;
 /// A packet that was on its way when a lease ended has been counted within this many milliseconds.
 const STRAGGLERS: u64 = 500;
 
+/// How many packets of each slot the API has been told of, in the maps of this instance.
+#[derive(Default)]
+struct Reported {
+    instance: String,
+    packets: HashMap<u32, u64>,
+}
+
 pub(crate) struct Reporter {
     pub shared: Shared,
     pub outbox: Outbox,
@@ -41,12 +51,12 @@ pub(crate) struct Reporter {
 }
 
 /// The last counts of maps that are about to go.
-pub(crate) fn final_report(tables: &Tables, router: &str) -> Option<Report> {
+pub(crate) fn final_report(tables: &Tables, router: &str) -> Option<CounterReport> {
     let leases =
         (0..tables.sizes.slots).filter_map(|slot| lease_counters(tables, slot, Counts::read(tables, slot)));
     let leases: Vec<_> = leases.collect();
     let (router, instance, at) = (router.to_owned(), tables.instance(), Now::read().wall);
-    (!leases.is_empty()).then_some(Report::Counters(CounterReport { router, instance, at, leases }))
+    (!leases.is_empty()).then_some(CounterReport { router, instance, at, leases })
 }
 
 fn lease_counters(tables: &Tables, slot: u32, counts: Counts) -> Option<LeaseCounters> {
@@ -58,13 +68,12 @@ fn lease_counters(tables: &Tables, slot: u32, counts: Counts) -> Option<LeaseCou
 
 impl Reporter {
     pub(crate) async fn run(self, shutdown: CancellationToken) {
-        // How many packets of each slot the API has been told of.
-        let mut told = HashMap::new();
+        let mut reported = Reported::default();
         let mut reachable = true;
         loop {
             let stopping = shutdown.is_cancelled();
             let started = Instant::now();
-            let round = self.round(&mut told, stopping);
+            let round = self.round(&mut reported, stopping);
             let outcome =
                 if stopping { Some(round.await) } else { shutdown.run_until_cancelled(round).await };
             match outcome {
@@ -87,10 +96,10 @@ impl Reporter {
     }
 
     /// A process that is stopping may be the API too, so its last round goes straight to disk.
-    async fn round(&self, told: &mut HashMap<u32, u64>, stopping: bool) -> Result<(), String> {
+    async fn round(&self, reported: &mut Reported, stopping: bool) -> Result<(), String> {
         let mut outcome = if stopping { Err("stopping".to_owned()) } else { self.empty_outbox().await };
         let now = Now::read();
-        let (report, read) = block_in_place(|| self.read_counters(told, now));
+        let (report, read) = block_in_place(|| self.read_counters(reported, now));
         let attacks = {
             let mut engine = self.shared.engine();
             engine.attacks.has_news = false;
@@ -106,10 +115,12 @@ impl Reporter {
             self.post(&Report::Counters(report), &mut outcome).await;
         }
         if outcome.is_ok() {
-            told.extend(read);
+            reported.packets.extend(read);
             let engine = &mut *self.shared.engine();
-            for slot in engine.slots.release(&engine.tables, now.ms.saturating_sub(STRAGGLERS)) {
-                told.remove(&slot);
+            // Ended leases of maps that have replaced those that were read have yet to be reported.
+            let read_at = if engine.tables.instance() == reported.instance { now.ms } else { 0 };
+            for slot in engine.slots.release(&engine.tables, read_at.saturating_sub(STRAGGLERS)) {
+                reported.packets.remove(&slot);
                 self.shared.metrics.forget(slot);
             }
         }
@@ -117,53 +128,63 @@ impl Reporter {
         outcome
     }
 
-    /// Returns the leases whose counters have moved, and what to note once the API has them.
-    fn read_counters(&self, told: &HashMap<u32, u64>, now: Now) -> (CounterReport, Vec<(u32, u64)>) {
+    /// Returns the leases whose counters have moved, and each such slot's packets, for when the API has them.
+    fn read_counters(&self, reported: &mut Reported, now: Now) -> (CounterReport, Vec<(u32, u64)>) {
         let (instance, slots) = {
             let tables = &self.shared.engine().tables;
             (tables.instance(), tables.sizes.slots)
         };
+        if reported.instance != instance {
+            *reported = Reported { instance: instance.clone(), ..Reported::default() };
+        }
         let (mut leases, mut read, mut totals) = (Vec::new(), Vec::new(), Totals::new());
         for first in (0..slots).step_by(SLOTS_AT_ONCE as usize) {
             let tables = &self.shared.engine().tables;
-            let in_use = |slot: &u32| *slot == 0 || tables.record(*slot).state.get() != 0;
+            // The maps have grown meanwhile, and the former ones' final report has the rest.
+            if tables.instance() != instance {
+                break;
+            }
+            let in_use = |slot: &u32| {
+                [ROUTER_SLOT, shared_suspended_slot(tables)].contains(slot)
+                    || tables.record(*slot).state.get() != 0
+            };
             for slot in (first..slots.min(first + SLOTS_AT_ONCE)).filter(in_use) {
                 let counts = Counts::settle(tables, slot, now);
                 let passed =
                     counts.traffic.iter().map(|traffic| traffic.inbound.packets + traffic.outbound.packets);
                 let packets = passed.sum::<u64>() + counts.filtered.packets;
-                if told.get(&slot) != Some(&packets) {
+                if reported.packets.get(&slot) != Some(&packets) {
                     leases.extend(lease_counters(tables, slot, counts));
                     read.push((slot, packets));
                 }
                 totals.push((slot, counts));
             }
         }
-        self.shared.metrics.count(totals);
+        self.shared.metrics.count(&instance, totals);
         (CounterReport { router: self.router.clone(), instance, at: now.wall, leases }, read)
     }
 
     async fn empty_outbox(&self) -> Result<(), String> {
         // What cannot be listed must not hold up what is new.
         for path in self.outbox.waiting().unwrap_or_default() {
-            if let Some(letter) = block_in_place(|| Outbox::read(&path)) {
-                self.send(&letter).await?;
+            if let Some(report) = block_in_place(|| Outbox::read(&path)) {
+                self.send(&report).await?;
                 let _ = fs::remove_file(path);
             }
         }
         Ok(())
     }
 
-    /// Sends a letter unless this round has failed already, or else saves it. Says whether either worked.
-    async fn post(&self, letter: &Report, outcome: &mut Result<(), String>) -> bool {
+    /// Sends a report unless this round has failed already, or else saves it. Says whether either worked.
+    async fn post(&self, report: &Report, outcome: &mut Result<(), String>) -> bool {
         if outcome.is_ok() {
-            *outcome = self.send(letter).await;
+            *outcome = self.send(report).await;
         }
-        outcome.is_ok() || block_in_place(|| self.outbox.keep(letter)).is_ok()
+        outcome.is_ok() || block_in_place(|| self.outbox.keep(report)).is_ok()
     }
 
-    async fn send(&self, letter: &Report) -> Result<(), String> {
-        match letter {
+    async fn send(&self, report: &Report) -> Result<(), String> {
+        match report {
             Report::Attack(report) => self.deliver("attacks", report).await,
             Report::Counters(CounterReport { router, instance, at, leases }) => {
                 for leases in leases.chunks(MAX_LEASES_PER_REPORT) {

@@ -5,7 +5,6 @@ pub(crate) mod changes;
 pub(crate) mod claims;
 pub(crate) mod desired;
 pub(crate) mod owner_cache;
-pub(crate) mod replica;
 pub(crate) mod routes;
 pub(crate) mod rule_table;
 pub(crate) mod rules;

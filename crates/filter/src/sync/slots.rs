@@ -6,9 +6,12 @@ use glacis_detect::Pool;
 use glacis_packet::{addr::Addr, maps::ROUTER_SLOT};
 use ipnet::IpNet;
 
-use crate::kernel::{
-    mapped_array::wipe,
-    tables::{Tables, read_text, write_text},
+use crate::{
+    kernel::{
+        mapped_array::wipe,
+        tables::{Tables, read_text, write_text},
+    },
+    sync::{changes::ChangedKeys, desired::Desired},
 };
 
 /// What [`SlotRecord::state`](glacis_packet::maps::SlotRecord::state) holds.
@@ -37,6 +40,22 @@ impl SlotHolder {
             POOL => read_text(&record.name).parse().ok().map(Self::Pool),
             _ => None,
         }
+    }
+
+    pub(crate) fn is_in(&self, desired: &Desired) -> bool {
+        match self {
+            Self::Lease(id) => desired.leases.contains_key(id),
+            Self::Pool(prefix) => desired.pools.contains(prefix),
+        }
+    }
+
+    pub(crate) fn write(&self, tables: &Tables, slot: u32) {
+        let (state, name) = match self {
+            Self::Lease(id) => (LEASE, id.clone()),
+            Self::Pool(prefix) => (POOL, prefix.to_string()),
+        };
+        write_text(&tables.record(slot).name, &name);
+        tables.record(slot).state.set(state);
     }
 }
 
@@ -94,7 +113,7 @@ impl Slots {
         self.pools.iter().map(|(prefix, slot)| (*prefix, *slot))
     }
 
-    fn of(&self, holder: &SlotHolder) -> Option<u32> {
+    pub(crate) fn of(&self, holder: &SlotHolder) -> Option<u32> {
         match holder {
             SlotHolder::Lease(id) => self.lease(id),
             SlotHolder::Pool(prefix) => self.pools.get(prefix).copied(),
@@ -110,6 +129,20 @@ impl Slots {
     /// How many leases and pools are waiting for a slot.
     pub(crate) fn unplaced(&self) -> usize {
         self.waiting.len()
+    }
+
+    /// Whether every lease and pool would have a slot after a batch. Those that the batch ends free none yet.
+    pub(crate) fn have_room(&self, desired: &Desired, changed: &ChangedKeys) -> bool {
+        let mut wanted = self.waiting.clone();
+        if changed.whole_site {
+            wanted.extend(desired.leases.keys().cloned().map(SlotHolder::Lease));
+            wanted.extend(desired.pools.iter().copied().map(SlotHolder::Pool));
+        }
+        wanted.extend(changed.leases.iter().cloned().map(SlotHolder::Lease));
+        wanted.retain(|holder| {
+            holder.is_in(desired) && self.of(holder).is_none() && !self.vacated.contains_key(holder)
+        });
+        wanted.len() <= self.free.len()
     }
 
     pub(crate) fn can_admit_waiting(&self) -> bool {
@@ -133,13 +166,7 @@ impl Slots {
             return None;
         };
         self.waiting.remove(&holder);
-        let record = tables.record(slot);
-        let (state, name) = match &holder {
-            SlotHolder::Lease(id) => (LEASE, id.clone()),
-            SlotHolder::Pool(prefix) => (POOL, prefix.to_string()),
-        };
-        write_text(&record.name, &name);
-        record.state.set(state);
+        holder.write(tables, slot);
         self.enter(holder, slot);
         Some(slot)
     }

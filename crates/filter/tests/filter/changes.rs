@@ -15,7 +15,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
 use crate::{
-    rig::Router,
+    rig::{Router, reflection},
     site::{ethernet, lease, machine, site, stranger},
 };
 
@@ -211,4 +211,45 @@ fn a_lease_without_a_slot_is_still_suspended() {
         }));
         assert_eq!(router.outbound(&syn), reason);
     }
+}
+
+#[test]
+fn a_pools_automatic_rule_reaches_a_lease_that_starts_during_the_flood() {
+    let mut router = Router::new(1);
+    router.flood(Role::Uplink, 50_000, 800, |number| reflection(number, machine(10 + number % 200, false)));
+    let packet = |number| reflection(1, machine(number, false));
+    assert_eq!(router.inbound(&packet(0)), Some(Reason::Fingerprint));
+    router.put(FilterEntry::Lease(lease(1)));
+    router.wait(100);
+    assert_eq!(router.inbound(&packet(1)), Some(Reason::Fingerprint));
+    (0..320).for_each(|_| router.wait(100));
+    assert!([0, 1].iter().all(|number| router.explain(machine(*number, false)).rules.is_empty()));
+}
+
+#[test]
+fn a_flood_keeps_its_rule_and_its_report_when_the_maps_grow() {
+    let mut router = Router::new(2);
+    let reflect = |router: &mut Router, ms| {
+        router.flood(Role::Uplink, 50_000, ms, |number| reflection(number, machine(1, false)))
+    };
+    reflect(&mut router, 600);
+    let before = router.engine.attack_reports(router.now).remove(0);
+
+    let (mut larger, now) = (router.config.clone(), router.now);
+    larger.max_machines *= 2;
+    router.desired.delete(&FilterKey::Lease("l0".into()));
+    let tables = Tables::in_memory(MapSizes::new(&larger, 1)).unwrap();
+    let mut grown = router.engine.successor(tables, &router.desired, now);
+    grown.apply(&router.desired, now).unwrap();
+    grown.copy_mitigation(&router.engine, now).unwrap();
+    grown.take_over(&mut router.engine, now);
+    router.engine = grown;
+    router.skip(0);
+
+    assert_eq!(reflect(&mut router, 500), 0.0);
+    let [after] = &router.engine.attack_reports(router.now)[..] else { panic!("not one report") };
+    assert_eq!((&after.id, after.started_at, after.rules.len()), (&before.id, before.started_at, 1));
+    assert_eq!(after.dropped_packets, before.dropped_packets + 25_000);
+    assert_eq!(after.rules[0].dropped_packets, before.rules[0].dropped_packets + 25_000);
+    assert!(after.peak_packets_per_second < 52_000, "{after:?}");
 }

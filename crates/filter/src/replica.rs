@@ -1,15 +1,14 @@
 //! Takes the site's feed, and puts each batch of it into effect.
 
+use std::sync::Arc;
+
 use glacis_model::{
     feed::{Cursor, Entry},
     filter_state::{FilterEntry, FilterKey},
 };
 use glacis_node::Replica;
 
-use crate::{
-    shared::{Shared, lock},
-    sync::changes::ChangedKeys,
-};
+use crate::{datapath::Datapath, shared::lock, sync::changes::ChangedKeys};
 
 enum Change {
     Put(FilterEntry),
@@ -17,7 +16,7 @@ enum Change {
 }
 
 pub struct FilterReplica {
-    shared: Shared,
+    datapath: Arc<Datapath>,
     /// A batch waits here until it is whole, so that a reload of the config never applies half of one.
     batch: Vec<Change>,
     is_snapshot: bool,
@@ -25,8 +24,8 @@ pub struct FilterReplica {
 }
 
 impl FilterReplica {
-    pub(crate) fn new(shared: Shared) -> Self {
-        Self { shared, batch: Vec::new(), is_snapshot: false, from_disk: true }
+    pub(crate) fn new(datapath: Arc<Datapath>) -> Self {
+        Self { datapath, batch: Vec::new(), is_snapshot: false, from_disk: true }
     }
 }
 
@@ -47,10 +46,10 @@ impl Replica for FilterReplica {
 
     fn commit(&mut self, cursor: Cursor) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
         // The maps can be ahead of the disk, and going back could open port 25 again.
-        if std::mem::take(&mut self.from_disk) && self.shared.engine().tables.is_ahead_of(cursor) {
+        if std::mem::take(&mut self.from_disk) && self.datapath.shared.engine().tables.is_ahead_of(cursor) {
             return Err("the kernel holds later state".into());
         }
-        let mut site = lock(&self.shared.site);
+        let mut site = lock(&self.datapath.shared.site);
         let held = site.take().filter(|_| !self.is_snapshot);
         let mut changed = ChangedKeys { whole_site: held.is_none(), ..ChangedKeys::default() };
         let mut desired = held.unwrap_or_default();
@@ -66,7 +65,7 @@ impl Replica for FilterReplica {
                 }
             }
         }
-        self.shared.update(&desired, &changed, cursor)?;
+        self.datapath.commit(&desired, &changed, cursor)?;
         *site = Some(desired);
         Ok(())
     }
