@@ -9,9 +9,7 @@ use aya_ebpf::{
     bindings::xdp_md,
     helpers::{bpf_xdp_get_buff_len, bpf_xdp_load_bytes, bpf_xdp_store_bytes},
 };
-use glacis_packet::{Frame, Link, MAX_OFFSET, parse::Packet};
-
-use crate::subprograms::parse_packet;
+use glacis_packet::{Frame, Link, MAX_OFFSET, Parse, WholeFrame, packet::Packet};
 
 pub(crate) struct XdpFrame(pub *mut xdp_md);
 
@@ -51,6 +49,53 @@ impl XdpFrame {
         }
         address
     }
+}
+
+impl Frame for XdpFrame {
+    #[inline(always)]
+    fn get<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        if let Some(bytes) = self.get_from_first_buffer(offset) {
+            return Some(bytes);
+        }
+        if offset > MAX_OFFSET {
+            return None;
+        }
+        let mut bytes = MaybeUninit::<Aligned<N>>::uninit();
+        // SAFETY: the buffer has room for `N` bytes, and the helper has filled it if it succeeds.
+        unsafe {
+            let status = bpf_xdp_load_bytes(self.0, offset as u32, bytes.as_mut_ptr().cast(), N as u32);
+            (status == 0).then(|| bytes.assume_init().0)
+        }
+    }
+
+    #[inline(always)]
+    fn get_from_first_buffer<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        // SAFETY: the address is null, or of bytes within the frame, which outlives the program's run.
+        unsafe { self.at(offset).as_ref() }.copied()
+    }
+
+    #[inline(always)]
+    fn length(&self) -> u32 {
+        // SAFETY: the context is the one that the kernel passed.
+        unsafe { bpf_xdp_get_buff_len(self.0) as u32 }
+    }
+
+    #[inline(always)]
+    fn blur(&self, mut offset: usize) -> usize {
+        // SAFETY: it adds and subtracts the same field of the context, the receive queue's index.
+        unsafe {
+            asm!(
+                "{noise} = *(u32 *)({context} + 16)",
+                "{offset} += {noise}",
+                "{offset} -= {noise}",
+                context = in(reg) self.0,
+                offset = inout(reg) offset,
+                noise = out(reg) _,
+                options(nostack, pure, readonly),
+            );
+        }
+        offset
+    }
 
     #[inline(always)]
     fn first_buffer_length(&self) -> u32 {
@@ -71,41 +116,13 @@ impl XdpFrame {
     }
 }
 
-impl Frame for XdpFrame {
-    #[inline(always)]
-    fn get<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
-        // SAFETY: the address is null, or of bytes within the frame, which outlives the program's run.
-        if let Some(bytes) = unsafe { self.at(offset).as_ref() } {
-            return Some(*bytes);
-        }
-        if offset > MAX_OFFSET {
-            return None;
-        }
-        let mut bytes = MaybeUninit::<Aligned<N>>::uninit();
-        // SAFETY: the buffer has room for `N` bytes, and the helper has filled it if it succeeds.
-        unsafe {
-            let status = bpf_xdp_load_bytes(self.0, offset as u32, bytes.as_mut_ptr().cast(), N as u32);
-            (status == 0).then(|| bytes.assume_init().0)
-        }
-    }
-
+impl WholeFrame for XdpFrame {
     #[inline(always)]
     fn set<const N: usize>(&mut self, offset: usize, bytes: &[u8; N]) -> Option<()> {
         let mut bytes = Aligned(*bytes);
         let bytes = bytes.0.as_mut_ptr().cast();
         // SAFETY: the helper only reads the `N` bytes, and checks that the frame has room for them.
         (unsafe { bpf_xdp_store_bytes(self.0, offset as u32, bytes, N as u32) } == 0).then_some(())
-    }
-
-    #[inline(always)]
-    fn length(&self) -> u32 {
-        // SAFETY: the context is the one that the kernel passed.
-        unsafe { bpf_xdp_get_buff_len(self.0) as u32 }
-    }
-
-    #[inline(always)]
-    fn holds(&self, length: u32) -> bool {
-        length <= self.first_buffer_length() || length <= self.length()
     }
 
     #[inline(always)]
@@ -128,27 +145,46 @@ impl Frame for XdpFrame {
             if failed { 0 } else { length as u32 }
         }
     }
+}
 
-    #[inline(always)]
-    fn blur(&self, mut offset: usize) -> usize {
-        // SAFETY: it adds and subtracts the same field of the context, the receive queue's index.
-        unsafe {
-            asm!(
-                "{noise} = *(u32 *)({context} + 16)",
-                "{offset} += {noise}",
-                "{offset} -= {noise}",
-                context = in(reg) self.0,
-                offset = inout(reg) offset,
-                noise = out(reg) _,
-                options(nostack, pure, readonly),
-            );
-        }
-        offset
-    }
-
+impl Parse for XdpFrame {
     #[inline(always)]
     fn read_packet(&self, link: &Link, packet: &mut Packet) -> bool {
         // SAFETY: the pointers come from references.
         unsafe { parse_packet(self.0, link, packet) != 0 }
     }
+
+    /// It writes one byte, of which the verifier knows only that it lies within the packet. So the verifier must
+    /// assume that any of them has changed.
+    #[inline(always)]
+    fn blur_packet(&self, packet: &mut Packet) {
+        // SAFETY: it reads a field of the context, and writes to the packet's `scratch`, where any value is valid.
+        unsafe {
+            asm!(
+                "{noise} = *(u32 *)({context} + 16)",
+                "{offset} = {scratch}",
+                "{offset} += {noise}",
+                "{offset} -= {noise}",
+                "if {offset} > {scratch} goto 2f",
+                "{offset} += {packet}",
+                "*(u8 *)({offset} + 0) = {noise}",
+                "2:",
+                context = in(reg) self.0,
+                packet = in(reg) core::ptr::from_mut(packet),
+                offset = out(reg) _,
+                noise = out(reg) _,
+                scratch = const core::mem::offset_of!(Packet, scratch),
+                options(nostack),
+            );
+        }
+    }
+}
+
+/// Fills `packet`, and returns 1 if the frame is IP. It is a global function, like those in `maps.rs`.
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn parse_packet(context: *mut xdp_md, link: *const Link, packet: *mut Packet) -> u32 {
+    // SAFETY: the pointers come from references.
+    let (Some(link), Some(packet)) = (unsafe { (link.as_ref(), packet.as_mut()) }) else { return 0 };
+    packet.read(&XdpFrame(context), link).into()
 }

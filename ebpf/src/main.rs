@@ -10,8 +10,6 @@ mod frame;
 mod maps;
 #[cfg(target_arch = "bpf")]
 mod programs;
-#[cfg(target_arch = "bpf")]
-mod subprograms;
 
 #[cfg(not(target_arch = "bpf"))]
 fn main() {}

@@ -8,15 +8,17 @@ use aya_ebpf::{
 };
 use glacis_packet::{
     Env,
+    ceiling::Ceiling,
     cell::Shared64,
-    flow::{Flow, FlowBucket},
-    maps::{CpuCounters, FlowUpdate, Sample, Settings, SlotConfig, SlotRecord},
+    flow::{Flow, OwnBucket, SharedBucket},
+    maps::{CpuCounters, FlowUpdate, Sample, Settings, SlotConfig, SlotRecord, TrafficCounters},
     owner::{OwnerBucket, PrefixKey},
-    recent::SynRetryBucket,
-    rule::{Features, Rule, RuleCounters, RuleList},
+    prefix_list::PrefixBucket,
+    recent::RecentBucket,
+    rule::{Features, MAX_RULES, Rule, RuleCounters, RuleList},
+    subprograms,
+    syn_retry::SynRetryBucket,
 };
-
-use crate::subprograms::{match_rules, store_flow};
 
 pub(crate) struct Maps;
 
@@ -36,17 +38,21 @@ macro_rules! arrays {
 
 arrays! {
     SETTINGS: Settings,
-    MACHINES: SlotConfig,
-    TALLIES: CpuCounters,
-    LEDGERS: SlotRecord,
+    RECORDS: SlotRecord,
+    SLOTS: SlotConfig,
+    TRAFFIC: TrafficCounters,
+    COUNTERS: CpuCounters,
+    CEILINGS: Ceiling,
     OWNERS: OwnerBucket,
     HINTS: Shared64,
-    FLOWS: FlowBucket,
-    NOTES: Shared64,
-    GREETINGS: SynRetryBucket,
+    OWN_FLOWS: OwnBucket,
+    SHARED_FLOWS: SharedBucket,
+    RECENT: RecentBucket,
+    SYN_RETRIES: SynRetryBucket,
+    RULE_LISTS: RuleList,
     RULES: Rule,
-    RULE_TALLIES: RuleCounters,
-    MEMOS: Shared64,
+    RULE_COUNTERS: RuleCounters,
+    LISTED_PREFIXES: PrefixBucket,
 }
 
 #[map]
@@ -54,7 +60,7 @@ static PREFIXES: LpmTrie<[[u8; 4]; 5], u32> = LpmTrie::with_max_entries(1, 0);
 #[map]
 static SAMPLES: RingBuf = RingBuf::with_byte_size(4096, 0);
 #[map]
-static LESSONS: RingBuf = RingBuf::with_byte_size(4096, 0);
+static FLOW_UPDATES: RingBuf = RingBuf::with_byte_size(4096, 0);
 
 macro_rules! lookups {
     ($($method:ident: $name:ident -> $value:ty,)*) => {$(
@@ -67,16 +73,20 @@ macro_rules! lookups {
 
 impl Env for Maps {
     lookups! {
-        machine: MACHINES -> SlotConfig,
-        counters: TALLIES -> CpuCounters,
+        slot_config: SLOTS -> SlotConfig,
+        traffic: TRAFFIC -> TrafficCounters,
+        counters: COUNTERS -> CpuCounters,
+        ceiling: CEILINGS -> Ceiling,
         owners: OWNERS -> OwnerBucket,
         hints: HINTS -> Shared64,
-        flows: FLOWS -> FlowBucket,
-        note: NOTES -> Shared64,
-        syn_retries: GREETINGS -> SynRetryBucket,
+        own_flows: OWN_FLOWS -> OwnBucket,
+        shared_flows: SHARED_FLOWS -> SharedBucket,
+        recent: RECENT -> RecentBucket,
+        syn_retries: SYN_RETRIES -> SynRetryBucket,
+        rule_list: RULE_LISTS -> RuleList,
         rule: RULES -> Rule,
-        memo: MEMOS -> Shared64,
-        rule_counters: RULE_TALLIES -> RuleCounters,
+        rule_counters: RULE_COUNTERS -> RuleCounters,
+        listed_prefixes: LISTED_PREFIXES -> PrefixBucket,
     }
 
     #[inline(always)]
@@ -91,15 +101,25 @@ impl Env for Maps {
     }
 
     #[inline(always)]
-    fn first_match(&self, list: &RuleList, features: &Features, class_bit: u32, now: u64) -> u32 {
-        // SAFETY: the pointers come from references.
-        unsafe { match_rules(list, features, class_bit, now) }
+    fn store_flow(&self, slot: u32, flow: Flow, tick: u32) {
+        store_flow(slot, flow.0, tick);
     }
 
     #[inline(always)]
-    fn store_flow(&self, bucket: &FlowBucket, flow: Flow, tick: u32) {
+    fn insert_flow(&self, slot: u32, flow: Flow, tick: u32) -> bool {
+        insert_flow(slot, flow.0, tick) != 0
+    }
+
+    #[inline(always)]
+    fn first_match(&self, list: &RuleList, features: &Features, class_bit: u32, now: u64) -> u32 {
+        // SAFETY: the pointers come from references.
+        unsafe { first_match(list, features, class_bit, now) }
+    }
+
+    #[inline(always)]
+    fn is_listed(&self, rule: u32, features: &Features) -> bool {
         // SAFETY: the pointer comes from a reference.
-        unsafe { store_flow(bucket, flow.0, tick) };
+        unsafe { is_listed(rule, features) != 0 }
     }
 
     #[inline(always)]
@@ -126,7 +146,45 @@ impl Env for Maps {
 
     #[inline(always)]
     fn share(&self, update: FlowUpdate) {
-        // A update that finds the ring full reaches the peers with the next full copy.
-        let _ = LESSONS.output::<FlowUpdate>(update, 0);
+        // An update that finds the ring full reaches the peers with the next full copy.
+        let _ = FLOW_UPDATES.output::<FlowUpdate>(update, 0);
     }
+}
+
+// The global functions. The verifier goes through inlined code once for each way that leads to it, which on Linux 6.1
+// and 6.12 comes to more than its limit of a million instructions. It goes through a global function once. Such a
+// function takes only numbers and raw pointers, must check each pointer for null, and must return a number.
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn store_flow(slot: u32, flow: u64, tick: u32) -> u32 {
+    subprograms::store_flow(&Maps, slot, Flow(flow), tick).is_some().into()
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn insert_flow(slot: u32, flow: u64, tick: u32) -> u32 {
+    subprograms::insert_flow(&Maps, slot, Flow(flow), tick).into()
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn first_match(
+    list: *const RuleList,
+    features: *const Features,
+    class_bit: u32,
+    now: u64,
+) -> u32 {
+    // SAFETY: the pointers come from references.
+    let (Some(list), Some(features)) = (unsafe { (list.as_ref(), features.as_ref()) }) else {
+        return MAX_RULES;
+    };
+    subprograms::first_match(&Maps, list, features, class_bit, now)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn is_listed(rule: u32, features: *const Features) -> u32 {
+    // SAFETY: the pointer comes from a reference.
+    unsafe { features.as_ref() }.is_some_and(|features| subprograms::is_listed(&Maps, rule, features)).into()
 }

@@ -58,7 +58,7 @@ fn glacis(context: XdpContext) -> u32 {
 /// Never attached. User space cannot read jiffies, so the daemon runs this to set the filter's clock.
 #[xdp]
 fn clock(context: XdpContext) -> u32 {
-    use glacis_packet::Frame;
+    use glacis_packet::WholeFrame;
     XdpFrame(context.ctx).set(0, &Maps.jiffies().to_ne_bytes());
     xdp_action::XDP_PASS
 }

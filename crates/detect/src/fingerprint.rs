@@ -2,7 +2,7 @@
 
 use glacis_packet::{
     class::Class,
-    parse::{ICMP, ICMPV6, TCP, UDP},
+    packet::{ICMP, ICMPV6, TCP, UDP},
     rule::{Features, Field},
 };
 

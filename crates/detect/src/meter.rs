@@ -9,8 +9,8 @@ use std::{
 use glacis_packet::{
     Captured, Link,
     class::{CLASSES, Class},
-    maps::{Offered, Sample},
-    parse::Packet,
+    maps::{ClassCounters, Sample},
+    packet::Packet,
     rule::{Features, Field},
 };
 
@@ -20,7 +20,7 @@ use crate::limits::Throughput;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reading {
     pub packets: [u32; CLASSES],
-    /// In units of [`Offered::UNIT`] bytes.
+    /// In units of [`ClassCounters::SIZE_UNIT`] bytes.
     pub size: [u32; CLASSES],
     pub accepted: u32,
     pub connected: u32,
@@ -41,7 +41,7 @@ impl Reading {
         Load {
             offered: std::array::from_fn(|class| Throughput {
                 packets: rate(self.packets[class], earlier.packets[class]),
-                bits: rate(self.size[class], earlier.size[class]) * f64::from(Offered::UNIT * 8),
+                bits: rate(self.size[class], earlier.size[class]) * f64::from(ClassCounters::SIZE_UNIT * 8),
             }),
             accepted: rate(self.accepted, earlier.accepted),
             connected: rate(self.connected, earlier.connected),

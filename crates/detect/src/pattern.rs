@@ -4,7 +4,7 @@ use std::fmt;
 
 use glacis_packet::{
     addr::Addr,
-    parse::{ICMP, ICMPV6, TCP, UDP},
+    packet::{ICMP, ICMPV6, TCP, UDP},
     rule::{Features, Field, RANGED, Rule},
 };
 

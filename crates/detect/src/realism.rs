@@ -2,7 +2,7 @@
 
 use glacis_packet::{
     class::Class,
-    parse::{ICMP, ICMPV6, RST, SYN, UDP},
+    packet::{ICMP, ICMPV6, RST, SYN, UDP},
     rule::Field,
 };
 

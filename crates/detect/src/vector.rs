@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use glacis_packet::{
     class::Class,
-    parse::{RST, SYN},
+    packet::{RST, SYN},
     rule::{Features, Field},
 };
 

@@ -190,11 +190,11 @@ fn main() -> ExitCode {
     println!("| A snapshot that changes nothing | {snapshot:.1?} | |");
     let changes_are_quick =
         change_times.iter().flat_map(|(_, times)| times).all(|time| *time < CHANGE_TARGET);
-    println!("| Maps, with {} flows a machine | {megabytes:.0} MB | 512 MB |", sizes.flows_per_machine());
+    println!("| Maps at the default sizes | {megabytes:.0} MB | 1,000 MB |");
     if changes_are_quick
         && mitigated.is_some_and(|time| time <= Duration::from_secs(1))
         && idle_share < 0.1
-        && megabytes < 512.0
+        && megabytes < 1000.0
     {
         ExitCode::SUCCESS
     } else {

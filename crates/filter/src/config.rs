@@ -16,6 +16,7 @@ use crate::{
 
 pub(crate) const MOST_MACHINES: u32 = 65_536;
 const FLOWS: std::ops::RangeInclusive<u32> = 64..=1 << 20;
+const SHARED_FLOWS: std::ops::RangeInclusive<u32> = 1 << 14..=1 << 28;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -52,7 +53,10 @@ pub struct Config {
     /// How many machines the maps hold at first. They grow when that is too few.
     #[serde(default = "default_max_machines")]
     pub max_machines: u32,
+    /// The size of each machine's own flow table.
     pub flows_per_machine: Option<u32>,
+    /// The size of the flow table that all machines share.
+    pub shared_flows: Option<u32>,
     /// How long an alarm and its rules outlast a flood.
     #[serde(default = "default_stand_down")]
     pub stand_down_seconds: u32,
@@ -89,6 +93,7 @@ impl Config {
             generic_xdp: false,
             max_machines: default_max_machines(),
             flows_per_machine: None,
+            shared_flows: None,
             stand_down_seconds: default_stand_down(),
         }
     }
@@ -120,6 +125,15 @@ impl Config {
             .is_some_and(|flows| !FLOWS.contains(&flows) || !flows.is_power_of_two())
         {
             format!("flows_per_machine takes a power of two from {} to {}", FLOWS.start(), FLOWS.end())
+        } else if self
+            .shared_flows
+            .is_some_and(|flows| !SHARED_FLOWS.contains(&flows) || !flows.is_power_of_two())
+        {
+            format!(
+                "shared_flows takes a power of two from {} to {}",
+                SHARED_FLOWS.start(),
+                SHARED_FLOWS.end()
+            )
         } else if !(1..=3600).contains(&self.stand_down_seconds) {
             "stand_down_seconds takes 1 to 3600".to_owned()
         } else if self.peer_listen.is_some() && self.peers.is_empty() {

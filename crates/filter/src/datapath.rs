@@ -96,6 +96,12 @@ impl Datapath {
         maps.keep();
         let sizes = maps.sizes;
         drop(maps);
+        // The old maps went on learning between the first copy of their flows and the swap.
+        for old in
+            pins::map_folders(&config.pin_dir, Some(sizes))?.iter().filter_map(|folder| folder.open().ok())
+        {
+            pins::inherit_flows(&self.shared.engine(), &old, Now::read());
+        }
         pins::retire(&config.pin_dir, Some(sizes), &self.outbox, &self.router)
     }
 

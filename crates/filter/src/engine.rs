@@ -16,7 +16,7 @@ use crate::{
     config::Config,
     error::Error,
     kernel::tables::Tables,
-    mitigate::{attacks::Attacks, mitigation::Mitigation, view::View},
+    mitigate::{attacks::Attacks, flow_quota::FlowQuotas, mitigation::Mitigation, view::View},
     peers::PeerLoads,
     report::counters::Counts,
     sync::{
@@ -39,6 +39,7 @@ pub struct Engine {
     pub(crate) detector: Detector,
     mitigation: Mitigation,
     pub(crate) attacks: Attacks,
+    pub(crate) flow_quotas: FlowQuotas,
     /// What the site's other routers see of the slots that they watch.
     pub(crate) heard: PeerLoads,
     /// How many leases and pools, and how many rules, found no room in the maps.
@@ -56,6 +57,7 @@ impl Engine {
             detector: Detector::new(u64::from(config.stand_down_seconds) * 1000),
             mitigation: Mitigation::default(),
             attacks: Attacks::default(),
+            flow_quotas: FlowQuotas::load(&tables),
             heard: PeerLoads::default(),
             overflow: (0, 0),
             tables,
@@ -219,6 +221,7 @@ impl Engine {
 
     /// Runs the detector, and puts what it decides into the maps. To be called about every 100 ms.
     pub fn tick(&mut self, now: Now) -> Result<(), Error> {
+        self.flow_quotas.advance(&self.tables, glacis_packet::flow::tick(now.ms));
         let view = View {
             tables: &self.tables,
             slots: &self.slots,

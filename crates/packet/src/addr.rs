@@ -21,6 +21,7 @@ impl Addr {
     }
 
     /// The mask that selects a prefix of `length` bits.
+    #[inline(always)]
     pub fn mask(v6: bool, length: u8) -> Self {
         let length = u32::from(length) + if v6 { 0 } else { 32 };
         let bits = u128::MAX.checked_shl(128u32.saturating_sub(length)).unwrap_or(0);

@@ -57,16 +57,19 @@ impl Rate {
     }
 }
 
-/// The limit on one class of one machine's unsolicited traffic.
-#[repr(C)]
+/// The limit on one class of one machine's unsolicited traffic, and the pace of that class's samples.
+#[repr(C, align(64))]
 pub struct Ceiling {
-    /// A [`Rate`].
+    /// The [`Rate`] outside an alarm.
     pub normal: Shared64,
     /// The [`Rate`] under an alarm.
     pub alarmed: Shared64,
-    /// An alarm ends by itself, so none outlives the daemon by long.
+    /// When the alarm ends. It does so by itself, so none outlives the daemon by long.
     pub alarm_until: Shared64,
-    /// When it began; for `glacis explain`.
+    /// When the alarm began, for `glacis explain`.
     pub alarm_since: Shared64,
+    /// The time up to which the budget is spent.
     pub spent_until: Shared64,
+    /// The same for the budget of samples, in milliseconds.
+    pub sampled_until: Shared64,
 }

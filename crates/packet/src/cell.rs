@@ -37,6 +37,11 @@ mod imp {
         pub(crate) fn add_shared(&self, amount: u64) {
             self.0.fetch_add(amount, Relaxed);
         }
+
+        /// Sets the word to zero, unless the kernel has written something else since it held `value`.
+        pub fn clear_if(&self, value: u64) {
+            let _ = self.0.compare_exchange(value, 0, Relaxed, Relaxed);
+        }
     }
 }
 
@@ -95,5 +100,20 @@ impl Shared64 {
     #[inline(always)]
     pub(crate) fn add(&self, amount: u64) {
         self.set(self.get().wrapping_add(amount));
+    }
+}
+
+/// Packets and their bytes, as one CPU counts them.
+#[repr(C)]
+pub struct Volume {
+    pub packets: Shared64,
+    pub bytes: Shared64,
+}
+
+impl Volume {
+    #[inline(always)]
+    pub(crate) fn count(&self, bytes: u32) {
+        self.packets.add(1);
+        self.bytes.add(bytes.into());
     }
 }

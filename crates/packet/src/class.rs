@@ -1,6 +1,9 @@
 //! The kinds of traffic that are measured apart.
 
-use crate::parse::{ACK, Packet, SYN, TCP, UDP, traits};
+use crate::{
+    packet::{ACK, Packet, SYN, TCP, UDP, traits},
+    reason::Reason,
+};
 
 /// Inbound classes have a ceiling each; the outbound ones are only watched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -63,6 +66,22 @@ impl Class {
     #[inline(always)]
     pub fn holds_replies(self) -> bool {
         !matches!(self, Self::Syn | Self::Icmp | Self::IcmpError)
+    }
+
+    /// The reason for a drop at this class's ceiling.
+    #[inline(always)]
+    pub fn ceiling_reason(self) -> Reason {
+        match self {
+            Self::Syn => Reason::SynCeiling,
+            Self::Tcp => Reason::TcpCeiling,
+            Self::Amplifier => Reason::AmplifierCeiling,
+            Self::Udp => Reason::UdpCeiling,
+            Self::Fragment => Reason::FragmentCeiling,
+            Self::IcmpError => Reason::IcmpErrorCeiling,
+            Self::Icmp => Reason::IcmpCeiling,
+            Self::Other => Reason::OtherCeiling,
+            Self::Answered | Self::OutboundSyn | Self::OutboundDatagram => Reason::AnsweredCeiling,
+        }
     }
 
     /// The class of an inbound packet that belongs to no known flow.

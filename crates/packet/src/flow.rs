@@ -1,89 +1,14 @@
-//! Known flows: a fixed array of salted tags, of which each machine has a part to itself.
+//! The entries and buckets of the two flow tables; [`crate::flow_table`] says how they are used.
 //!
-//! A tag depends on the site's salt and the flow alone, and the bucket on the tag, so an entry means the same
-//! on every router of the site. Two CPUs may write one way at once; the loser's flow is learnt again from its
-//! next outbound packet.
+//! An entry is a salted hash of a flow, so it means the same on every router of the site. Two CPUs may write one
+//! way of a bucket at once, and the loser's flow is then learnt again from its next outbound packet.
 
 use crate::{
-    addr::Addr,
-    cell::Shared64,
-    maps::{Env, Settings},
-    parse::Packet,
+    cell::{Shared32, Shared64},
     verifier::{below, equal, least},
 };
 
-/// A flow, seen from the machine whichever way the packet goes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Tuple {
-    pub local: Addr,
-    pub remote: Addr,
-    pub protocol: u32,
-    pub local_port: u32,
-    pub remote_port: u32,
-}
-
-impl Tuple {
-    #[inline(always)]
-    pub(crate) fn inbound(packet: &Packet) -> Self {
-        let Packet { source, destination, protocol, source_port, destination_port, .. } = *packet;
-        Self {
-            local: destination,
-            remote: source,
-            protocol,
-            local_port: destination_port,
-            remote_port: source_port,
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn outbound(packet: &Packet) -> Self {
-        let Packet { source, destination, protocol, source_port, destination_port, .. } = *packet;
-        Self {
-            local: source,
-            remote: destination,
-            protocol,
-            local_port: source_port,
-            remote_port: destination_port,
-        }
-    }
-
-    /// The pieces of one datagram. IPv6's later fragments do not name the transport protocol.
-    #[inline(always)]
-    pub(crate) fn datagram(packet: &Packet) -> Self {
-        let id = packet.fragment_id;
-        Self { protocol: 256, local_port: id >> 16, remote_port: id & 0xffff, ..Self::inbound(packet) }
-    }
-
-    /// The two addresses alone.
-    #[inline(always)]
-    pub(crate) fn hosts(self) -> Self {
-        Self { protocol: 257, local_port: 0, remote_port: 0, ..self }
-    }
-
-    /// NH, the keyed hash of UMAC (RFC 4418): without the salt, nobody can aim at a known flow's tag.
-    #[inline(always)]
-    pub(crate) fn hash(&self, settings: &Settings) -> u64 {
-        let term = |word: u64, key: usize| {
-            let sum = word.wrapping_add(settings.flow_keys[key].get());
-            (sum & 0xffff_ffff) * (sum >> 32)
-        };
-        let ports = u64::from(self.protocol) << 32 | u64::from(self.local_port << 16 | self.remote_port);
-        let sum = term(self.local.hi, 0)
-            .wrapping_add(term(self.local.lo, 1))
-            .wrapping_add(term(self.remote.hi, 2))
-            .wrapping_add(term(self.remote.lo, 3))
-            .wrapping_add(term(ports, 4));
-        stir(sum)
-    }
-}
-
-#[inline(always)]
-pub(crate) fn stir(value: u64) -> u64 {
-    let product = (value ^ value >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
-    product ^ product >> 32
-}
-
-/// How far a flow has come, in the order in which flows give way to one another.
+/// How far a flow has come. Where there is no room, a flow in a lower state gives way to one in a higher.
 pub mod state {
     /// Datagrams that came from outside first, and were answered.
     pub const ANSWERED: u32 = 1;
@@ -92,20 +17,17 @@ pub mod state {
     /// The machine has sent, and nothing has come back.
     pub const OPENED: u32 = 3;
     /// Something has come back. An established flow that finds no room is also kept like this.
-    pub const HEARD: u32 = 4;
-    /// Datagrams that go both ways. This and the next are never pushed out.
-    pub const TALKING: u32 = 5;
+    pub const REPLIED: u32 = 4;
+    /// Datagrams that go both ways. This state and the next are *established*, and never give way.
+    pub const TWO_WAY: u32 = 5;
+    /// TCP whose handshake is complete.
     pub const CONNECTED: u32 = 6;
 }
 
-/// The unit of expiry times is 2^8 ms.
-const TICK_SHIFT: u32 = 8;
-const TAG_BITS: u32 = 29;
-const WAYS: usize = 8;
-
+/// Flows expire by a clock that ticks every 256 ms. `now` is in milliseconds.
 #[inline(always)]
 pub fn tick(now: u64) -> u32 {
-    (now >> TICK_SHIFT) as u32
+    (now >> 8) as u32
 }
 
 /// In ticks. An entry is renewed once a sixteenth of this has passed, so idle TCP is sure of three hours.
@@ -115,113 +37,196 @@ pub(crate) fn lifetime(of: u32) -> u32 {
     match of {
         state::CONNECTED => 11_500 * SECOND,
         state::CLOSING => 600 * SECOND,
-        state::TALKING => 190 * SECOND,
+        state::TWO_WAY => 190 * SECOND,
         _ => 60 * SECOND,
     }
 }
 
-/// One entry: the tick at which it expires, a [`state`] and a tag.
+const TAG: u64 = (1 << 40) - 1;
+const STATE_SHIFT: u32 = 40;
+const EXPIRY_SHIFT: u32 = 43;
+/// No entry lives this many ticks, so one that seems to has expired.
+const LONGEST_LIFE: u32 = 1 << 16;
+
+/// One entry: 21 bits of the tick at which it expires, 3 of [`state`], and a tag of 40 bits of the flow's hash.
+///
+/// The expiry wraps after six days, so a forgotten entry comes back to life for a few hours. That costs no
+/// packet. A tag whose top 11 bits are zero matches whatever a hash has there: maps of format 1 kept only 29.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Flow(pub u64);
 
 impl Flow {
+    /// What a look-up finds for an unknown flow. Its state is 0.
+    pub const UNKNOWN: Self = Self(0);
+    /// How many of a tag's bits every entry has.
+    pub const SHORT_TAG_BITS: u32 = 29;
+
+    /// The entry for a flow with this hash, which lasts until the tick `expiry`.
     #[inline(always)]
-    pub(crate) fn new(hash: u64, state: u32, now: u64) -> Self {
-        Self(u64::from(state << TAG_BITS | Self(hash).tag())).expiring(tick(now) + lifetime(state))
+    pub fn new(hash: u64, state: u32, expiry: u32) -> Self {
+        Self(u64::from(expiry) << EXPIRY_SHIFT | u64::from(state & 7) << STATE_SHIFT | hash & TAG)
+    }
+
+    /// The entry for a word that has its expiry in the upper half, and below that its state and a short tag.
+    pub fn from_short(word: u64) -> Self {
+        let tag = word & ((1 << Self::SHORT_TAG_BITS) - 1);
+        Self::new(tag, word as u32 >> Self::SHORT_TAG_BITS, (word >> 32) as u32)
     }
 
     #[inline(always)]
-    fn tag(self) -> u32 {
-        self.0 as u32 & ((1 << TAG_BITS) - 1)
+    pub fn tag(self) -> u64 {
+        self.0 & TAG
     }
 
     #[inline(always)]
     pub fn state(self) -> u32 {
-        self.0 as u32 >> TAG_BITS
+        (self.0 >> STATE_SHIFT) as u32 & 7
     }
 
     #[inline(always)]
-    pub fn expiry(self) -> u32 {
-        (self.0 >> 32) as u32
+    pub fn is_established(self) -> bool {
+        self.state() > state::REPLIED
+    }
+
+    /// The ticks until it expires, modulo 2^21. This is meaningful only for an entry that [is live](Self::is_live).
+    #[inline(always)]
+    pub fn ticks_left(self, tick: u32) -> u32 {
+        (self.0.wrapping_sub(u64::from(tick) << EXPIRY_SHIFT) >> EXPIRY_SHIFT) as u32
+    }
+
+    #[inline(always)]
+    pub fn is_live(self, tick: u32) -> bool {
+        self.ticks_left(tick).wrapping_sub(1) < LONGEST_LIFE && self.state() != 0
     }
 
     #[inline(always)]
     #[must_use]
-    pub fn expiring(self, tick: u32) -> Self {
-        Self(u64::from(tick) << 32 | self.0 & 0xffff_ffff)
+    pub(crate) fn in_state(self, state: u32) -> Self {
+        Self(self.0 & !(7 << STATE_SHIFT) | u64::from(state) << STATE_SHIFT)
+    }
+
+    /// The same entry with `bits` in place of those of its tag that `mask` selects.
+    #[inline(always)]
+    #[must_use]
+    pub(crate) fn with_tag_bits(self, mask: u64, bits: u64) -> Self {
+        Self(self.0 ^ (self.0 ^ bits) & mask & TAG)
     }
 
     #[inline(always)]
-    pub(crate) fn in_state(self, state: u32) -> Self {
-        Self(self.0 & !(7 << TAG_BITS) | u64::from(state << TAG_BITS))
+    fn matches(self, hash: u64, tick: u32) -> bool {
+        (self.0 as u32 ^ hash as u32) << (32 - Self::SHORT_TAG_BITS) == 0
+            && (self.tag() == hash & TAG || self.tag() >> Self::SHORT_TAG_BITS == 0)
+            && self.is_live(tick)
+    }
+
+    /// 0 for a free way; otherwise the state and then the time left. It has no branches, for the verifier's sake.
+    #[inline(always)]
+    fn rank(self, tick: u32) -> u64 {
+        let (state, left) = (u64::from(self.state()), u64::from(self.ticks_left(tick)));
+        // A request that has had its reply gives way as readily as one that is still waiting.
+        let state = state.wrapping_add(equal(state, state::REPLIED.into()));
+        let live = below(left.wrapping_sub(1) & 0xffff_ffff, LONGEST_LIFE.into()) & below(0, state);
+        (state << 21 | left) & live
     }
 }
 
-/// One cache line of flows. Datagram flows can settle in four ways and TCP in six, which leaves two for the
-/// flows that the machine is just opening.
-#[repr(C, align(64))]
-pub struct FlowBucket(pub [Shared64; WAYS]);
+/// Says until when some established flows of a bucket may have no entry.
+#[repr(transparent)]
+pub struct Overflow(Shared32);
 
-impl FlowBucket {
-    /// `hash` may also be a [`Flow`]'s bits.
+impl Overflow {
+    const TCP: u32 = 1;
+    const DATAGRAMS: u32 = 2;
+
+    /// The word is the tick, above a bit for each kind of flow.
     #[inline(always)]
-    pub fn of<'a>(env: &'a impl Env, settings: &Settings, slot: u32, hash: u64) -> Option<&'a Self> {
-        let buckets = settings.flow_buckets.get();
-        env.flows(slot.wrapping_mul(buckets).wrapping_add(Flow(hash).tag() & buckets.wrapping_sub(1)))
+    fn kinds(&self, tick: u32) -> u32 {
+        let word = self.0.get();
+        if word >> 2 > tick { word & 3 } else { 0 }
     }
 
-    /// The live entry with this tag, and its way.
     #[inline(always)]
-    pub fn find(&self, hash: u64, now: u64) -> Option<(&Shared64, Flow)> {
-        let (tag, tick) = (Flow(hash).tag(), tick(now));
-        for way in &self.0 {
-            let flow = Flow(way.get());
-            if flow.tag() == tag && flow.expiry() > tick {
-                return Some((way, flow));
-            }
+    pub(crate) fn covers(&self, is_tcp: bool, tick: u32) -> bool {
+        self.kinds(tick) & if is_tcp { Self::TCP } else { Self::DATAGRAMS } != 0
+    }
+
+    /// The tick at which the last such flow expires.
+    pub fn until(&self) -> u32 {
+        self.0.get() >> 2
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(&self, flow: Flow, tick: u32) {
+        let kind = if flow.state() == state::CONNECTED { Self::TCP } else { Self::DATAGRAMS };
+        let until = (self.0.get() >> 2).max(tick + flow.ticks_left(tick));
+        self.0.set(until << 2 | self.kinds(tick) | kind);
+    }
+}
+
+/// A few entries that a flow's hash leads to. `WAYS` is 7 or 15, which makes it one cache line or two.
+#[repr(C, align(64))]
+pub struct Bucket<const WAYS: usize> {
+    pub ways: [Shared64; WAYS],
+    /// In a machine's own table: until this tick, flows of this bucket may be in the shared table.
+    pub spilled_until: Shared32,
+    pub overflow: Overflow,
+}
+
+/// A bucket of a machine's own table.
+pub type OwnBucket = Bucket<7>;
+/// A bucket of the table that all machines share.
+pub type SharedBucket = Bucket<15>;
+
+impl<const WAYS: usize> Bucket<WAYS> {
+    /// How many of the ways established flows can take. The others are kept for the flows that are being opened.
+    pub const ESTABLISHED_WAYS: usize = WAYS * 4 / 5;
+
+    /// A bit for each way that a flow in this state may take. Datagrams leave the first few to TCP.
+    #[inline(always)]
+    fn ways_for(state: u32) -> u32 {
+        let established = (1 << Self::ESTABLISHED_WAYS) - 1;
+        match state {
+            state::TWO_WAY => established & !((1 << (Self::ESTABLISHED_WAYS / 3)) - 1),
+            state::ANSWERED | state::CONNECTED => established,
+            _ => u32::MAX,
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn allows(way: usize, flow: Flow) -> bool {
+        Self::ways_for(flow.state()) >> way & 1 != 0
+    }
+
+    /// The way and the live entry for a hash.
+    #[inline(always)]
+    pub(crate) fn find(&self, hash: u64, tick: u32) -> Option<(usize, Flow)> {
+        // The loop is unrolled for the verifier.
+        macro_rules! try_ways {
+            ($($way:literal)*) => {$(
+                let flow = Flow(self.ways.get($way)?.get());
+                if flow.matches(hash, tick) {
+                    return Some(($way, flow));
+                }
+            )*};
+        }
+        try_ways!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14);
         None
     }
 
-    /// Puts a flow in, in place of any entry with its tag. It pushes out only what ranks lower, or an older
-    /// flow of its own rank that has not settled.
+    /// Gives a flow the way whose entry matters least, and returns that entry. `None` if none gives way to it.
     #[inline(always)]
-    pub fn store(&self, flow: Flow, tick: u32) {
-        let reach = match flow.state() {
-            state::TALKING => 4,
-            state::ANSWERED | state::CONNECTED => 6,
-            _ => WAYS,
-        };
-        let (mut near, mut anywhere) = (u64::MAX, u64::MAX);
-        for (index, way) in self.0.iter().enumerate() {
-            // Sorts by rank, then age; the index rides in the lowest bits.
-            let order = Self::rank(Flow(way.get()), flow, tick) << 3 | index as u64;
-            anywhere = least(anywhere, order);
-            near = least(near, order | !below(index as u64, reach as u64) >> 1);
+    pub(crate) fn insert(&self, flow: Flow, tick: u32) -> Option<Flow> {
+        let (mut forbidden, mut best) = (u64::from(!Self::ways_for(flow.state())), u64::MAX);
+        for (index, way) in self.ways.iter().enumerate() {
+            // The way's index rides in the lowest bits, and a way that is not allowed sorts last.
+            best = least(best, (forbidden & 1) << 40 | Flow(way.get()).rank(tick) << 4 | index as u64);
+            forbidden >>= 1;
         }
-        let highest_victim = if flow.state() == state::ANSWERED { state::ANSWERED } else { state::HEARD };
-        let yields = |order: u64| order >> 35 <= u64::from(highest_victim);
-        let (order, flow) = if yields(near) {
-            (near, flow)
-        } else if flow.state() > state::HEARD && yields(anywhere) {
-            (anywhere, flow.in_state(state::HEARD))
-        } else {
-            return;
-        };
-        if anywhere >> 3 == 0 && anywhere != order {
-            self.0[anywhere as usize % WAYS].set(0);
-        }
-        self.0[order as usize % WAYS].set(flow.0);
-    }
-
-    /// 0 for the newcomer's own entry, then expired ones, then by state and expiry. It has no branches, so
-    /// that the verifier has one way through the bucket and not thousands.
-    #[inline(always)]
-    fn rank(held: Flow, newcomer: Flow, tick: u32) -> u64 {
-        // An answered request has had its reply, so it gives way as readily as an unanswered one.
-        let state = u64::from(held.state()) - (equal(held.state().into(), state::HEARD.into()) & 1);
-        let live = below(tick.into(), held.expiry().into());
-        let rank = (state << 32 | u64::from(held.expiry())) & live | 1;
-        rank & !equal(held.tag().into(), newcomer.tag().into())
+        // An answer may have gone to a forged source, so it pushes out nothing but other answers.
+        let gives_way = if flow.state() == state::ANSWERED { state::ANSWERED } else { state::REPLIED };
+        let way = self.ways.get(best as usize & 15).filter(|_| best >> 25 <= gives_way.into())?;
+        let former = Flow(way.get());
+        way.set(flow.0);
+        Some(former)
     }
 }

@@ -1,18 +1,23 @@
 //! Access to a frame's bytes.
 
-use crate::{link::Link, parse::Packet};
-
 /// Headers that begin beyond this offset are not read.
 pub const MAX_OFFSET: usize = 4095;
 
-/// An Ethernet frame. A driver may spread it over several buffers, and end the first of them anywhere; none of
-/// these methods shows where.
+/// An Ethernet frame. A driver may spread it over several buffers, and end the first of them anywhere.
 pub trait Frame: Sized {
     /// The `N` bytes at `offset`, if the frame has them.
     fn get<const N: usize>(&self, offset: usize) -> Option<[u8; N]>;
 
-    /// Overwrites the `N` bytes at `offset`, if the frame has them.
-    fn set<const N: usize>(&mut self, offset: usize, bytes: &[u8; N]) -> Option<()>;
+    /// As [`Frame::get`], but only for bytes that are in the first buffer.
+    #[inline(always)]
+    fn get_from_first_buffer<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        self.get(offset)
+    }
+
+    #[inline(always)]
+    fn first_buffer_length(&self) -> u32 {
+        self.length()
+    }
 
     /// The length of the frame. In the kernel this is a helper call, which [`Frame::holds`] mostly avoids.
     fn length(&self) -> u32;
@@ -20,11 +25,8 @@ pub trait Frame: Sized {
     /// Whether the frame is at least `length` bytes long.
     #[inline(always)]
     fn holds(&self, length: u32) -> bool {
-        length <= self.length()
+        length <= self.first_buffer_length() || length <= self.length()
     }
-
-    /// Copies the first `length` bytes of the frame, or as many as `buffer` takes, and returns their number.
-    fn copy_to<const N: usize>(&self, buffer: &mut [u8; N], length: u32) -> u32;
 
     /// Returns `offset`. The kernel's verifier loses track of its range here, which lets it merge the many
     /// ways through a chain of headers.
@@ -32,12 +34,35 @@ pub trait Frame: Sized {
     fn blur(&self, offset: usize) -> usize {
         offset
     }
+}
 
-    /// Runs [`Packet::read`]. The kernel program makes this a function of its own, for the verifier's sake.
+/// The part of a frame that lies in its first buffer, which the kernel reads without a helper call.
+pub(crate) struct FirstBuffer<'a, F>(pub &'a F);
+
+impl<F: Frame> Frame for FirstBuffer<'_, F> {
     #[inline(always)]
-    fn read_packet(&self, link: &Link, packet: &mut Packet) -> bool {
-        packet.read(self, link)
+    fn get<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        self.0.get_from_first_buffer(offset)
     }
+
+    #[inline(always)]
+    fn length(&self) -> u32 {
+        self.0.first_buffer_length()
+    }
+
+    #[inline(always)]
+    fn blur(&self, offset: usize) -> usize {
+        self.0.blur(offset)
+    }
+}
+
+/// A frame that can be sampled, and turned into a reply.
+pub trait WholeFrame: Frame {
+    /// Overwrites the `N` bytes at `offset`, if the frame has them.
+    fn set<const N: usize>(&mut self, offset: usize, bytes: &[u8; N]) -> Option<()>;
+
+    /// Copies the first `length` bytes of the frame, or as many as `buffer` takes, and returns their number.
+    fn copy_to<const N: usize>(&self, buffer: &mut [u8; N], length: u32) -> u32;
 }
 
 /// A frame in ordinary memory, perhaps cut short when it was captured.
@@ -59,12 +84,18 @@ impl Frame for Captured<'_> {
         self.bytes.get(offset..).filter(|_| offset <= MAX_OFFSET)?.first_chunk().copied()
     }
 
-    fn set<const N: usize>(&mut self, offset: usize, bytes: &[u8; N]) -> Option<()> {
-        self.bytes.get_mut(offset..)?.first_chunk_mut().map(|place| *place = *bytes)
+    fn first_buffer_length(&self) -> u32 {
+        self.bytes.len() as u32
     }
 
     fn length(&self) -> u32 {
         self.length
+    }
+}
+
+impl WholeFrame for Captured<'_> {
+    fn set<const N: usize>(&mut self, offset: usize, bytes: &[u8; N]) -> Option<()> {
+        self.bytes.get_mut(offset..)?.first_chunk_mut().map(|place| *place = *bytes)
     }
 
     fn copy_to<const N: usize>(&self, buffer: &mut [u8; N], length: u32) -> u32 {

@@ -6,15 +6,19 @@
 use crate::{
     class::Class,
     context::PacketContext,
-    flow::{Flow, Tuple, lifetime, state, tick},
-    maps::{Env, FlowUpdate},
-    parse::{ACK, FIN, Packet, RST, SYN, TCP, traits},
+    env::Env,
+    flow::{Flow, lifetime, state},
+    maps::FlowUpdate,
+    packet::{ACK, FIN, Packet, RST, SYN, TCP, traits},
     recent::Event,
+    tuple::Tuple,
 };
 
+/// How long after an unsolicited datagram the machine's datagram back counts as an answer to it.
 const REQUEST_SECONDS: u64 = 16;
 /// A flow from outside settles after a second, by when a flood would have raised an alarm.
 const MATURE_TICKS: u32 = 5;
+/// How long a bare ACK on an unknown connection is kept, to compare the next one with.
 const BARE_ACK_SECONDS: u64 = 600;
 
 /// Learns from the packet, and returns its class if it is of a kind that floods are made of.
@@ -24,26 +28,25 @@ pub(crate) fn from<E: Env>(context: &PacketContext<E>, packet: &Packet) -> Optio
         return None;
     }
     let hash = Tuple::outbound(packet).hash(context.settings);
-    let bucket = context.bucket(hash)?;
-    let held = bucket.find(hash, context.now).map_or(Flow(0), |(_, flow)| flow);
-    // A flow whose state is unchanged is written again only now and then.
-    let fresh = |state: u32| held.expiry() > tick(context.now) + lifetime(state) - lifetime(state) / 16;
+    let held = context.flow_place(hash)?.find(context.tick());
+    let ticks_left = if held == Flow::UNKNOWN { 0 } else { held.ticks_left(context.tick()) };
     let (next, class) = if packet.protocol == TCP {
         let opens = packet.flags & (SYN | ACK) == SYN;
         (after_segment(context, packet, hash, held.state())?, opens.then_some(Class::OutboundSyn))
     } else {
-        let young = held.expiry() + MATURE_TICKS > tick(context.now) + lifetime(state::ANSWERED);
+        let young = ticks_left + MATURE_TICKS > lifetime(state::ANSWERED);
         let next = after_datagram(context, hash, held.state(), young);
         (next, (next == state::OPENED).then_some(Class::OutboundDatagram))
     };
-    // A settled flow that found no room keeps its long expiry, and so is not tried again at every packet.
-    let unchanged = next == held.state() || (next > state::HEARD && held.state() == state::HEARD);
-    if !(unchanged && fresh(next)) {
-        context.remember(bucket, hash, next);
-        if matches!(next, state::OPENED | state::TALKING) && packet.protocol != TCP {
+    // An established flow that found no room keeps its long expiry, and so is not tried again at every packet.
+    let unchanged = next == held.state() || (next > state::REPLIED && held.state() == state::REPLIED);
+    // A flow whose state is unchanged is written again only now and then.
+    if !unchanged || ticks_left <= lifetime(next) - lifetime(next) / 16 {
+        context.remember_flow(hash, next);
+        if matches!(next, state::OPENED | state::TWO_WAY) && packet.protocol != TCP {
             let partner = Event::Partner.key(Tuple::outbound(packet).hosts().hash(context.settings), 0);
-            partner.write(context.env, context.now, 0);
-            context.share(FlowUpdate::NOTE, partner.0);
+            context.remember_event(partner, 0);
+            context.share(FlowUpdate::EVENT, partner.0);
         }
     }
     class
@@ -61,17 +64,17 @@ fn after_segment<E: Env>(context: &PacketContext<E>, packet: &Packet, hash: u64,
     }
     if flags & SYN != 0 {
         let key = Event::Handshake.key(hash, packet.sequence.wrapping_add(1));
-        key.write(context.env, context.now, 0);
-        context.share(FlowUpdate::NOTE, key.0);
+        context.remember_event(key, 0);
+        context.share(FlowUpdate::EVENT, key.0);
         // A client that reuses a port is known already, so its handshake's last packet is not looked for.
         if held == state::CLOSING {
-            context.counters.accepted.add(1);
+            context.count_accepted();
             return Some(state::CONNECTED);
         }
         return None;
     }
     if held == state::OPENED {
-        context.counters.connected.add(1);
+        context.count_connected();
     }
     if flags & FIN != 0 || (held == state::CLOSING && packet.data_length == 0) {
         return Some(state::CLOSING);
@@ -81,7 +84,7 @@ fn after_segment<E: Env>(context: &PacketContext<E>, packet: &Packet, hash: u64,
             return None;
         }
         // Its handshake ended at another router, or before this one was watching.
-        context.counters.accepted.add(1);
+        context.count_accepted();
     }
     Some(state::CONNECTED)
 }
@@ -91,19 +94,18 @@ fn after_segment<E: Env>(context: &PacketContext<E>, packet: &Packet, hash: u64,
 fn acknowledges_more<E: Env>(context: &PacketContext<E>, packet: &Packet, hash: u64) -> bool {
     let key = Event::BareAck.key(hash, packet.sequence);
     let acknowledged = (packet.acknowledgement ^ packet.acknowledgement >> 16) & 0xffff;
-    let before = key.read(context.env, context.now, BARE_ACK_SECONDS);
-    key.write(context.env, context.now, acknowledged);
+    let before = context.recall_event(key, BARE_ACK_SECONDS);
+    context.remember_event(key, acknowledged);
     before.is_some_and(|before| before != acknowledged)
 }
 
+/// The next state of a flow that is not TCP. `young` says that it was first answered within the last second.
 #[inline(always)]
 fn after_datagram<E: Env>(context: &PacketContext<E>, hash: u64, held: u32, young: bool) -> u32 {
     match held {
-        0 if Event::Request.key(hash, 0).read(context.env, context.now, REQUEST_SECONDS).is_some() => {
-            state::ANSWERED
-        }
+        0 if context.recall_event(Event::Request.key(hash, 0), REQUEST_SECONDS).is_some() => state::ANSWERED,
         0 | state::OPENED => state::OPENED,
         state::ANSWERED if young || context.is_alarmed(Class::Answered) => state::ANSWERED,
-        _ => state::TALKING,
+        _ => state::TWO_WAY,
     }
 }

@@ -1,8 +1,8 @@
 //! Packet parsing, verdicts and map layouts, shared with the kernel program.
 //!
 //! The same code runs in the kernel and on the host. It reaches the packet through a [`Frame`] and the maps
-//! through an [`Env`]. Everything on the packet path is inlined, because a call between BPF functions costs
-//! as much as a fifth of the whole path.
+//! through an [`Env`]. All that an ordinary packet goes through is inlined, because a call between BPF functions
+//! costs as much as a fifth of the whole path.
 
 #![no_std]
 #![cfg_attr(target_arch = "bpf", feature(asm_experimental_arch, core_intrinsics), allow(internal_features))]
@@ -12,42 +12,45 @@ pub mod ceiling;
 pub mod cell;
 pub mod class;
 mod context;
+mod env;
 pub mod flow;
+pub mod flow_table;
 mod frame;
+mod hash;
 mod inbound;
 mod learn;
 mod link;
 pub mod maps;
 mod outbound;
 pub mod owner;
-pub mod parse;
+mod ownership;
+pub mod packet;
+mod parse;
+pub mod prefix_list;
 pub mod reason;
 pub mod recent;
 mod reset;
 pub mod rule;
+pub mod subprograms;
+pub mod syn_retry;
 mod transport;
+mod tuple;
 mod verifier;
 
 pub use crate::{
-    frame::{Captured, Frame, MAX_OFFSET},
+    env::Env,
+    frame::{Captured, Frame, MAX_OFFSET, WholeFrame},
     link::{HIDDEN_VLAN, Link, Port, Role},
-    maps::Env,
+    parse::Parse,
+    reason::Verdict,
 };
-
-/// What becomes of a frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Pass,
-    Drop,
-    /// The frame is now a TCP reset, to be sent back out of the port that it came in by.
-    Reset,
-}
 
 /// Judges one frame, counts it, and learns from it.
 #[inline(always)]
-pub fn judge(env: &impl Env, port: &impl Port, frame: &mut impl Frame) -> Verdict {
+pub fn judge(env: &impl Env, port: &impl Port, frame: &mut (impl Parse + WholeFrame)) -> Verdict {
     let Some(link) = Link::parse(frame) else { return Verdict::Pass };
-    let verdict = match port.role(if link.vlan == 0 && link.is_opaque() { HIDDEN_VLAN } else { link.vlan }) {
+    let role = port.role(if link.vlan == 0 && link.is_opaque() { HIDDEN_VLAN } else { link.vlan });
+    let verdict = match role {
         Role::Uplink => inbound::judge(env, frame, &link),
         Role::Customer => outbound::judge(env, frame, &link, port.hides_tags()),
         Role::Untouched => None,

@@ -1,80 +1,40 @@
-//! The layout of the maps, and the way to them.
+//! The layout of the maps that hold a router's settings, its slots and their counters.
 //!
-//! Every map but the prefix trie and the two rings is an array that the daemon maps into its own memory.
-//! All zeros is a valid start: a filter with no state. Any change here needs a new [`LAYOUT`].
+//! Every map but the prefix trie and the two rings is an array that the daemon maps into its own memory. All zeros
+//! is a valid start: a filter with no state. Any change to a map's type needs a new [`LAYOUT`].
+//!
+//! A router's packets go to all its machines in turn, so what every packet touches lies in arrays of its own, with
+//! one cache line for each slot: [`SlotConfig`] and [`TrafficCounters`].
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::{
-    ceiling::Ceiling,
-    cell::{Shared32, Shared64},
-    class::{CLASSES, INBOUND_CLASSES},
-    flow::{Flow, FlowBucket},
-    owner::{OwnerBucket, PrefixKey},
-    reason::{REASONS, Reason},
-    recent::SynRetryBucket,
-    rule::{Features, MAX_RULES, Rule, RuleCounters, RuleList},
+    cell::{Shared32, Shared64, Volume},
+    class::{CLASSES, Class},
+    reason::MAX_REASONS,
+    rule::ListKind,
 };
 
 /// The format version of the pinned maps.
-pub const LAYOUT: u32 = 1;
+pub const LAYOUT: u32 = 2;
 
 /// The slot of traffic that is no machine's and no pool's, such as the router's own.
 pub const ROUTER_SLOT: u32 = 0;
 
-/// The maps, the clock and the CPU, as one packet sees them.
-pub trait Env: Sized {
-    fn settings(&self) -> Option<&Settings>;
-    fn machine(&self, slot: u32) -> Option<&SlotConfig>;
-    /// At `cpu * slots + slot`.
-    fn counters(&self, index: u32) -> Option<&CpuCounters>;
-    fn owners(&self, index: u32) -> Option<&OwnerBucket>;
-    fn hints(&self, index: u32) -> Option<&Shared64>;
-    /// The value of the longest prefix that matches.
-    fn prefix(&self, key: &PrefixKey) -> Option<u32>;
-    /// At `slot * flow_buckets + bucket`.
-    fn flows(&self, index: u32) -> Option<&FlowBucket>;
-    fn note(&self, index: u32) -> Option<&Shared64>;
-    fn syn_retries(&self, index: u32) -> Option<&SynRetryBucket>;
-    fn rule(&self, index: u32) -> Option<&Rule>;
-    /// At `cpu * MAX_RULES + rule`.
-    fn rule_counters(&self, index: u32) -> Option<&RuleCounters>;
-    /// At `cpu * MEMOS + index`.
-    fn memo(&self, index: u32) -> Option<&Shared64>;
-    fn cpu(&self) -> u32;
-    fn jiffies(&self) -> u64;
-    /// Hands a sample to the daemon, if there is room for one.
-    fn sample(&self, fill: impl FnOnce(&mut Sample));
-    /// Hands something for the site's other routers to the daemon, if there is room.
-    fn share(&self, update: FlowUpdate);
-    /// The index of the first rule that matches, or [`MAX_RULES`]. The kernel program makes this and
-    /// [`Env::store_flow`] functions of their own, for the verifier's sake.
-    #[inline(always)]
-    fn first_match(&self, list: &RuleList, features: &Features, class_bit: u32, now: u64) -> u32 {
-        list.first_match(self, features, class_bit, now).unwrap_or(MAX_RULES)
-    }
-    #[inline(always)]
-    fn store_flow(&self, bucket: &FlowBucket, flow: Flow, tick: u32) {
-        bucket.store(flow, tick);
-    }
-    /// Hears of each reason to drop as it is counted.
-    #[inline(always)]
-    fn witness(&self, _reason: Reason) {}
-    /// Hears that an inbound packet is of a known flow.
-    #[inline(always)]
-    fn witness_known(&self) {}
-}
-
+/// What holds for the whole router.
 #[repr(C)]
 pub struct Settings {
     /// Milliseconds in a jiffy, times 2^24.
     pub jiffy: Shared64,
     /// Brings the kernel program's clock to `CLOCK_MONOTONIC`, in milliseconds.
     pub clock_offset: Shared64,
+    /// How many leases and pools the maps have room for, with the router's own slot.
     pub slots: Shared32,
-    /// For each slot; a power of two.
-    pub flow_buckets: Shared32,
-    /// A power of two.
+    /// The size of each slot's own flow table; a power of two.
+    pub own_buckets: Shared32,
+    /// The size of the shared flow table; a power of two, and no less than `slots`.
+    pub shared_buckets: Shared32,
+    /// The size of the cache of addresses' owners; a power of two.
     pub owner_buckets: Shared32,
     /// Not zero once the site's addresses are in the maps.
     pub has_site: Shared32,
@@ -82,8 +42,11 @@ pub struct Settings {
     pub has_peers: Shared32,
     /// Until then, this router knows the flows that its peers have learnt.
     pub peers_fresh_until: Shared64,
+    /// The secret keys of the flows' hash, which are the same on all routers of the site.
     pub flow_keys: [Shared64; 5],
-    /// The rest is the daemon's own. This is a random name for these maps.
+    /// From this tick on the shared flow table is empty, and the daemon need not read it.
+    pub spilled_until: Shared32,
+    /// A random name for these maps. Only the daemon uses this and the cursor.
     pub instance: Shared64,
     /// The epoch and number of the state in the maps.
     pub cursor: [Shared64; 2],
@@ -95,11 +58,29 @@ impl Settings {
     pub fn now(&self, jiffies: u64) -> u64 {
         (jiffies.wrapping_mul(self.jiffy.get()) >> 24).wrapping_add(self.clock_offset.get())
     }
+
+    /// The index of a slot's [`TrafficCounters`] and [`CpuCounters`] for one CPU.
+    #[inline(always)]
+    pub fn counters_index(&self, slot: u32, cpu: u32) -> u32 {
+        cpu.wrapping_mul(self.slots.get()).wrapping_add(slot)
+    }
+
+    /// The index of a slot's [`Ceiling`](crate::ceiling::Ceiling) for one class.
+    #[inline(always)]
+    pub fn ceiling_index(&self, slot: u32, class: Class) -> u32 {
+        (class as u32).wrapping_mul(self.slots.get()).wrapping_add(slot)
+    }
+}
+
+/// The index of one of a slot's [`RuleList`](crate::rule::RuleList)s.
+#[inline(always)]
+pub fn rule_list_index(slot: u32, kind: ListKind) -> u32 {
+    slot.wrapping_mul(ListKind::ALL.len() as u32).wrapping_add(kind as u32)
 }
 
 pub const MAX_MACS: usize = 4;
 
-/// What all CPUs share about one slot: a lease, the unleased addresses of a pool, or [`ROUTER_SLOT`].
+/// How the filter treats one slot: a lease, the unleased addresses of a pool, or [`ROUTER_SLOT`].
 #[repr(C, align(64))]
 pub struct SlotConfig {
     /// The [jobs](crate::reason::job) that only count.
@@ -107,79 +88,77 @@ pub struct SlotConfig {
     pub suspended: Shared32,
     /// The VLAN that the machine's frames must carry, or 0.
     pub vlan: Shared32,
-    /// The MAC addresses that they may come from. If the first is 0, any will do.
+    /// For each [`ListKind`]: not zero if the slot's list has any rule.
+    pub has_rules: [Shared32; ListKind::ALL.len()],
+    /// Not zero while the machine may establish no more flows in the shared table.
+    pub at_flow_quota: Shared32,
+    /// The MAC addresses that its frames may come from. If the first is 0, any will do.
     pub macs: [Shared64; MAX_MACS],
-    pub inbound_rules: RuleList,
-    pub outbound_rules: RuleList,
-    pub fingerprints: RuleList,
-    pub ceilings: [Ceiling; INBOUND_CLASSES],
-    /// Paces each class's samples.
-    pub sampled: [Shared64; CLASSES],
 }
 
-#[repr(C)]
-pub struct Volume {
-    pub packets: Shared64,
-    pub bytes: Shared64,
-}
-
-impl Volume {
-    #[inline(always)]
-    pub(crate) fn count(&self, bytes: u32) {
-        self.packets.add(1);
-        self.bytes.add(bytes.into());
-    }
-}
-
-/// What was offered in one class, dropped or not. Both words wrap.
-#[repr(C)]
-pub struct Offered {
-    pub packets: Shared32,
-    /// In units of [`Offered::UNIT`] bytes.
-    pub size: Shared32,
-}
-
-impl Offered {
-    pub const UNIT: u32 = 8;
-}
-
-/// What one CPU has counted for one slot. The words wrap, and the daemon widens them.
+/// What one CPU has let through for one slot: IPv4, and then IPv6.
 #[repr(C, align(64))]
-pub struct CpuCounters {
-    /// What was let through, IPv4 and then IPv6.
+pub struct TrafficCounters {
     pub inbound: [Volume; 2],
     pub outbound: [Volume; 2],
-    pub filtered: Volume,
-    /// The state of the generator that picks samples.
+}
+
+/// What one CPU keeps for one class of one slot's traffic. The counts wrap.
+#[repr(C)]
+pub struct ClassCounters {
+    /// The packets that were offered, whether or not they were dropped.
+    pub packets: Shared32,
+    /// Their size, in units of [`ClassCounters::SIZE_UNIT`] bytes.
+    pub size: Shared32,
+    /// Time leased from the class's ceiling and not yet spent.
+    pub credit: Shared32,
+    /// The state of the random generator that picks samples.
     pub sample_rng: Shared32,
+}
+
+impl ClassCounters {
+    pub const SIZE_UNIT: u32 = 8;
+}
+
+/// All else that one CPU has counted for one slot. The 32-bit counts wrap, and the daemon widens them.
+#[repr(C, align(64))]
+pub struct CpuCounters {
+    /// What was dropped, for any reason.
+    pub filtered: Volume,
+    pub classes: [ClassCounters; CLASSES],
     /// TCP handshakes completed, of connections opened from outside.
     pub accepted: Shared32,
     /// Flows that the machine opened and that were answered.
     pub connected: Shared32,
-    /// Time leased from each ceiling and not yet spent.
-    pub credit: [Shared32; INBOUND_CLASSES],
-    pub offered: [Offered; CLASSES],
-    pub dropped: [Shared32; REASONS],
+    /// How often an established flow found no room in the flow tables.
+    pub unplaced_flows: Shared32,
+    /// By [`Reason`](crate::reason::Reason).
+    pub dropped: [Shared32; MAX_REASONS],
     /// What would have been dropped, but for monitor mode.
-    pub monitored: [Shared32; REASONS],
+    pub monitored: [Shared32; MAX_REASONS],
 }
 
-const _: () = assert!(size_of::<CpuCounters>() == 384, "it is multiplied by machines and by CPUs");
+const _: () = assert!(size_of::<SlotConfig>() == 64 && size_of::<TrafficCounters>() == 64);
+// An odd number of cache lines spreads the slots' counters evenly over a cache's sets.
+const _: () = assert!(size_of::<CpuCounters>() == 7 * 64, "it is multiplied by machines and by CPUs");
 
 /// What the daemon keeps about a slot. It lies in a map so that it lasts exactly as long as the counters.
 #[repr(C)]
 pub struct SlotRecord {
+    /// Whether the slot is free, a lease's, a pool's, or that of a lease which has ended.
     pub state: Shared32,
     pub port_gbps: Shared32,
     /// The lease's id or the pool's prefix, as text.
     pub name: [Shared64; 6],
     /// [`CpuCounters::dropped`] and [`CpuCounters::monitored`], summed over the CPUs and widened.
-    pub dropped: [Shared64; REASONS],
-    pub monitored: [Shared64; REASONS],
+    pub dropped: [Shared64; MAX_REASONS],
+    pub monitored: [Shared64; MAX_REASONS],
     /// When each reason was last seen to count, in seconds since 1970.
-    pub last_counted: [Shared32; REASONS],
+    pub last_counted: [Shared32; MAX_REASONS],
     /// Of an inbound attack that is under way: its id, when it began, and the drops before it.
     pub attack: [Shared64; 3],
+    /// How many established flows the slot had in the shared table when the daemon last counted them.
+    pub shared_flows: Shared32,
 }
 
 /// How much of a sampled frame is kept.
@@ -207,13 +186,13 @@ pub struct Sample {
 #[repr(C)]
 pub struct FlowUpdate {
     pub slot: u32,
-    /// [`FlowUpdate::FLOW`] or [`FlowUpdate::NOTE`].
+    /// [`FlowUpdate::FLOW`] or [`FlowUpdate::EVENT`].
     pub kind: u32,
-    /// A [`Flow`](crate::flow::Flow), or the key of a note.
+    /// A [`Flow`](crate::flow::Flow), or the key of a [recent event](crate::recent).
     pub value: u64,
 }
 
 impl FlowUpdate {
     pub const FLOW: u32 = 0;
-    pub const NOTE: u32 = 1;
+    pub const EVENT: u32 = 1;
 }

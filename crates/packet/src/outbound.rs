@@ -1,28 +1,32 @@
 //! Traffic from a customer port: the source, port 25, rules, and then what can be learnt from it.
 
 use crate::{
-    Verdict,
-    context::{self, PacketContext},
-    frame::Frame,
+    class::Class,
+    context::{PacketContext, Ruling},
+    env::Env,
+    frame::{Frame, WholeFrame},
     learn,
     link::Link,
-    maps::{Env, ROUTER_SLOT, Settings, SlotConfig},
+    maps::{ROUTER_SLOT, Settings, SlotConfig},
     owner::{AddressOwner, Kind, mac_key, vlan_key},
-    parse::{Packet, RST, TCP, traits},
-    reason::Reason,
+    packet::{Packet, RST, TCP, traits},
+    parse::Parse,
+    reason::{Reason, Verdict},
     reset,
-    rule::{Features, Ruling},
+    rule::{Features, ListKind},
 };
 
+/// `None` passes the frame uncounted.
 #[inline(always)]
 pub(crate) fn judge(
     env: &impl Env,
-    frame: &mut impl Frame,
+    frame: &mut (impl Parse + WholeFrame),
     link: &Link,
     hidden_tags: bool,
 ) -> Option<Verdict> {
     let settings = env.settings()?;
-    let Some(packet) = Packet::parse(frame, link) else {
+    let mut packet = Packet::default();
+    if !packet.fill(frame, link) {
         // Linux strips any number of priority tags, and would forward whatever lies beneath them.
         if link.is_opaque() {
             let slot = sender(env, settings, Link::source_mac(frame), link);
@@ -31,19 +35,19 @@ pub(crate) fn judge(
                 .then_some(Verdict::Drop);
         }
         return None;
-    };
+    }
     if packet.stays_on_link() {
         return None;
     }
-    let (v6, mac) = (packet.is_v6(), Link::source_mac(frame));
+    let v6 = packet.is_v6();
     let owner = AddressOwner::of_local(env, settings, packet.source, v6);
     let (slot, genuine) =
-        if owner.is(Kind::Lease) && is_bound(env.machine(owner.slot())?, mac, link, hidden_tags) {
+        if owner.is(Kind::Lease) && is_bound(env.slot_config(owner.slot())?, frame, link, hidden_tags) {
             (owner.slot(), true)
         } else {
             // A packet answers to the machine that sent it, whatever its source. If the frame names none, it may be
             // from the address's holder, with a new NIC.
-            let slot = match sender(env, settings, mac, link) {
+            let slot = match sender(env, settings, Link::source_mac(frame), link) {
                 ROUTER_SLOT if owner.is(Kind::Lease) => owner.slot(),
                 slot => slot,
             };
@@ -56,7 +60,7 @@ pub(crate) fn judge(
     let checks_source = settings.has_site.get() != 0;
     if (!genuine && checks_source && context.drops(Reason::SpoofedSource))
         || packet.signature().is_some_and(|reason| context.drops(reason))
-        || (context.machine.suspended.get() != 0 && context.drops(Reason::Suspended))
+        || (context.config.suspended.get() != 0 && context.drops(Reason::Suspended))
     {
         return Some(Verdict::Drop);
     }
@@ -71,21 +75,20 @@ pub(crate) fn judge(
         });
     }
     let mut watched = true;
-    if !context.machine.outbound_rules.is_empty() {
+    if context.has_rules(ListKind::Outbound) {
         let features = Features::new(&packet, packet.source, packet.destination, false);
-        match context.machine.outbound_rules.apply(env, &features, 0, packet.frame_length, context.now) {
-            Ruling::Drop if context.drops(Reason::OperatorRule) => return Some(Verdict::Drop),
-            Ruling::Allow => watched = false,
+        match context.apply_rules(ListKind::Outbound, features, Class::Other) {
+            Some(Ruling::Drop) if context.drops(Reason::OperatorRule) => return Some(Verdict::Drop),
+            Some(Ruling::Allow) => watched = false,
             _ => {}
         }
     }
 
-    context.counters.outbound[usize::from(v6)].count(packet.frame_length);
+    context.traffic_of(slot)?.outbound[usize::from(v6)].count(packet.frame_length);
     let recipient = AddressOwner::of(env, packet.destination, v6);
     if recipient.is(Kind::Lease) {
         // It will pass no uplink, so it is counted for both machines here, and there is nothing to learn.
-        context::counters(env, settings, recipient.slot())?.inbound[usize::from(v6)]
-            .count(packet.frame_length);
+        context.traffic_of(recipient.slot())?.inbound[usize::from(v6)].count(packet.frame_length);
     } else if (genuine || from_holder)
         && slot != ROUTER_SLOT
         && let Some(class) = learn::from(&context, &packet)
@@ -98,10 +101,13 @@ pub(crate) fn judge(
 
 /// Whether the frame has the machine's VLAN and one of its MAC addresses, as far as it has any.
 #[inline(always)]
-fn is_bound(machine: &SlotConfig, mac: u64, link: &Link, hidden_tags: bool) -> bool {
+fn is_bound(machine: &SlotConfig, frame: &impl Frame, link: &Link, hidden_tags: bool) -> bool {
     let vlan = machine.vlan.get();
     (vlan == 0 || vlan == link.vlan || hidden_tags)
-        && (machine.macs[0].get() == 0 || (mac != 0 && machine.macs.iter().any(|own| own.get() == mac)))
+        && (machine.macs[0].get() == 0 || {
+            let mac = Link::source_mac(frame);
+            mac != 0 && machine.macs.iter().any(|own| own.get() == mac)
+        })
 }
 
 /// The slot of the machine that a frame's VLAN or MAC address points to.

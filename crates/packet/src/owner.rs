@@ -3,11 +3,7 @@
 //! The prefix trie has the whole truth, and is slow. Two arrays keep most packets away from it: a cache of
 //! leased addresses, and a bitmap of hints that is clear for nearly every address outside the site.
 
-use crate::{
-    addr::Addr,
-    cell::Shared64,
-    maps::{Env, Settings},
-};
+use crate::{addr::Addr, cell::Shared64};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u32)]
@@ -48,41 +44,6 @@ impl AddressOwner {
     pub fn smtp_open(self) -> bool {
         self.0 & Self::SMTP_OPEN != 0
     }
-
-    /// For an address that is most likely leased.
-    #[inline(always)]
-    pub(crate) fn of_local(env: &impl Env, settings: &Settings, address: Addr, v6: bool) -> Self {
-        match Self::cached(env, settings, address.hi) {
-            Self::STRANGER => Self::of(env, address, v6),
-            owner => owner,
-        }
-    }
-
-    #[inline(always)]
-    pub fn of(env: &impl Env, address: Addr, v6: bool) -> Self {
-        let hinted = |bit: u32| env.hints(bit / 64).is_some_and(|word| word.get() >> (bit % 64) & 1 != 0);
-        if hinted(hint::coarse(address, v6)) || (v6 && hinted(hint::fine(address))) {
-            Self(env.prefix(&PrefixKey::host(PrefixKey::SITE, address, v6)).unwrap_or(0))
-        } else {
-            Self::STRANGER
-        }
-    }
-
-    /// `key` is the `hi` of a leased address, or comes from [`mac_key`] or [`vlan_key`].
-    #[inline(always)]
-    pub(crate) fn cached(env: &impl Env, settings: &Settings, key: u64) -> Self {
-        let Some(bucket) = env.owners(OwnerBucket::index(key, settings.owner_buckets.get())) else {
-            return Self::STRANGER;
-        };
-        for way in &bucket.0 {
-            if way.key.get() == key {
-                let value = way.value.get();
-                // The way may have been given to another key between the two reads.
-                return Self(if value >> 32 == OwnerWay::check(key) { value as u32 } else { 0 });
-            }
-        }
-        Self::STRANGER
-    }
 }
 
 /// Names a machine by its MAC address. Like IPv4's mark, this lies in IPv6's multicast range.
@@ -100,16 +61,17 @@ pub fn vlan_key(vlan: u32) -> u64 {
 #[repr(C)]
 pub struct OwnerWay {
     key: Shared64,
-    value: Shared64,
+    pub(crate) value: Shared64,
 }
 
 impl OwnerWay {
     #[inline(always)]
-    fn check(key: u64) -> u64 {
+    pub(crate) fn check(key: u64) -> u64 {
         (key ^ key >> 32) & 0xffff_ffff
     }
 
     /// 0 for a free way.
+    #[inline(always)]
     pub fn key(&self) -> u64 {
         self.key.get()
     }
@@ -144,12 +106,12 @@ pub mod hint {
     pub const WORDS: u32 = 3 * REGION / 64;
 
     #[inline(always)]
-    pub(super) fn coarse(address: Addr, v6: bool) -> u32 {
+    pub(crate) fn coarse(address: Addr, v6: bool) -> u32 {
         if v6 { REGION + (address.hi >> 44) as u32 } else { address.hi as u32 >> 12 }
     }
 
     #[inline(always)]
-    pub(super) fn fine(address: Addr) -> u32 {
+    pub(crate) fn fine(address: Addr) -> u32 {
         2 * REGION + ((address.hi >> 24).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 44) as u32
     }
 

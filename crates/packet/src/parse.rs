@@ -2,74 +2,81 @@
 
 use crate::{
     addr::Addr,
-    frame::{Frame, MAX_OFFSET, be16, be32, be64},
+    frame::{FirstBuffer, Frame, MAX_OFFSET, be16, be32, be64},
     link::{IPV4, IPV6, Link},
+    packet::{Packet, TCP, UDP, traits},
     reason::Reason,
     transport,
 };
 
-pub const ICMP: u32 = 1;
-pub const TCP: u32 = 6;
-pub const UDP: u32 = 17;
-pub const ICMPV6: u32 = 58;
-
-pub const FIN: u32 = 0x01;
-pub const SYN: u32 = 0x02;
-pub const RST: u32 = 0x04;
-pub const ACK: u32 = 0x10;
-
 const FRAGMENT_HEADER: u32 = 44;
 const AUTHENTICATION_HEADER: u32 = 51;
 
-/// Bits of [`Packet::traits`].
-pub mod traits {
-    pub const V6: u32 = 1;
-    pub const FIRST_FRAGMENT: u32 = 1 << 1;
-    pub const LATER_FRAGMENT: u32 = 1 << 2;
-    /// The packet may be TCP, and its ports cannot be seen or could be overwritten by a later fragment.
-    pub const HIDDEN_PORTS: u32 = 1 << 3;
-    pub const TCP_OPTIONS: u32 = 1 << 4;
-    /// [`Packet::payload`](super::Packet::payload) is filled.
-    pub const PAYLOAD: u32 = 1 << 5;
-    pub const ICMP_ERROR: u32 = 1 << 6;
+/// A frame whose packet can be parsed.
+pub trait Parse: Frame {
+    /// Runs [`Packet::read`]. The kernel program makes this a function of its own, for the verifier's sake.
+    #[inline(always)]
+    fn read_packet(&self, link: &Link, packet: &mut Packet) -> bool {
+        packet.read(self, link)
+    }
+
+    /// Leaves the packet as it is, and makes the verifier lose track of what is in it. Otherwise it would go
+    /// through the rest of the program once for each kind of packet that the parser tells apart.
+    #[inline(always)]
+    fn blur_packet(&self, _packet: &mut Packet) {}
 }
 
-/// What the filter knows of a packet. A field that the packet lacks is zero.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Packet {
-    pub source: Addr,
-    pub destination: Addr,
-    pub traits: u32,
-    pub protocol: u32,
-    pub ttl: u32,
-    /// Of the IP packet.
-    pub length: u32,
-    /// Of the Ethernet frame up to the end of the IP packet, and so without padding.
-    pub frame_length: u32,
-    /// An echo request has its identifier here, and an echo reply as its destination port.
-    pub source_port: u32,
-    pub destination_port: u32,
-    /// TCP's flags, or ICMP's type.
-    pub flags: u32,
-    pub window: u32,
-    pub sequence: u32,
-    pub acknowledgement: u32,
-    /// The bytes after the transport header.
-    pub data_length: u32,
-    /// The first eight of them.
-    pub payload: u64,
-    pub fragment_id: u32,
-    /// Where the transport header begins in the frame.
-    pub(crate) transport_offset: u32,
-    pub fault: Option<Reason>,
-}
+impl Parse for crate::frame::Captured<'_> {}
 
 impl Packet {
     /// `None` for a frame that is not IP.
     #[inline(always)]
-    pub fn parse(frame: &impl Frame, link: &Link) -> Option<Self> {
+    pub fn parse(frame: &impl Parse, link: &Link) -> Option<Self> {
         let mut packet = Self::default();
-        frame.read_packet(link, &mut packet).then_some(packet)
+        packet.fill(frame, link).then_some(packet)
+    }
+
+    /// As [`Packet::parse`], in place of a packet whose fields are all zero. Says whether the frame is IP.
+    #[inline(always)]
+    pub(crate) fn fill(&mut self, frame: &impl Parse, link: &Link) -> bool {
+        match Self::parse_plain(frame, link) {
+            Some(plain) => {
+                *self = plain;
+                frame.blur_packet(self);
+                true
+            }
+            None => frame.read_packet(&Link { ..*link }, self),
+        }
+    }
+
+    /// The short way for nearly all traffic: sound TCP or UDP straight behind the IP header, all in the first
+    /// buffer. It gives what [`Packet::read`] would, or `None`.
+    #[inline(always)]
+    pub fn parse_plain(frame: &impl Frame, link: &Link) -> Option<Self> {
+        let (frame, mut packet) = (&FirstBuffer(frame), Self::default());
+        let header_length = if link.ether_type == IPV4 {
+            let header = frame.get::<20>(link.offset)?;
+            if header[0] != 0x45 || be16(&header, 6) & 0x3fff != 0 {
+                return None;
+            }
+            packet.read_v4_fields(&header);
+            20
+        } else if link.ether_type == IPV6 {
+            let header = frame.get::<40>(link.offset).filter(|header| header[0] >> 4 == 6)?;
+            packet.read_v6_fields(&header);
+            40
+        } else {
+            return None;
+        };
+        let body = packet.length.checked_sub(header_length)?;
+        if !packet.fits(frame, link.offset) || !matches!(packet.protocol, TCP | UDP) {
+            return None;
+        }
+        transport::read(&mut packet, frame, link.offset + header_length as usize, body);
+        if packet.fault.is_some() {
+            return None;
+        }
+        Some(packet)
     }
 
     /// Fills a packet whose fields are all zero, and says whether the frame is IP.
@@ -86,75 +93,6 @@ impl Packet {
         true
     }
 
-    #[inline(always)]
-    pub fn has(&self, any_trait: u32) -> bool {
-        self.traits & any_trait != 0
-    }
-
-    #[inline(always)]
-    pub fn is_v6(&self) -> bool {
-        self.has(traits::V6)
-    }
-
-    #[inline(always)]
-    pub fn is_icmp(&self) -> bool {
-        self.protocol == if self.is_v6() { ICMPV6 } else { ICMP }
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_echo_request(&self) -> bool {
-        self.flags == if self.is_v6() { 128 } else { 8 }
-    }
-
-    /// Routing protocols, neighbour discovery and DHCP: traffic that no router forwards.
-    #[inline(always)]
-    pub(crate) fn stays_on_link(&self) -> bool {
-        let v6 = self.is_v6();
-        self.destination.is_group(v6)
-            || (self.destination.is_link_local(v6) && (v6 || self.source.is_link_local(v6)))
-    }
-
-    /// The static signature that the packet matches.
-    #[inline(always)]
-    pub(crate) fn signature(&self) -> Option<Reason> {
-        if self.fault.is_some() {
-            self.fault
-        } else if self.source.is_martian(self.is_v6()) {
-            Some(Reason::MartianSource)
-        } else if self.source == self.destination && !self.is_bfd_echo() {
-            Some(Reason::SameAddress)
-        } else {
-            None
-        }
-    }
-
-    /// A router addresses these to itself, and its neighbour sends them back (RFC 5881, section 4).
-    #[inline(always)]
-    pub(crate) fn is_bfd_echo(&self) -> bool {
-        self.protocol == UDP && self.destination_port == 3785 && self.source == self.destination
-    }
-
-    /// Records a fault after which nothing more can be read.
-    #[inline(always)]
-    pub(crate) fn broken<T>(&mut self, reason: Reason) -> Option<T> {
-        self.fault = Some(reason);
-        self.unreadable()
-    }
-
-    /// Records that the filter cannot read as far as the packet's ports.
-    #[inline(always)]
-    pub(crate) fn unreadable<T>(&mut self) -> Option<T> {
-        self.traits |= traits::HIDDEN_PORTS;
-        None
-    }
-
-    /// A header that runs past the end of the packet. In a first fragment, that is RFC 1858's tiny fragment,
-    /// or RFC 7112's split header chain.
-    #[inline(always)]
-    pub(crate) fn cut_short<T>(&mut self) -> Option<T> {
-        self.broken(if self.has(traits::FIRST_FRAGMENT) { Reason::BadFragment } else { Reason::Malformed })
-    }
-
     /// Whether the frame holds the `self.length` bytes of an IP packet that begins at `offset`.
     #[inline(always)]
     fn fits(&mut self, frame: &impl Frame, offset: usize) -> bool {
@@ -169,15 +107,30 @@ impl Packet {
         self.broken(Reason::Malformed)
     }
 
+    #[inline(always)]
+    fn read_v4_fields(&mut self, header: &[u8; 20]) {
+        self.source = Addr::v4(be32(header, 12));
+        self.destination = Addr::v4(be32(header, 16));
+        self.ttl = header[8].into();
+        self.protocol = header[9].into();
+        self.length = be16(header, 2);
+    }
+
+    #[inline(always)]
+    fn read_v6_fields(&mut self, header: &[u8; 40]) {
+        self.traits = traits::V6;
+        self.source = Addr { hi: be64(header, 8), lo: be64(header, 16) };
+        self.destination = Addr { hi: be64(header, 24), lo: be64(header, 32) };
+        self.protocol = header[6].into();
+        self.ttl = header[7].into();
+        self.length = be16(header, 4) + 40;
+    }
+
     /// Returns the offset and length of what follows the IP headers.
     #[inline(always)]
     fn read_v4(&mut self, frame: &impl Frame, offset: usize) -> Option<(usize, u32)> {
         let Some(header) = frame.get::<20>(offset) else { return self.bad_ip_header(frame) };
-        self.source = Addr::v4(be32(&header, 12));
-        self.destination = Addr::v4(be32(&header, 16));
-        self.ttl = header[8].into();
-        self.protocol = header[9].into();
-        self.length = be16(&header, 2);
+        self.read_v4_fields(&header);
         let (version, header_length) = (header[0] >> 4, u32::from(header[0] & 0xf) * 4);
         let (id, fragment) = (be16(&header, 4), be16(&header, 6) & 0x3fff);
         if version != 4 || header_length < 20 || self.length < header_length || !self.fits(frame, offset) {
@@ -204,12 +157,8 @@ impl Packet {
     fn read_v6(&mut self, frame: &impl Frame, offset: usize) -> Option<(usize, u32)> {
         self.traits = traits::V6;
         let Some(header) = frame.get::<40>(offset) else { return self.bad_ip_header(frame) };
-        self.source = Addr { hi: be64(&header, 8), lo: be64(&header, 16) };
-        self.destination = Addr { hi: be64(&header, 24), lo: be64(&header, 32) };
-        self.protocol = header[6].into();
-        self.ttl = header[7].into();
-        let body = be16(&header, 4);
-        self.length = body + 40;
+        self.read_v6_fields(&header);
+        let body = self.length - 40;
         if header[0] >> 4 != 6 || !self.fits(frame, offset) {
             return self.bad_ip_header(frame);
         }

@@ -1,6 +1,16 @@
-//! Why a packet is dropped.
+//! What becomes of a frame, and why one is dropped.
 
-use crate::class::Class;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Pass,
+    Drop,
+    /// The frame is now a TCP reset, to be sent back out of the port that it came in by.
+    Reset,
+}
+
+/// The maps have counters for this many reasons, so a new one needs no new layout. Add it at the end of the list.
+pub const MAX_REASONS: usize = 30;
+const _: () = assert!(REASONS <= MAX_REASONS);
 
 /// The jobs that can be set to monitor only, as bits of [`SlotConfig::monitor`](crate::maps::SlotConfig::monitor).
 pub mod job {
@@ -66,21 +76,6 @@ reasons! {
 }
 
 impl Reason {
-    #[inline(always)]
-    pub fn ceiling(class: Class) -> Self {
-        match class {
-            Class::Syn => Self::SynCeiling,
-            Class::Tcp => Self::TcpCeiling,
-            Class::Amplifier => Self::AmplifierCeiling,
-            Class::Udp => Self::UdpCeiling,
-            Class::Fragment => Self::FragmentCeiling,
-            Class::IcmpError => Self::IcmpErrorCeiling,
-            Class::Icmp => Self::IcmpCeiling,
-            Class::Other => Self::OtherCeiling,
-            Class::Answered | Class::OutboundSyn | Class::OutboundDatagram => Self::AnsweredCeiling,
-        }
-    }
-
     #[inline(always)]
     pub(crate) fn job(self) -> u32 {
         match self {

@@ -1,11 +1,14 @@
-//! Short-lived memory that all machines share. A newer note overwrites an older one in its place.
+//! Short-lived memory of what packets have just done, which all machines share. The oldest event gives way.
 
-use crate::{cell::Shared64, flow::stir, maps::Env};
+use crate::{
+    cell::Shared64,
+    hash::stir,
+    verifier::{equal, least},
+};
 
-pub const NOTES: u32 = 1 << 20;
-pub const SYN_RETRY_BUCKETS: u32 = 1 << 19;
+pub const RECENT_BUCKETS: u32 = 1 << 18;
 
-/// What a note is about. With a flow's hash and a number, it makes the note's key.
+/// What has happened. With a flow's hash and a number, it makes the event's key.
 #[derive(Clone, Copy)]
 pub(crate) enum Event {
     /// The machine sent a SYN-ACK; the number is the acknowledgement that completes the handshake.
@@ -24,64 +27,54 @@ pub(crate) enum Event {
 
 impl Event {
     #[inline(always)]
-    pub(crate) fn key(self, hash: u64, number: u32) -> Key {
-        Key(stir(
+    pub(crate) fn key(self, hash: u64, number: u32) -> EventKey {
+        EventKey(stir(
             hash.wrapping_add(((self as u64) << 32 | u64::from(number)).wrapping_mul(0x9e37_79b9_7f4a_7c15)),
         ))
     }
 }
 
-/// A note is 28 bits of its key, the time in units of 256 ms, and 16 bits of content.
 #[derive(Clone, Copy, Debug)]
-pub struct Key(pub u64);
+pub struct EventKey(pub u64);
 
-impl Key {
+impl EventKey {
     #[inline(always)]
-    pub fn write(self, env: &impl Env, now: u64, content: u32) {
-        if let Some(place) = env.note(self.0 as u32 % NOTES) {
-            place.set(self.0 >> 36 << 36 | (now >> 8 & 0xf_ffff) << 16 | u64::from(content & 0xffff));
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn read(self, env: &impl Env, now: u64, seconds: u64) -> Option<u32> {
-        let note = env.note(self.0 as u32 % NOTES)?.get();
-        let age = (now >> 8).wrapping_sub(note >> 16) & 0xf_ffff;
-        (note >> 36 == self.0 >> 36 && age <= seconds * 4).then_some(note as u32 & 0xffff)
+    pub fn bucket(self) -> u32 {
+        self.0 as u32 % RECENT_BUCKETS
     }
 }
 
-/// SYNs that were turned away: 32 bits of the key, and the time in milliseconds.
+/// Each way has 28 bits of an event's key, 20 of its time in units of 256 ms, and 16 of content.
+///
+/// With a single way, a busy server would lose one handshake in some hundreds to another event.
 #[repr(C, align(32))]
-pub struct SynRetryBucket([Shared64; 4]);
+pub struct RecentBucket([Shared64; 4]);
 
-/// Every common stack first retransmits after a second, Windows after up to three.
-const EARLIEST_RETRY: u32 = 800;
-const LATEST_RETRY: u32 = 16_000;
+const TIME: u64 = 0xf_ffff;
 
-impl SynRetryBucket {
-    /// Whether this SYN is the retransmission of one that was turned away. One retransmission uses it up.
+#[inline(always)]
+fn age(word: u64, now: u64) -> u64 {
+    (now >> 8).wrapping_sub(word >> 16) & TIME
+}
+
+impl RecentBucket {
+    /// Records an event, in place of an earlier one with the same key or else of the oldest.
     #[inline(always)]
-    pub(crate) fn is_retry(&self, key: Key, now: u64) -> bool {
-        let entry = key.0 >> 32 << 32 | now & 0xffff_ffff;
-        let (mut oldest, mut oldest_age) = (&self.0[0], 0);
-        for way in &self.0 {
-            let held = way.get();
-            let age = (now as u32).wrapping_sub(held as u32);
-            if held >> 32 == entry >> 32 {
-                if age >= EARLIEST_RETRY {
-                    way.set(entry);
-                }
-                return (EARLIEST_RETRY..=LATEST_RETRY).contains(&age);
-            }
-            if age > oldest_age {
-                (oldest, oldest_age) = (way, age);
-            }
+    pub fn write(&self, key: EventKey, now: u64, content: u32) {
+        let mut best = u64::MAX;
+        for (index, way) in self.0.iter().enumerate() {
+            let word = way.get();
+            let youth = (TIME + 1 - age(word, now)) & !equal(word >> 36, key.0 >> 36);
+            best = least(best, youth << 2 | index as u64);
         }
-        // In a flood too large for the table, keeping some entries long enough beats keeping none.
-        if oldest_age > 2 * EARLIEST_RETRY {
-            oldest.set(entry);
-        }
-        false
+        self.0[best as usize % 4]
+            .set(key.0 >> 36 << 36 | (now >> 8 & TIME) << 16 | u64::from(content & 0xffff));
+    }
+
+    /// The content of the event, if it happened within the last `seconds`.
+    #[inline(always)]
+    pub(crate) fn read(&self, key: EventKey, now: u64, seconds: u64) -> Option<u32> {
+        let word = self.0.iter().map(Shared64::get).find(|word| word >> 36 == key.0 >> 36)?;
+        (age(word, now) <= seconds * 4).then_some(word as u32 & 0xffff)
     }
 }

@@ -1,20 +1,20 @@
 //! Turns a TCP segment into the reset that answers it (RFC 9293, section 3.10.7.1).
 
 use crate::{
-    frame::Frame,
+    frame::WholeFrame,
     link::Link,
-    parse::{ACK, FIN, Packet, RST, SYN, TCP},
+    packet::{ACK, FIN, Packet, RST, SYN, TCP},
 };
 
 /// Rewrites the frame in place, and says whether it could. The frame keeps its tags and its length: what is left
 /// of it behind the reset is padding.
 #[inline(always)]
-pub(crate) fn answer(frame: &mut impl Frame, link: &Link, packet: &Packet) -> bool {
+pub(crate) fn answer(frame: &mut impl WholeFrame, link: &Link, packet: &Packet) -> bool {
     rewrite(frame, link.offset, packet).is_some()
 }
 
 #[inline(always)]
-fn rewrite(frame: &mut impl Frame, offset: usize, packet: &Packet) -> Option<()> {
+fn rewrite(frame: &mut impl WholeFrame, offset: usize, packet: &Packet) -> Option<()> {
     let (from, to) = (packet.destination, packet.source);
     let halves = |word: u64| (word >> 32) + (word & 0xffff_ffff);
     let (addresses, tcp_offset) = if packet.is_v6() {

@@ -2,13 +2,9 @@
 
 use crate::{
     addr::Addr,
-    ceiling::Rate,
-    cell::{Shared32, Shared64},
-    flow::stir,
-    maps::{Env, Volume},
-    owner::PrefixKey,
-    parse::Packet,
-    verifier::{below, is_zero, opaque},
+    cell::{Shared32, Shared64, Volume},
+    packet::Packet,
+    verifier::{below, is_zero},
 };
 
 /// How many rules a router holds.
@@ -16,9 +12,7 @@ pub const MAX_RULES: u32 = 16_384;
 /// How many of them one list names.
 pub const MAX_LISTED: usize = 32;
 
-/// How many answers about prefix lists each CPU remembers.
-pub const MEMOS: u32 = 4096;
-
+/// How many words [`Features`] has.
 pub const WORDS: usize = 6;
 
 /// A run of bits in [`Features`].
@@ -33,7 +27,7 @@ impl Field {
     pub const PROTOCOL: Self = Self::new(0, 0, 8);
     pub const TTL: Self = Self::new(0, 8, 8);
     pub const FLAGS: Self = Self::new(0, 16, 8);
-    /// The packet's [traits](crate::parse::traits), and [`Field::KNOWN`].
+    /// The packet's [traits](crate::packet::traits), and [`Field::KNOWN`].
     const TRAITS: Self = Self::new(0, 24, 8);
     pub const V6: Self = Self::new(0, 24, 1);
     pub const LATER_FRAGMENT: Self = Self::new(0, 26, 1);
@@ -124,10 +118,11 @@ pub struct Rule {
     /// A bit for each [`Class`](crate::class::Class) that the rule applies to. A fingerprint has one, and an
     /// operator's rule all.
     pub classes: Shared32,
-    /// The list in the trie that must hold the far end, or 0.
+    /// Where the rule's [list of prefixes](crate::prefix_list) is kept: a bit for each length that it has in the hash
+    /// table, and one for the trie. With no bit set the rule has no list, and any far end matches.
     pub prefixes: Shared32,
     pub action: Shared32,
-    /// Random, so that no answer about another list is taken for one about this.
+    /// The random key of the list's entries in the hash table.
     pub salt: Shared64,
     pub expires: Shared64,
     /// Until then, what the rule matches is let be.
@@ -140,14 +135,17 @@ pub struct Rule {
     pub installed: Shared64,
     /// The slot whose flood a fingerprint was made from.
     pub origin: Shared32,
+    /// How many prefixes its list has.
+    pub prefix_count: Shared32,
     /// The rule's id, as text.
     pub name: [Shared64; 4],
 }
 
 impl Rule {
     /// 1 if the rule is in force and matches the packet in all but its list of prefixes, and otherwise 0.
+    /// It has no branches, for the verifier's sake.
     #[inline(always)]
-    fn matches_fields(&self, features: &Features, class_bit: u32, now: u64) -> u64 {
+    pub(crate) fn matches_fields(&self, features: &Features, class_bit: u32, now: u64) -> u64 {
         let mut differences = u64::from(!self.classes.get() & class_bit);
         for word in 0..WORDS {
             differences |= (features.0[word] ^ self.value[word].get()) & self.mask[word].get();
@@ -158,30 +156,6 @@ impl Rule {
         }
         is_zero(differences) & below(now, self.expires.get() & u64::MAX >> 1)
     }
-
-    /// Whether the far end is in the rule's list of prefixes.
-    #[inline(always)]
-    fn lists(&self, env: &impl Env, features: &Features) -> bool {
-        let remote = Addr { hi: features.get(Field::REMOTE[0]), lo: features.get(Field::REMOTE[1]) };
-        let mut key = PrefixKey::host(self.prefixes.get(), remote, false);
-        key.data[0][3] |= features.get(Field::V6) as u8;
-        env.prefix(&key).is_some()
-    }
-
-    /// As [`Rule::lists`]. A large list is a deep trie, so each CPU remembers its answers.
-    #[inline(always)]
-    fn lists_cached(&self, env: &impl Env, features: &Features) -> bool {
-        let [hi, lo] = Field::REMOTE.map(|half| features.get(half));
-        let key = stir(stir(hi ^ self.salt.get()).wrapping_add(lo)) ^ features.get(Field::V6) << 63;
-        let Some(memo) = env.memo(env.cpu() * MEMOS + (key >> 1) as u32 % MEMOS) else { return false };
-        let remembered = memo.get();
-        if remembered >> 1 == key >> 1 {
-            return remembered & 1 != 0;
-        }
-        let listed = self.lists(env, features);
-        memo.set(key & !1 | u64::from(listed));
-        listed
-    }
 }
 
 /// What one CPU has counted for one rule.
@@ -189,31 +163,33 @@ impl Rule {
 pub struct RuleCounters {
     /// What the rule dropped; for one that allows, what it allowed.
     pub volume: Volume,
+    /// Time leased from the rule's limit and not yet spent.
     pub credit: Shared32,
 }
 
-/// What a list of rules says of a packet.
+/// The lists of rules that each slot has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ruling {
-    Nothing,
-    Allow,
-    Drop,
+pub enum ListKind {
+    /// The operator's and the customer's rules for inbound traffic.
+    Inbound,
+    Outbound,
+    /// The detector's rules against floods.
+    Fingerprints,
+}
+
+impl ListKind {
+    pub const ALL: [Self; 3] = [Self::Inbound, Self::Outbound, Self::Fingerprints];
 }
 
 /// Indices of rules, in order. It has two banks, so that a new list takes effect all at once.
-#[repr(C)]
+#[repr(C, align(8))]
 pub struct RuleList {
     /// The length, times two, plus the bank.
-    head: Shared32,
-    banks: [[Shared32; MAX_LISTED]; 2],
+    pub(crate) head: Shared32,
+    pub(crate) banks: [[Shared32; MAX_LISTED]; 2],
 }
 
 impl RuleList {
-    #[inline(always)]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.head.get() < 2
-    }
-
     pub fn indices(&self) -> impl Iterator<Item = u32> {
         let head = self.head.get() as usize;
         self.banks[head & 1].iter().take(head >> 1).map(Shared32::get)
@@ -227,67 +203,5 @@ impl RuleList {
             self.banks[bank as usize].iter().zip(indices).for_each(|(place, index)| place.set(*index));
             self.head.set((indices.len() as u32) << 1 | bank);
         }
-    }
-
-    /// The index of the first rule that matches.
-    ///
-    /// It compares the fields of all rules first and their lists of prefixes afterwards, so that each loop has one
-    /// way round (see [`crate::verifier`]).
-    #[inline(always)]
-    pub fn first_match(&self, env: &impl Env, features: &Features, class_bit: u32, now: u64) -> Option<u32> {
-        let head = self.head.get() as usize;
-        let bank = &self.banks[head & 1];
-        // A bit for each position in the list whose rule may still match.
-        let mut candidates = 0;
-        for (position, index) in bank.iter().enumerate() {
-            if position >= head >> 1 {
-                break;
-            }
-            candidates |= env.rule(index.get())?.matches_fields(features, class_bit, now) << position;
-        }
-        let mut next_candidate = || {
-            let position = opaque(core::num::NonZero::new(candidates)?.trailing_zeros().into());
-            candidates &= candidates - 1;
-            let index = bank[position as usize % MAX_LISTED].get();
-            Some((index, env.rule(index)?))
-        };
-        let (index, rule) = next_candidate()?;
-        if rule.prefixes.get() == 0 || rule.lists_cached(env, features) {
-            return Some(index);
-        }
-        for _ in 1..MAX_LISTED {
-            let (index, rule) = next_candidate()?;
-            if rule.prefixes.get() == 0 || rule.lists(env, features) {
-                return Some(index);
-            }
-        }
-        None
-    }
-
-    /// The first rule that matches decides.
-    #[inline(always)]
-    pub(crate) fn apply(
-        &self,
-        env: &impl Env,
-        features: &Features,
-        class: u32,
-        length: u32,
-        now: u64,
-    ) -> Ruling {
-        let index = env.first_match(self, features, 1 << class, now);
-        let Some(rule) = env.rule(index).filter(|rule| rule.lifted_until.get() <= now) else {
-            return Ruling::Nothing;
-        };
-        let Some(counters) = env.rule_counters(env.cpu() * MAX_RULES + index) else { return Ruling::Nothing };
-        let ruling = match rule.action.get() {
-            action::ALLOW => Ruling::Allow,
-            action::DROP => Ruling::Drop,
-            _ if Rate(rule.rate.get()).admits(&rule.spent_until, &counters.credit, length, now) => {
-                return Ruling::Nothing;
-            }
-            _ => Ruling::Drop,
-        };
-        counters.volume.count(length);
-        ruling
     }
 }

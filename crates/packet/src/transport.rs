@@ -1,10 +1,8 @@
 //! TCP, UDP and ICMP headers.
 
 use crate::{
-    addr::Addr,
-    flow::Tuple,
     frame::{Frame, be16, be32, be64},
-    parse::{ACK, FIN, Packet, RST, SYN, TCP, UDP, traits},
+    packet::{ACK, FIN, Packet, RST, SYN, TCP, UDP, traits},
     reason::Reason,
 };
 
@@ -91,28 +89,4 @@ fn read_icmp(packet: &mut Packet, frame: &impl Frame, offset: usize, length: u32
         }
     }
     Some(8)
-}
-
-/// The flow of the packet that an inbound ICMP error quotes.
-#[inline(always)]
-pub(crate) fn quoted(packet: &Packet, frame: &impl Frame) -> Option<Tuple> {
-    let offset = packet.transport_offset as usize + 8;
-    let (remote, mut protocol, mut offset) = if packet.is_v6() {
-        let header = frame.get::<40>(offset)?;
-        (Addr { hi: be64(&header, 24), lo: be64(&header, 32) }, u32::from(header[6]), offset + 40)
-    } else {
-        let header = frame.get::<20>(offset)?;
-        (Addr::v4(be32(&header, 16)), u32::from(header[9]), offset + usize::from(header[0] & 0xf) * 4)
-    };
-    if packet.is_v6() && protocol == 44 {
-        protocol = frame.get::<8>(offset)?[0].into();
-        offset += 8;
-    }
-    let header = frame.get::<8>(offset)?;
-    let (local_port, remote_port) = match protocol {
-        TCP | UDP => (be16(&header, 0), be16(&header, 2)),
-        _ if protocol == packet.protocol => (be16(&header, 4), 0),
-        _ => (0, 0),
-    };
-    Some(Tuple { local: packet.destination, remote, protocol, local_port, remote_port })
 }

@@ -5,16 +5,20 @@ use std::cell::RefCell;
 use bytemuck::Zeroable;
 use glacis_packet::{
     Captured, Env, Role, Verdict,
+    ceiling::Ceiling,
     cell::Shared64,
-    flow::FlowBucket,
-    maps::{CpuCounters, FlowUpdate, Sample, Settings, SlotConfig},
+    flow::{Flow, OwnBucket, SharedBucket},
+    maps::{CpuCounters, FlowUpdate, Sample, Settings, SlotConfig, TrafficCounters},
     owner::{OwnerBucket, PrefixKey},
+    prefix_list::PrefixBucket,
     reason::Reason,
-    recent::SynRetryBucket,
-    rule::{Rule, RuleCounters},
+    recent::RecentBucket,
+    rule::{Features, Rule, RuleCounters, RuleList},
+    subprograms,
+    syn_retry::SynRetryBucket,
 };
 
-use crate::Tables;
+use crate::kernel::tables::Tables;
 
 /// All that came of one frame.
 #[derive(Debug)]
@@ -64,16 +68,20 @@ macro_rules! lookups {
 
 impl Env for HostRun<'_> {
     lookups! {
-        machine: machines -> SlotConfig,
+        slot_config: machines -> SlotConfig,
+        traffic: traffic -> TrafficCounters,
         counters: counters -> CpuCounters,
+        ceiling: ceilings -> Ceiling,
         owners: owners -> OwnerBucket,
         hints: hints -> Shared64,
-        flows: flows -> FlowBucket,
-        note: notes -> Shared64,
+        own_flows: own_flows -> OwnBucket,
+        shared_flows: shared_flows -> SharedBucket,
+        recent: recent -> RecentBucket,
         syn_retries: syn_retries -> SynRetryBucket,
+        rule_list: rule_lists -> RuleList,
         rule: rules -> Rule,
-        memo: memos -> Shared64,
         rule_counters: rule_counters -> RuleCounters,
+        listed_prefixes: listed_prefixes -> PrefixBucket,
     }
 
     fn settings(&self) -> Option<&Settings> {
@@ -98,6 +106,22 @@ impl Env for HostRun<'_> {
 
     fn share(&self, update: FlowUpdate) {
         self.outcome.borrow_mut().update = Some(update);
+    }
+
+    fn store_flow(&self, slot: u32, flow: Flow, tick: u32) {
+        subprograms::store_flow(self, slot, flow, tick);
+    }
+
+    fn insert_flow(&self, slot: u32, flow: Flow, tick: u32) -> bool {
+        subprograms::insert_flow(self, slot, flow, tick)
+    }
+
+    fn first_match(&self, list: &RuleList, features: &Features, class_bit: u32, now: u64) -> u32 {
+        subprograms::first_match(self, list, features, class_bit, now)
+    }
+
+    fn is_listed(&self, rule: u32, features: &Features) -> bool {
+        subprograms::is_listed(self, rule, features)
     }
 
     fn witness_known(&self) {

@@ -8,7 +8,6 @@ use crate::{
     config::{Config, MOST_MACHINES},
     error::{Doing, Error},
     kernel::{
-        legend,
         object::{Program, Variant, possible_cpus},
         programs::Programs,
         sizes::MapSizes,
@@ -51,14 +50,13 @@ impl MapSet {
         let tentative = Tentative((!folder.exists()).then(|| folder.clone()));
         fs::create_dir_all(&folder).doing(|| format!("create {}", folder.display()))?;
         let mut clock = Program::load(sizes, &folder, &Variant::default())?;
-        legend::pin(&folder)?;
         let tables = Tables::pinned(&folder, sizes)?.initialised();
         clock.set_clock(&tables)?;
         let ring = |name| {
             RingBuf::try_from(Map::RingBuf(pinned_map(&folder, name)?))
                 .doing(|| format!("read the map {name}"))
         };
-        let (samples, updates) = (ring("SAMPLES")?, ring("LESSONS")?);
+        let (samples, updates) = (ring("SAMPLES")?, ring("FLOW_UPDATES")?);
         Ok((Self { sizes, samples, clock, folder, tentative }, tables, updates))
     }
 

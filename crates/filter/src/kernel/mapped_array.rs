@@ -5,8 +5,9 @@
 use std::{num::NonZeroUsize, ops::Deref, os::fd::BorrowedFd, ptr::NonNull};
 
 use glacis_packet::{
+    ceiling,
     cell::{Shared32, Shared64},
-    flow, maps, owner, recent, rule,
+    flow, maps, owner, prefix_list, recent, rule, syn_retry,
 };
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
@@ -19,20 +20,17 @@ pub(crate) unsafe trait Cells: Sync {}
 
 macro_rules! cells {
     ($($value:ty),*) => {$(
+        #[allow(unsafe_code, reason = "the maps' memory is shared with the kernel")]
         // SAFETY: every field is a `Shared32`, a `Shared64`, or made of those.
         unsafe impl Cells for $value {}
         const _: () = assert!(size_of::<$value>() % 8 == 0, "the kernel rounds an array's entries up to 8 bytes");
     )*};
 }
-cells!(
-    Shared64,
-    flow::FlowBucket,
-    recent::SynRetryBucket,
-    owner::OwnerBucket,
-    rule::Rule,
-    rule::RuleCounters
-);
-cells!(maps::SlotRecord, maps::SlotConfig, maps::Settings, maps::CpuCounters);
+pub(crate) use cells;
+cells!(Shared64, ceiling::Ceiling, flow::OwnBucket, flow::SharedBucket, owner::OwnerBucket);
+cells!(prefix_list::PrefixBucket, recent::RecentBucket, syn_retry::SynRetryBucket);
+cells!(rule::Rule, rule::RuleCounters, rule::RuleList);
+cells!(maps::CpuCounters, maps::Settings, maps::SlotConfig, maps::SlotRecord, maps::TrafficCounters);
 
 pub(crate) struct MappedArray<T> {
     start: NonNull<T>,

@@ -69,7 +69,7 @@ impl Program {
     pub(crate) fn load(sizes: MapSizes, folder: &Path, variant: &Variant) -> Result<Self, Error> {
         let mut loader = EbpfLoader::new();
         let others =
-            [("PREFIXES", MAX_PREFIXES), ("SAMPLES", SAMPLE_RING_BYTES), ("LESSONS", UPDATE_RING_BYTES)];
+            [("PREFIXES", MAX_PREFIXES), ("SAMPLES", SAMPLE_RING_BYTES), ("FLOW_UPDATES", UPDATE_RING_BYTES)];
         for (name, entries) in
             sizes.arrays().map(|(name, entries, _)| (name, entries)).into_iter().chain(others)
         {

@@ -1,20 +1,18 @@
 //! What lies under `pin_dir`: the links, and a folder of maps for each format and size that has been in use.
 
 use std::{
+    collections::HashMap,
     fs::{self, File, TryLockError},
     path::{Path, PathBuf},
 };
 
-use glacis_packet::{
-    flow::{FlowBucket, tick},
-    maps::LAYOUT,
-};
+use glacis_packet::{flow::tick, maps::LAYOUT};
 use tracing::warn;
 
 use crate::{
     Config, Engine, Error, MapSizes, Now, Tables,
     error::{Doing, chain, entries},
-    kernel::{host_run::HostRun, legend, links, programs},
+    kernel::{format1, links, programs},
     report::{outbox::Outbox, reporter::final_report},
     sync::slots::Slots,
 };
@@ -37,10 +35,14 @@ pub(crate) struct MapFolder {
 }
 
 impl MapFolder {
-    /// Maps of another format come as a copy of their counts and flows.
+    /// Maps of format 1 come as a copy of their counts and flows.
     pub(crate) fn open(&self) -> Result<Tables, Error> {
-        let open = if self.layout == LAYOUT { Tables::pinned } else { legend::translate };
-        open(&self.path, self.sizes)
+        match self.layout {
+            LAYOUT => Tables::pinned(&self.path, self.sizes),
+            1 => format1::read(&self.path, self.sizes),
+            _ => Err("a later release has made them")
+                .doing(|| format!("read the maps in {}", self.path.display())),
+        }
     }
 }
 
@@ -69,13 +71,14 @@ pub(crate) fn current(pin_dir: &Path) -> Result<Tables, Error> {
 
 /// Copies the known flows of maps of another size or format, so that no connection is a stranger to the new ones.
 pub(crate) fn inherit_flows(engine: &Engine, old: &Tables, now: Now) {
-    let (host, tick) = (HostRun::new(&engine.tables), tick(now.ms));
-    for (id, old_slot) in Slots::load(old, now.ms).leases() {
-        let Some(slot) = engine.slots.lease(id) else { continue };
-        for flow in old.known_flows(old_slot).filter(|flow| flow.expiry() > tick) {
-            if let Some(bucket) = FlowBucket::of(&host, engine.tables.settings(), slot, flow.0) {
-                bucket.store(flow, tick);
-            }
+    let tick = tick(now.ms);
+    let old_slots = Slots::load(old, now.ms);
+    let slots: HashMap<u32, u32> =
+        old_slots.leases().filter_map(|(id, old)| Some((old, engine.slots.lease(id)?))).collect();
+    let own = slots.keys().flat_map(|&slot| old.own_flows(slot, tick).map(move |flow| (slot, flow)));
+    for (old_slot, flow) in own.chain(old.spilled_flows(old.shared_buckets_in_use(tick), tick)) {
+        if let Some(&slot) = slots.get(&old_slot) {
+            engine.tables.merge_flow(slot, flow, tick);
         }
     }
 }

@@ -1,22 +1,28 @@
 //! How large each map is.
 
 use glacis_packet::{
+    ceiling::Ceiling,
     cell::Shared64,
-    flow::FlowBucket,
-    maps::{CpuCounters, LAYOUT, Sample, Settings, SlotConfig, SlotRecord},
+    class::CLASSES,
+    flow::{OwnBucket, SharedBucket},
+    maps::{CpuCounters, LAYOUT, Sample, Settings, SlotConfig, SlotRecord, TrafficCounters},
     owner::{OwnerBucket, hint},
-    recent::{NOTES, SYN_RETRY_BUCKETS, SynRetryBucket},
-    rule::{MAX_RULES, MEMOS, Rule, RuleCounters},
+    prefix_list::{PREFIX_BUCKETS, PrefixBucket},
+    recent::{RECENT_BUCKETS, RecentBucket},
+    rule::{ListKind, MAX_RULES, Rule, RuleCounters, RuleList},
+    syn_retry::{SYN_RETRY_BUCKETS, SynRetryBucket},
 };
 
-use crate::Config;
+use crate::config::Config;
 
 /// Slots beyond `max_machines`: the router's own, the pools', and ended leases whose counts are still to go out.
 const SPARE_SLOTS: u32 = 256;
-/// What the flow table takes when `flows_per_machine` is not set.
-const FLOW_BYTES: u32 = 168 << 20;
-const MOST_DEFAULT_BUCKETS: u32 = 2048;
-const FLOWS_PER_BUCKET: u32 = 8;
+/// The config gives a flow table's size in words of eight bytes. Each bucket has one word that holds no flow.
+const FLOW_BYTES: u32 = 8;
+const DEFAULT_OWN_FLOWS: u32 = 512;
+/// The default for `shared_flows`, which is doubled for a site of more than [`LARGE_SITE`] machines.
+const DEFAULT_SHARED_FLOWS: u32 = 1 << 24;
+const LARGE_SITE: u32 = 2048;
 
 pub(crate) const SAMPLE_RING_BYTES: u32 = 4 << 20;
 pub(crate) const UPDATE_RING_BYTES: u32 = 1 << 20;
@@ -29,21 +35,27 @@ const _: () =
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MapSizes {
     pub(crate) slots: u32,
-    pub(crate) flow_buckets: u32,
+    /// Of each slot's own flow table.
+    pub(crate) own_buckets: u32,
+    pub(crate) shared_buckets: u32,
     pub(crate) cpus: u32,
 }
 
 impl MapSizes {
     pub fn new(config: &Config, cpus: u32) -> Self {
         let slots = config.max_machines + SPARE_SLOTS;
-        let affordable = (FLOW_BYTES / size_of::<FlowBucket>() as u32 / slots).min(MOST_DEFAULT_BUCKETS);
-        let flow_buckets =
-            config.flows_per_machine.map_or(1 << affordable.ilog2(), |flows| flows / FLOWS_PER_BUCKET);
-        Self { slots, flow_buckets, cpus }
-    }
-
-    pub fn flows_per_machine(self) -> u32 {
-        self.flow_buckets * FLOWS_PER_BUCKET
+        let own = config.flows_per_machine.unwrap_or(DEFAULT_OWN_FLOWS);
+        let shared = config
+            .shared_flows
+            .unwrap_or(DEFAULT_SHARED_FLOWS << u32::from(config.max_machines > LARGE_SITE));
+        Self {
+            slots,
+            own_buckets: own / (size_of::<OwnBucket>() as u32 / FLOW_BYTES),
+            // An entry names its slot in as many bits as index its bucket.
+            shared_buckets: (shared / (size_of::<SharedBucket>() as u32 / FLOW_BYTES))
+                .max(slots.next_power_of_two()),
+            cpus,
+        }
     }
 
     pub(crate) fn owner_buckets(self) -> u32 {
@@ -51,20 +63,25 @@ impl MapSizes {
     }
 
     /// Each array's name, entries, and bytes an entry.
-    pub(crate) fn arrays(self) -> [(&'static str, u32, usize); 12] {
+    pub(crate) fn arrays(self) -> [(&'static str, u32, usize); 16] {
+        let Self { slots, cpus, .. } = self;
         [
             ("SETTINGS", 1, size_of::<Settings>()),
-            ("MACHINES", self.slots, size_of::<SlotConfig>()),
-            ("LEDGERS", self.slots, size_of::<SlotRecord>()),
-            ("TALLIES", self.slots.saturating_mul(self.cpus), size_of::<CpuCounters>()),
+            ("SLOTS", slots, size_of::<SlotConfig>()),
+            ("RECORDS", slots, size_of::<SlotRecord>()),
+            ("TRAFFIC", slots.saturating_mul(cpus), size_of::<TrafficCounters>()),
+            ("COUNTERS", slots.saturating_mul(cpus), size_of::<CpuCounters>()),
+            ("CEILINGS", slots * CLASSES as u32, size_of::<Ceiling>()),
             ("OWNERS", self.owner_buckets(), size_of::<OwnerBucket>()),
             ("HINTS", hint::WORDS, size_of::<Shared64>()),
-            ("FLOWS", self.slots.saturating_mul(self.flow_buckets), size_of::<FlowBucket>()),
-            ("NOTES", NOTES, size_of::<Shared64>()),
-            ("GREETINGS", SYN_RETRY_BUCKETS, size_of::<SynRetryBucket>()),
+            ("OWN_FLOWS", slots.saturating_mul(self.own_buckets), size_of::<OwnBucket>()),
+            ("SHARED_FLOWS", self.shared_buckets, size_of::<SharedBucket>()),
+            ("RECENT", RECENT_BUCKETS, size_of::<RecentBucket>()),
+            ("SYN_RETRIES", SYN_RETRY_BUCKETS, size_of::<SynRetryBucket>()),
+            ("RULE_LISTS", slots * ListKind::ALL.len() as u32, size_of::<RuleList>()),
             ("RULES", MAX_RULES, size_of::<Rule>()),
-            ("RULE_TALLIES", MAX_RULES * self.cpus, size_of::<RuleCounters>()),
-            ("MEMOS", MEMOS * self.cpus, size_of::<Shared64>()),
+            ("RULE_COUNTERS", MAX_RULES * cpus, size_of::<RuleCounters>()),
+            ("LISTED_PREFIXES", PREFIX_BUCKETS, size_of::<PrefixBucket>()),
         ]
     }
 
@@ -76,14 +93,16 @@ impl MapSizes {
 
     /// The folder under `pin_dir` for maps of this format and size.
     pub(crate) fn folder(self) -> String {
-        format!("v{LAYOUT}-{}-{}-{}", self.slots, self.flow_buckets, self.cpus)
+        format!("v{LAYOUT}-{}-{}-{}-{}", self.slots, self.own_buckets, self.cpus, self.shared_buckets)
     }
 
-    /// The format and the size that a folder's name gives. Every format names its folders alike.
+    /// The format and the size that a folder's name gives. Format 1 had no shared flow table, and its name no
+    /// size for one.
     pub(crate) fn of_folder(name: &str) -> Option<(u32, Self)> {
         let numbers = name.strip_prefix('v')?.split('-').map(|number| number.parse().ok());
-        let [layout, slots, flow_buckets, cpus] = numbers.collect::<Option<Vec<u32>>>()?.try_into().ok()?;
-        Some((layout, Self { slots, flow_buckets, cpus }))
+        let numbers = numbers.collect::<Option<Vec<u32>>>()?;
+        let (&[layout, slots, own_buckets, cpus], rest) = numbers.split_first_chunk()?;
+        Some((layout, Self { slots, own_buckets, shared_buckets: rest.first().copied().unwrap_or(0), cpus }))
     }
 }
 
@@ -92,11 +111,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ten_thousand_machines_on_64_cpus_take_under_512_mb() {
-        let sizes = MapSizes::new(&Config { max_machines: 10_000, ..Config::offline("ams") }, 64);
-        // Two entries of the trie for each machine, with their inner nodes, at a generous 128 bytes each.
-        let bytes = sizes.bytes() + 10_000 * 4 * 128;
-        assert!(bytes < 512_000_000, "{bytes}");
-        assert_eq!(MapSizes::of_folder(&sizes.folder()), Some((LAYOUT, sizes)));
+    fn on_64_cpus_300_machines_take_under_256_mb_at_the_defaults_and_ten_thousand_under_1_gb() {
+        let default = Config::offline("ams");
+        for (machines, config, limit) in [
+            (300, default.clone(), 256_000_000),
+            (10_000, Config { max_machines: 10_000, ..default }, 1_000_000_000),
+        ] {
+            let sizes = MapSizes::new(&config, 64);
+            // Two entries of the trie for each machine, with their inner nodes, at a generous 128 bytes each.
+            let bytes = sizes.bytes() + machines * 4 * 128;
+            assert!(bytes < limit, "{machines}: {bytes}");
+            assert_eq!(MapSizes::of_folder(&sizes.folder()), Some((LAYOUT, sizes)));
+        }
     }
 }

@@ -5,19 +5,23 @@ use std::{os::fd::AsFd, path::Path};
 use aya::maps::MapData;
 use glacis_model::{feed::Cursor, filter_state::MAX_LEASE_ID, rule::MAX_RULE_ID};
 use glacis_packet::{
+    ceiling::Ceiling,
     cell::Shared64,
-    flow::{Flow, FlowBucket},
-    maps::{CpuCounters, Settings, SlotConfig, SlotRecord},
+    class::{Class, INBOUND_CLASSES},
+    flow::{OwnBucket, SharedBucket},
+    maps::{CpuCounters, Settings, SlotConfig, SlotRecord, TrafficCounters, rule_list_index},
     owner::OwnerBucket,
-    recent::SynRetryBucket,
-    rule::{MAX_RULES, Rule, RuleCounters},
+    prefix_list::PrefixBucket,
+    recent::RecentBucket,
+    rule::{ListKind, MAX_RULES, Rule, RuleCounters, RuleList},
+    syn_retry::SynRetryBucket,
 };
 
 use crate::{
-    Error, MapSizes,
-    error::Doing,
+    error::{Doing, Error},
     kernel::{
-        mapped_array::{Cells, MappedArray},
+        mapped_array::{Cells, MappedArray, wipe},
+        sizes::MapSizes,
         trie::Trie,
     },
 };
@@ -27,15 +31,19 @@ pub struct Tables {
     settings: MappedArray<Settings>,
     pub(crate) machines: MappedArray<SlotConfig>,
     pub(crate) records: MappedArray<SlotRecord>,
+    pub(crate) traffic: MappedArray<TrafficCounters>,
     pub(crate) counters: MappedArray<CpuCounters>,
+    pub(crate) ceilings: MappedArray<Ceiling>,
     pub(crate) owners: MappedArray<OwnerBucket>,
     pub(crate) hints: MappedArray<Shared64>,
-    pub(crate) flows: MappedArray<FlowBucket>,
-    pub(crate) notes: MappedArray<Shared64>,
+    pub(crate) own_flows: MappedArray<OwnBucket>,
+    pub(crate) shared_flows: MappedArray<SharedBucket>,
+    pub(crate) recent: MappedArray<RecentBucket>,
     pub(crate) syn_retries: MappedArray<SynRetryBucket>,
+    pub(crate) rule_lists: MappedArray<RuleList>,
     pub(crate) rules: MappedArray<Rule>,
     pub(crate) rule_counters: MappedArray<RuleCounters>,
-    pub(crate) memos: MappedArray<Shared64>,
+    pub(crate) listed_prefixes: MappedArray<PrefixBucket>,
     pub(crate) trie: Trie,
 }
 
@@ -55,34 +63,27 @@ impl Tables {
     }
 
     fn new(sizes: MapSizes, folder: Option<&Path>) -> Result<Self, Error> {
-        let [
-            settings,
-            machines,
-            records,
-            counters,
-            owners,
-            hints,
-            flows,
-            notes,
-            syn_retries,
-            rules,
-            rule_counters,
-            memos,
-        ] = sizes.arrays();
+        let mut arrays = sizes.arrays().into_iter();
+        let mut next = || arrays.next().unwrap_or_default();
+        // These are in the order of `MapSizes::arrays`.
         Ok(Self {
             sizes,
-            settings: region(settings, folder)?,
-            machines: region(machines, folder)?,
-            records: region(records, folder)?,
-            counters: region(counters, folder)?,
-            owners: region(owners, folder)?,
-            hints: region(hints, folder)?,
-            flows: region(flows, folder)?,
-            notes: region(notes, folder)?,
-            syn_retries: region(syn_retries, folder)?,
-            rules: region(rules, folder)?,
-            rule_counters: region(rule_counters, folder)?,
-            memos: region(memos, folder)?,
+            settings: open_array(next(), folder)?,
+            machines: open_array(next(), folder)?,
+            records: open_array(next(), folder)?,
+            traffic: open_array(next(), folder)?,
+            counters: open_array(next(), folder)?,
+            ceilings: open_array(next(), folder)?,
+            owners: open_array(next(), folder)?,
+            hints: open_array(next(), folder)?,
+            own_flows: open_array(next(), folder)?,
+            shared_flows: open_array(next(), folder)?,
+            recent: open_array(next(), folder)?,
+            syn_retries: open_array(next(), folder)?,
+            rule_lists: open_array(next(), folder)?,
+            rules: open_array(next(), folder)?,
+            rule_counters: open_array(next(), folder)?,
+            listed_prefixes: open_array(next(), folder)?,
             trie: folder
                 .map_or_else(|| Ok(Trie::default()), |folder| Trie::open(pinned_map(folder, "PREFIXES")?))?,
         })
@@ -93,7 +94,8 @@ impl Tables {
         let settings = self.settings();
         if settings.instance.get() == 0 {
             settings.slots.set(self.sizes.slots);
-            settings.flow_buckets.set(self.sizes.flow_buckets);
+            settings.own_buckets.set(self.sizes.own_buckets);
+            settings.shared_buckets.set(self.sizes.shared_buckets);
             settings.owner_buckets.set(self.sizes.owner_buckets());
             settings.instance.set(rand::random::<u64>() | 1);
         }
@@ -141,7 +143,39 @@ impl Tables {
         &self.records[slot as usize]
     }
 
-    /// One for each CPU.
+    pub(crate) fn ceiling(&self, slot: u32, class: Class) -> &Ceiling {
+        &self.ceilings[self.settings().ceiling_index(slot, class) as usize]
+    }
+
+    /// The inbound classes, each with the slot's ceiling for it.
+    pub(crate) fn ceilings_of(&self, slot: u32) -> impl Iterator<Item = (Class, &Ceiling)> {
+        Class::ALL.into_iter().take(INBOUND_CLASSES).map(move |class| (class, self.ceiling(slot, class)))
+    }
+
+    pub(crate) fn rule_list(&self, slot: u32, kind: ListKind) -> &RuleList {
+        &self.rule_lists[rule_list_index(slot, kind) as usize]
+    }
+
+    pub(crate) fn set_rule_list(&self, slot: u32, kind: ListKind, indices: &[u32]) {
+        self.rule_list(slot, kind).set(indices);
+        self.machine(slot).has_rules[kind as usize].set((!indices.is_empty()).into());
+    }
+
+    /// Clears a slot's config, ceilings, lists of rules and counters, for its next holder.
+    pub(crate) fn clear_slot(&self, slot: u32) {
+        wipe(self.machine(slot));
+        Class::ALL.into_iter().for_each(|class| wipe(self.ceiling(slot, class)));
+        ListKind::ALL.into_iter().for_each(|kind| wipe(self.rule_list(slot, kind)));
+        self.traffic_of(slot).for_each(wipe);
+        self.counters_of(slot).for_each(wipe);
+    }
+
+    /// What each CPU has let through for a slot.
+    pub(crate) fn traffic_of(&self, slot: u32) -> impl Iterator<Item = &TrafficCounters> {
+        self.traffic.iter().skip(slot as usize).step_by(self.sizes.slots as usize)
+    }
+
+    /// All else that each CPU has counted for a slot.
     pub(crate) fn counters_of(&self, slot: u32) -> impl Iterator<Item = &CpuCounters> {
         self.counters.iter().skip(slot as usize).step_by(self.sizes.slots as usize)
     }
@@ -150,21 +184,18 @@ impl Tables {
         self.rule_counters.iter().skip(index as usize).step_by(MAX_RULES as usize)
     }
 
-    /// Some of them may have expired.
-    pub(crate) fn known_flows(&self, slot: u32) -> impl Iterator<Item = Flow> {
-        self.flows_of(slot).iter().flat_map(|bucket| &bucket.0).map(|way| Flow(way.get()))
-    }
-
-    pub(crate) fn flows_of(&self, slot: u32) -> &[FlowBucket] {
-        let buckets = self.sizes.flow_buckets as usize;
-        &self.flows[slot as usize * buckets..][..buckets]
+    pub(crate) fn own_buckets_of(&self, slot: u32) -> &[OwnBucket] {
+        let buckets = self.sizes.own_buckets as usize;
+        &self.own_flows[slot as usize * buckets..][..buckets]
     }
 }
 
-fn region<T: Cells>(
+/// Maps the pinned array of this name, entries and bytes an entry, or without a folder as much ordinary memory.
+pub(crate) fn open_array<T: Cells>(
     (name, entries, size): (&str, u32, usize),
     folder: Option<&Path>,
 ) -> Result<MappedArray<T>, Error> {
+    debug_assert_eq!(size, size_of::<T>(), "{name}");
     let map = folder.map(|folder| pinned_map(folder, name)).transpose()?;
     if let Some(map) = &map {
         // aya reuses a pinned map without looking at it.

@@ -46,10 +46,6 @@ impl Trie {
         Ok(Self { kernel: Some(kernel), lists })
     }
 
-    pub(crate) fn len(&self, list: u32) -> usize {
-        self.lists.get(&list).map_or(0, |list| list.entries.len())
-    }
-
     pub(crate) fn longest_match(&self, host: &PrefixKey) -> Option<u32> {
         let list = self.lists.get(&host.list())?;
         list.lengths.iter().rev().find_map(|&bits| {

@@ -104,7 +104,7 @@ impl Attacks {
             let rule = &tables.rules[index as usize];
             let id = rule_table::name_of(rule);
             if ongoing.rules.len() < MOST_RULES_REPORTED && !ongoing.rules.contains_key(&id) {
-                let text = rule_table::text_of(tables, rule);
+                let text = rule_table::text_of(rule);
                 info!(rule = %id, "for {}: {text}", label(ongoing.holder.as_ref()));
                 let (action, installed_at) = (rule_table::action_of(rule), now.wall_at(rule.installed.get()));
                 ongoing.rules.insert(

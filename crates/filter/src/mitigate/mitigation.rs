@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use glacis_detect::{Alarm, Attack, Fingerprint, Pattern, Remedy};
 use glacis_model::rule::Action;
-use glacis_packet::{ceiling::Rate, class::Class};
+use glacis_packet::{ceiling::Rate, rule::ListKind};
 
 use crate::{
     Error, Tables,
@@ -36,10 +36,11 @@ impl Mitigation {
     pub(crate) fn adopt(&mut self, tables: &Tables, now: u64) -> Vec<Attack> {
         let mut attacks = Vec::new();
         for slot in 0..tables.sizes.slots {
-            let machine = tables.machine(slot);
             let mut fingerprints = Vec::new();
-            for (index, rule) in
-                machine.fingerprints.indices().filter_map(|at| Some((at, tables.rules.get(at as usize)?)))
+            for (index, rule) in tables
+                .rule_list(slot, ListKind::Fingerprints)
+                .indices()
+                .filter_map(|at| Some((at, tables.rules.get(at as usize)?)))
             {
                 self.stale.insert(slot);
                 self.written.insert(index, (rule_table::name_of(rule), 0));
@@ -54,7 +55,7 @@ impl Mitigation {
                     });
                 }
             }
-            let alarms = Class::ALL.into_iter().zip(&machine.ceilings).map(|(class, ceiling)| {
+            let alarms = tables.ceilings_of(slot).map(|(class, ceiling)| {
                 (class, Alarm { since: ceiling.alarm_since.get(), until: ceiling.alarm_until.get() })
             });
             let alarms: BTreeMap<_, _> = alarms.filter(|(_, alarm)| alarm.until > now).collect();
@@ -107,7 +108,7 @@ impl Mitigation {
                 }
             }
             for (class, alarm) in &attack.alarms {
-                let ceiling = &tables.machine(attack.slot).ceilings[*class as usize];
+                let ceiling = tables.ceiling(attack.slot, *class);
                 ceiling.alarm_since.set(alarm.since);
                 ceiling.alarm_until.set(alarm.until);
             }
@@ -135,7 +136,7 @@ impl Mitigation {
         for slot in std::mem::take(&mut self.stale).into_iter().chain(changed) {
             let sources = [&slot].into_iter().chain(self.pools.get(&slot).into_iter().flatten());
             let indices: Vec<u32> = sources.filter_map(|source| own.get(source)).flatten().copied().collect();
-            tables.machine(slot).fingerprints.set(&indices);
+            tables.set_rule_list(slot, ListKind::Fingerprints, &indices);
         }
         self.own.clone_from(own);
     }

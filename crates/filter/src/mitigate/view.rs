@@ -19,7 +19,7 @@ impl Site for View<'_> {
     fn reading(&self, slot: u32) -> Reading {
         let mut reading = Reading::default();
         for counters in self.tables.counters_of(slot) {
-            for (class, offered) in counters.offered.iter().enumerate() {
+            for (class, offered) in counters.classes.iter().enumerate() {
                 reading.packets[class] = reading.packets[class].wrapping_add(offered.packets.get());
                 reading.size[class] = reading.size[class].wrapping_add(offered.size.get());
             }
@@ -37,7 +37,7 @@ impl Site for View<'_> {
     fn limits(&self, slot: u32, class: Class) -> Limits {
         let defaults = Limits::new(class, self.port_gbps(slot));
         let ceiling =
-            self.tables.machines.get(slot as usize).and_then(|machine| machine.ceilings.get(class as usize));
+            (class.is_inbound() && slot < self.tables.sizes.slots).then(|| self.tables.ceiling(slot, class));
         match ceiling.map(|ceiling| Rate(ceiling.normal.get())) {
             Some(rate) if rate != defaults.ceiling.rate() => {
                 defaults.with_ceiling(rate.packets_per_second(), rate.bits_per_second())

@@ -1,23 +1,32 @@
 //! What the engine tells the site's other routers, and what it does with what they say.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+};
 
 use glacis_detect::Load;
 use glacis_packet::{
-    flow::{Flow, FlowBucket, tick},
+    flow::{Flow, tick},
     maps::FlowUpdate,
-    recent,
+    recent::EventKey,
 };
 
 use super::wire::{LeaseLoad, Message};
-use crate::{Engine, HostRun, Now, sync::slots::SlotHolder};
+use crate::{Engine, Now, Tables, sync::slots::SlotHolder};
 
 /// For how many milliseconds a peer's word holds.
 const FRESH: u64 = 1_000;
 const FLOWS_PER_MESSAGE: usize = 50_000;
 const MOST_LOADS: usize = 5_000;
-/// Two routers' ticks are not in step, so each copy can seem this much later than its original.
-const TICK_SLACK: u32 = 8;
+/// The copy of the shared flow table is made this many buckets at a time, each under the engine's lock.
+const BUCKETS_AT_ONCE: u32 = 4096;
+
+/// A part of the flow tables that a peer is still to get a copy of.
+pub(crate) enum Uncopied {
+    Own(u32),
+    Shared(Range<u32>),
+}
 
 /// A slot, whether the peer is watching it, and its load there.
 type SlotLoad = (u32, bool, Load);
@@ -60,36 +69,51 @@ impl Engine {
         }
     }
 
-    fn flow_messages(
-        &self,
-        slot: u32,
-        flows: impl Iterator<Item = Flow>,
-        copy: bool,
-        now: Now,
-    ) -> Vec<Message> {
-        let Some(lease) = self.lease_of(slot) else { return Vec::new() };
-        let live = flows.filter(|flow| flow.expiry() > tick(now.ms));
-        let flows: Vec<u64> = live.map(|flow| flow.expiring(flow.expiry() - tick(now.ms)).0).collect();
-        let message = |flows: &[u64]| Message::Flows { lease: lease.clone(), flows: flows.to_vec(), copy };
-        flows.chunks(FLOWS_PER_MESSAGE).map(message).collect()
+    /// One message or more for each lease that has any of these flows, which come with their slots.
+    fn flow_messages(&self, flows: impl Iterator<Item = (u32, Flow)>, copy: bool, tick: u32) -> Vec<Message> {
+        let mut by_slot = BTreeMap::<u32, Vec<Flow>>::new();
+        flows
+            .filter(|(_, flow)| flow.is_live(tick))
+            .for_each(|(slot, flow)| by_slot.entry(slot).or_default().push(flow));
+        let mut messages = Vec::new();
+        for (lease, flows) in
+            by_slot.into_iter().filter_map(|(slot, flows)| Some((self.lease_of(slot)?, flows)))
+        {
+            for flows in flows.chunks(FLOWS_PER_MESSAGE) {
+                let (flows, tag_ends) = flows.iter().map(|flow| to_wire(*flow, tick)).unzip();
+                messages.push(Message::Flows { lease: lease.clone(), flows, tag_ends, copy });
+            }
+        }
+        messages
     }
 
     pub(crate) fn tell_updates(&self, updates: &[FlowUpdate], now: Now) -> Vec<Message> {
-        let (mut flows, mut notes) = (BTreeMap::<u32, Vec<Flow>>::new(), Vec::new());
-        for update in updates {
-            match update.kind {
-                FlowUpdate::FLOW => flows.entry(update.slot).or_default().push(Flow(update.value)),
-                _ => notes.push(update.value),
-            }
-        }
-        let flows = flows
-            .into_iter()
-            .flat_map(|(slot, flows)| self.flow_messages(slot, flows.into_iter(), false, now));
-        (!notes.is_empty()).then_some(Message::Notes(notes)).into_iter().chain(flows).collect()
+        let (flows, events): (Vec<&FlowUpdate>, Vec<_>) =
+            updates.iter().partition(|update| update.kind == FlowUpdate::FLOW);
+        let events =
+            (!events.is_empty()).then(|| Message::Notes(events.iter().map(|event| event.value).collect()));
+        let flows = flows.iter().map(|update| (update.slot, Flow(update.value)));
+        events.into_iter().chain(self.flow_messages(flows, false, tick(now.ms))).collect()
     }
 
-    pub(crate) fn tell_flows(&self, slot: u32, now: Now) -> Vec<Message> {
-        self.flow_messages(slot, self.tables.known_flows(slot), true, now)
+    /// The parts of a whole copy of the flow tables.
+    pub(crate) fn parts_to_copy(&self, now: Now) -> Vec<Uncopied> {
+        let shared = self.tables.shared_buckets_in_use(tick(now.ms));
+        let starts = shared.clone().step_by(BUCKETS_AT_ONCE as usize);
+        let shared = starts.map(|start| Uncopied::Shared(start..shared.end.min(start + BUCKETS_AT_ONCE)));
+        shared.chain(self.slots.leases().map(|(_, slot)| Uncopied::Own(slot))).collect()
+    }
+
+    pub(crate) fn tell_flows(&self, part: Uncopied, now: Now) -> Vec<Message> {
+        let tick = tick(now.ms);
+        match part {
+            Uncopied::Own(slot) => {
+                self.flow_messages(self.tables.own_flows(slot, tick).map(|flow| (slot, flow)), true, tick)
+            }
+            Uncopied::Shared(buckets) => {
+                self.flow_messages(self.tables.spilled_flows(buckets, tick), true, tick)
+            }
+        }
     }
 
     pub(crate) fn tell_loads(&self) -> Message {
@@ -101,20 +125,20 @@ impl Engine {
     }
 
     pub(crate) fn hear(&mut self, router: &str, message: Message, now: Now) {
-        let (host, settings, tick) = (HostRun::new(&self.tables), self.tables.settings(), tick(now.ms));
+        let (tables, settings, tick) = (&self.tables, self.tables.settings(), tick(now.ms));
         match message {
             Message::Hello { .. } => {}
-            Message::Notes(keys) => keys.into_iter().for_each(|key| recent::Key(key).write(&host, now.ms, 0)),
-            Message::Flows { lease, flows, copy } => {
+            Message::Notes(keys) => {
+                keys.into_iter()
+                    .map(EventKey)
+                    .for_each(|key| tables.recent[key.bucket() as usize].write(key, now.ms, 0));
+            }
+            Message::Flows { lease, flows, tag_ends, copy } => {
                 let Some(slot) = self.slots.lease(&lease) else { return };
-                for flow in
-                    flows.into_iter().map(Flow).map(|flow| flow.expiring(flow.expiry().saturating_add(tick)))
+                let store = if copy { Tables::merge_flow } else { Tables::store_flow };
+                for (word, tag_end) in flows.into_iter().zip(tag_ends.into_iter().chain(std::iter::repeat(0)))
                 {
-                    let Some(bucket) = FlowBucket::of(&host, settings, slot, flow.0) else { continue };
-                    let is_as_late = |(_, held): (_, Flow)| held.expiry() + TICK_SLACK >= flow.expiry();
-                    if !(copy && bucket.find(flow.0, now.ms).is_some_and(is_as_late)) {
-                        bucket.store(flow, tick);
-                    }
+                    store(tables, slot, from_wire(word, tag_end, tick), tick);
                 }
             }
             Message::Loads(loads) => {
@@ -130,4 +154,17 @@ impl Engine {
             }
         }
     }
+}
+
+fn to_wire(flow: Flow, tick: u32) -> (u64, u16) {
+    let short_tag = flow.tag() % (1 << Flow::SHORT_TAG_BITS);
+    let word =
+        u64::from(flow.ticks_left(tick)) << 32 | u64::from(flow.state() << Flow::SHORT_TAG_BITS) | short_tag;
+    (word, (flow.tag() >> Flow::SHORT_TAG_BITS) as u16)
+}
+
+fn from_wire(word: u64, tag_end: u16, tick: u32) -> Flow {
+    let short = Flow::from_short(word);
+    let tag = short.tag() | u64::from(tag_end) << Flow::SHORT_TAG_BITS;
+    Flow::new(tag, short.state(), tick.wrapping_add((word >> 32) as u32))
 }

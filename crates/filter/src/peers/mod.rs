@@ -119,8 +119,8 @@ async fn tell(
     mut news: broadcast::Receiver<Batch>,
 ) -> io::Result<()> {
     let mut channel = open(shared, timeout(PATIENCE, TcpStream::connect(peer)).await??, true).await?;
-    let slots = || shared.engine().slots.leases().map(|(_, slot)| slot).collect::<Vec<u32>>();
-    let (mut uncopied, mut copied_at) = (slots(), None::<Instant>);
+    let parts = || shared.engine().parts_to_copy(Now::read());
+    let (mut uncopied, mut copied_at) = (parts(), None::<Instant>);
     let mut heartbeat = interval(HEARTBEAT);
     heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut batch: Batch = Arc::new(vec![Message::Hello { router: router.to_owned() }]);
@@ -129,14 +129,14 @@ async fn tell(
             timeout(PATIENCE, channel.send(message)).await??;
         }
         if uncopied.is_empty() && copied_at.get_or_insert_with(Instant::now).elapsed() > COPY_EVERY {
-            (uncopied, copied_at) = (slots(), Some(Instant::now()));
+            (uncopied, copied_at) = (parts(), Some(Instant::now()));
         }
         batch = tokio::select! {
             biased;
             _ = heartbeat.tick(), if copied_at.is_some() => Arc::new(vec![shared.engine().tell_loads()]),
             batch = news.recv() => batch.map_err(|_| io::Error::other("it fell behind"))?,
             () = tokio::task::yield_now(), if !uncopied.is_empty() => {
-                Arc::new(uncopied.pop().map_or_else(Vec::new, |slot| shared.engine().tell_flows(slot, Now::read())))
+                Arc::new(uncopied.pop().map_or_else(Vec::new, |part| shared.engine().tell_flows(part, Now::read())))
             }
         };
     }

@@ -28,12 +28,17 @@ pub(crate) enum Message {
     Hello {
         router: String,
     },
-    /// Flows whose expiry counts from now. A `copy` is of the sender's table, and may be older than ours.
+    /// A `copy` is of the sender's table, and may be older than ours.
     Flows {
         lease: String,
+        /// Each has the ticks that it has left in its upper half, and below that its state and a short tag.
         flows: Vec<u64>,
+        /// The rest of each tag. A router with maps of format 1 neither sends nor reads these.
+        #[serde(default)]
+        tag_ends: Vec<u16>,
         copy: bool,
     },
+    /// The keys of recent events.
     Notes(Vec<u64>),
     /// Comes every 100 ms, once the sender has copied all its flows.
     Loads(Vec<LeaseLoad>),

@@ -2,7 +2,7 @@
 
 use glacis_model::counters::{LeaseCounters, Traffic, Volume};
 use glacis_packet::{
-    maps,
+    cell, maps,
     reason::{REASONS, Reason},
 };
 
@@ -17,7 +17,7 @@ pub struct Counts {
     pub monitored: [u64; REASONS],
 }
 
-fn volume(counted: &maps::Volume) -> Volume {
+fn volume(counted: &cell::Volume) -> Volume {
     Volume { packets: counted.packets.get(), bytes: counted.bytes.get() }
 }
 
@@ -26,16 +26,18 @@ impl Counts {
         // The record is read first: it must not be ahead of the counters that widen it.
         let record = tables.record(slot);
         let mut counts = Self {
-            dropped: record.dropped.each_ref().map(|total| total.get()),
-            monitored: record.monitored.each_ref().map(|total| total.get()),
+            dropped: std::array::from_fn(|reason| record.dropped[reason].get()),
+            monitored: std::array::from_fn(|reason| record.monitored[reason].get()),
             ..Self::default()
         };
         let (mut dropped, mut monitored) = ([0u32; REASONS], [0u32; REASONS]);
-        for counters in tables.counters_of(slot) {
+        for counters in tables.traffic_of(slot) {
             for (family, traffic) in counts.traffic.iter_mut().enumerate() {
                 traffic.inbound += volume(&counters.inbound[family]);
                 traffic.outbound += volume(&counters.outbound[family]);
             }
+        }
+        for counters in tables.counters_of(slot) {
             counts.filtered += volume(&counters.filtered);
             for reason in 0..REASONS {
                 dropped[reason] = dropped[reason].wrapping_add(counters.dropped[reason].get());

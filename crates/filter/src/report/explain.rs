@@ -11,10 +11,10 @@ use glacis_model::{
 };
 use glacis_packet::{
     ceiling::Rate,
-    class::Class,
+    flow::tick,
     owner::{AddressOwner, Kind},
     reason::Reason,
-    rule::RuleList,
+    rule::{ListKind, RuleList},
 };
 use ipnet::IpNet;
 use jiff::Timestamp;
@@ -47,6 +47,7 @@ pub struct Explanation {
     pub unfiltered_interfaces: Vec<String>,
     pub vlan: Option<u32>,
     pub macs: Vec<Mac>,
+    pub flows: FlowView,
     pub ceilings: Vec<CeilingView>,
     pub alarms: Vec<AlarmView>,
     pub rules: Vec<RuleView>,
@@ -55,6 +56,34 @@ pub struct Explanation {
     pub ipv4: Traffic,
     pub ipv6: Traffic,
     pub filtered: Volume,
+}
+
+/// The holder's established flows.
+#[derive(Debug, Serialize)]
+pub struct FlowView {
+    /// How many its own table has.
+    pub own: usize,
+    /// How many the shared table had when the daemon last counted them, some seconds ago.
+    pub shared: u32,
+    /// Whether it has its fair share of a crowded shared table, and gets no more.
+    pub at_quota: bool,
+    /// How often an established flow has found no room, since the maps were made.
+    pub unplaced: u64,
+    /// Until then, packets that may belong to those flows pass as if they were known.
+    pub unplaced_until: Option<Timestamp>,
+}
+
+impl FlowView {
+    fn of(tables: &Tables, slot: u32, now: Now) -> Self {
+        let (tick, until) = (tick(now.ms), tables.unplaced_until(slot));
+        Self {
+            own: tables.own_flows(slot, tick).filter(|flow| flow.is_established()).count(),
+            shared: tables.record(slot).shared_flows.get(),
+            at_quota: tables.machine(slot).at_flow_quota.get() != 0,
+            unplaced: tables.counters_of(slot).map(|counters| u64::from(counters.unplaced_flows.get())).sum(),
+            unplaced_until: (until > tick).then(|| now.wall_at(u64::from(until) << 8)),
+        }
+    }
 }
 
 /// The ceiling that is in force now.
@@ -134,7 +163,8 @@ impl Explanation {
             None => (None, None),
         };
         let (mut ceilings, mut alarms) = (Vec::new(), Vec::new());
-        for (class, ceiling) in Class::ALL.map(Class::name).into_iter().zip(&machine.ceilings) {
+        for (class, ceiling) in tables.ceilings_of(owner.slot()) {
+            let class = class.name();
             let alarmed = ceiling.alarm_until.get() > now.ms;
             if alarmed {
                 let [since, until] =
@@ -163,9 +193,9 @@ impl Explanation {
             }
         };
         let lists = [
-            (&machine.inbound_rules, Direction::Inbound),
-            (&machine.fingerprints, Direction::Inbound),
-            (&machine.outbound_rules, Direction::Outbound),
+            (ListKind::Inbound, Direction::Inbound),
+            (ListKind::Fingerprints, Direction::Inbound),
+            (ListKind::Outbound, Direction::Outbound),
         ];
         Self {
             address,
@@ -186,11 +216,14 @@ impl Explanation {
             modes: job_modes(machine.monitor.get()),
             vlan: Some(machine.vlan.get()).filter(|vlan| *vlan != 0),
             macs: machine.macs.iter().map(|word| word.get()).filter_map(Mac::from_bits).collect(),
+            flows: FlowView::of(tables, owner.slot(), now),
             ceilings,
             alarms,
             rules: lists
                 .into_iter()
-                .flat_map(|(list, direction)| rule_views(tables, list, direction, now))
+                .flat_map(|(list, direction)| {
+                    rule_views(tables, tables.rule_list(owner.slot(), list), direction, now)
+                })
                 .collect(),
             drops: Reason::ALL
                 .map(drop_view)
@@ -218,7 +251,7 @@ fn rule_views(
             automatic: rule_table::class_of(rule).is_some(),
             direction,
             action: rule_table::action_of(rule),
-            text: rule_table::text_of(tables, rule),
+            text: rule_table::text_of(rule),
             installed_at: now.wall_at(rule.installed.get()),
             expires_at: ahead(rule.expires.get()),
             lifted_until: ahead(rule.lifted_until.get()),
@@ -279,6 +312,20 @@ impl fmt::Display for Explanation {
                 f,
                 "It must send from {}.",
                 self.macs.iter().map(Mac::to_string).collect::<Vec<_>>().join(" or ")
+            )?;
+        }
+        let FlowView { own, shared, at_quota, unplaced, unplaced_until } = self.flows;
+        if self.lease.is_some() {
+            writeln!(f, "It has {own} established flows in its own table, and {shared} in the shared one.")?;
+        }
+        if at_quota {
+            writeln!(f, "The shared table is crowded, and it gets no more of it.")?;
+        }
+        if let Some(until) = unplaced_until {
+            writeln!(
+                f,
+                "IT HAS OUTGROWN THE FLOW TABLES: {unplaced} times a flow found no room. Until {until:.0}, what may \
+                 belong to those flows passes unmeasured, and so may part of a flood. Raise shared_flows."
             )?;
         }
         if !self.ceilings.is_empty() {

@@ -12,7 +12,10 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::{clock::Now, engine::Engine, kernel::tables::Tables, report::counters::Counts};
+use crate::{
+    clock::Now, engine::Engine, kernel::tables::Tables, mitigate::flow_quota::FlowQuotas,
+    report::counters::Counts,
+};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 pub(crate) type Totals = Vec<(u32, Counts)>;
@@ -40,6 +43,9 @@ pub(crate) struct Metrics {
     fingerprints: Gauge,
     leases: Gauge,
     unplaced: Family<Labels<1>, Gauge>,
+    shared_flows: Gauge,
+    shared_flows_capacity: Gauge,
+    flows_outgrown: Gauge,
     samples: Counter,
     detector_seconds: Counter<f64>,
     reports_waiting: Gauge,
@@ -66,6 +72,17 @@ impl Metrics {
             "unplaced",
             "Leases, pools and rules that found no room in the maps",
             self.unplaced.clone(),
+        );
+        registry.register("shared_flows", "Established flows in the shared table", self.shared_flows.clone());
+        registry.register(
+            "shared_flows_capacity",
+            "How many it takes before its largest users get no more",
+            self.shared_flows_capacity.clone(),
+        );
+        registry.register(
+            "flows_outgrown",
+            "Machines with established flows that found no room",
+            self.flows_outgrown.clone(),
         );
         registry.register("peers", "Other routers of the site", self.peers.clone());
         registry.register("peers_heard", "Those whose flows this router has", self.peers_heard.clone());
@@ -139,6 +156,9 @@ impl Metrics {
             self.attacks_under_way.get_or_create(&labels).set(under_way as i64);
         }
         self.fingerprints.set(engine.detector.attacks().map(|attack| attack.fingerprints.len() as i64).sum());
+        self.shared_flows.set(engine.flow_quotas.total as i64);
+        self.shared_flows_capacity.set(FlowQuotas::capacity(&engine.tables) as i64);
+        self.flows_outgrown.set(engine.flow_quotas.outgrown as i64);
         self.peers.set(engine.config.peers.len() as i64);
         self.peers_heard.set(engine.heard.fresh_peers(Now::read().ms) as i64);
         self.leases.set(engine.slots.leases().len() as i64);

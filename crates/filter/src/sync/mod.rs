@@ -5,6 +5,7 @@ pub(crate) mod changes;
 pub(crate) mod claims;
 pub(crate) mod desired;
 pub(crate) mod owner_cache;
+pub(crate) mod prefix_lists;
 pub(crate) mod routes;
 pub(crate) mod rule_table;
 pub(crate) mod rules;

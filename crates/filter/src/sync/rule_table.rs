@@ -16,8 +16,8 @@ use crate::{
     kernel::{
         mapped_array::wipe,
         tables::{read_text, write_text},
-        trie,
     },
+    sync::prefix_lists::PrefixLists,
 };
 
 /// Places that operators' rules cannot take.
@@ -39,11 +39,13 @@ pub(crate) struct RuleTable {
     placed: [HashMap<u64, u32>; 2],
     /// The longest-free place goes out first, so that no packet on its way meets a place's next rule.
     free: VecDeque<u32>,
+    lists: PrefixLists,
 }
 
 impl RuleTable {
     pub(crate) fn load(tables: &Tables) -> Self {
-        let mut book = Self { placed: Default::default(), free: VecDeque::new() };
+        let mut book =
+            Self { placed: Default::default(), free: VecDeque::new(), lists: PrefixLists::load(tables) };
         for (index, rule) in (0..MAX_RULES).zip(tables.rules.iter()) {
             match rule.identity.get() {
                 0 => book.free.push_back(index),
@@ -68,10 +70,8 @@ impl RuleTable {
         let full =
             draft.automatic.is_none() && self.placed[0].len() + KEPT_FOR_FINGERPRINTS >= MAX_RULES as usize;
         let Some(&index) = self.free.front().filter(|_| !full) else { return Ok(None) };
-        let list = index + 1;
-        tables
-            .trie
-            .replace(list, &draft.prefixes.iter().map(|prefix| (trie::key(list, *prefix), 1)).collect())?;
+        let salt = rand::random();
+        let places = self.lists.write(tables, index, salt, draft.prefixes)?;
         tables.counters_of_rule(index).for_each(wipe);
 
         let rule = &tables.rules[index as usize];
@@ -79,13 +79,14 @@ impl RuleTable {
         draft.pattern.write(rule);
         rule.classes.set(draft.automatic.map_or(ALL_CLASSES, |(class, _)| 1 << class as u32));
         rule.origin.set(draft.automatic.map_or(0, |(_, slot)| slot));
-        rule.prefixes.set(if draft.prefixes.is_empty() { 0 } else { list });
+        rule.prefixes.set(places);
+        rule.prefix_count.set(draft.prefixes.len() as u32);
         rule.action.set(match draft.action {
             Action::Drop => action::DROP,
             Action::Limit => action::LIMIT,
             Action::Allow => action::ALLOW,
         });
-        rule.salt.set(rand::random());
+        rule.salt.set(salt);
         rule.rate.set(draft.rate.0);
         rule.installed.set(now);
         write_text(&rule.name, draft.name);
@@ -116,7 +117,7 @@ impl RuleTable {
         tables.rules[index as usize].expires.set(0);
         tables.rules[index as usize].identity.set(0);
         self.free.push_back(index);
-        tables.trie.replace(index + 1, &HashMap::new())
+        self.lists.remove(tables, index)
     }
 }
 
@@ -143,12 +144,12 @@ pub(crate) fn packets_of(tables: &Tables, index: u32) -> u64 {
 }
 
 /// The rule in plain words.
-pub(crate) fn text_of(tables: &Tables, rule: &Rule) -> String {
+pub(crate) fn text_of(rule: &Rule) -> String {
     let spares_known = rule.mask[Field::KNOWN.word].get() & Field::KNOWN.mask() != 0;
     let scope = if spares_known || class_of(rule).is_some() { "unsolicited " } else { "" };
     let mut matched = format!("{scope}{}", Pattern::read(rule));
     if rule.prefixes.get() != 0 {
-        let count = tables.trie.len(rule.prefixes.get());
+        let count = rule.prefix_count.get();
         matched += &format!(", far end in {count} listed prefix{}", if count == 1 { "" } else { "es" });
     }
     match action_of(rule) {

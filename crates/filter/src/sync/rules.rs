@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use glacis_detect::Pattern;
 use glacis_model::rule::{Action, Direction, RuleSpec, RuleState};
-use glacis_packet::{ceiling::Rate, rule::Field};
+use glacis_packet::{
+    ceiling::Rate,
+    rule::{Field, ListKind},
+};
 use jiff::Timestamp;
 
 use crate::{
@@ -140,8 +143,8 @@ impl Rules {
         let indices = |direction| {
             Vec::from_iter(rules.iter().filter(|rule| rule.direction == direction).map(|rule| rule.index))
         };
-        tables.machine(slot).inbound_rules.set(&indices(Direction::Inbound));
-        tables.machine(slot).outbound_rules.set(&indices(Direction::Outbound));
+        tables.set_rule_list(slot, ListKind::Inbound, &indices(Direction::Inbound));
+        tables.set_rule_list(slot, ListKind::Outbound, &indices(Direction::Outbound));
     }
 
     /// Frees the places of the rules that are gone. The lists that named them must have been written first.

@@ -5,7 +5,7 @@ use glacis_model::{
     filter_state::{LeaseState, Mode, Modes},
     rule::{LeasePolicy, TrafficClass},
 };
-use glacis_packet::{class::Class, maps::SlotConfig, reason::job};
+use glacis_packet::{class::Class, reason::job};
 
 use crate::{kernel::tables::Tables, sync::addresses::mac_bits};
 
@@ -38,7 +38,7 @@ pub(crate) fn write_lease(tables: &Tables, slot: u32, lease: &LeaseState, policy
     for (index, place) in machine.macs.iter().enumerate().rev() {
         place.set(lease.macs.get(index).map_or(0, |mac| mac_bits(*mac)));
     }
-    for (class, ceiling) in Class::ALL.into_iter().zip(&machine.ceilings) {
+    for (class, ceiling) in tables.ceilings_of(slot) {
         let mut limits = Limits::new(class, lease.port_gbps);
         let mut overrides = policy.into_iter().flat_map(|policy| &policy.ceilings);
         if let Some((_, limit)) = overrides.find(|(named, _)| class_of(**named) == class) {
@@ -50,8 +50,8 @@ pub(crate) fn write_lease(tables: &Tables, slot: u32, lease: &LeaseState, policy
 }
 
 /// A pool's free addresses have no port to protect, so they have ceilings only under an alarm.
-pub(crate) fn write_pool(machine: &SlotConfig) {
-    for (class, ceiling) in Class::ALL.into_iter().zip(&machine.ceilings) {
+pub(crate) fn write_pool(tables: &Tables, slot: u32) {
+    for (class, ceiling) in tables.ceilings_of(slot) {
         ceiling.alarmed.set(Limits::new(class, 1).alarm_ceiling.rate().0);
     }
 }

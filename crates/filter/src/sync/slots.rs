@@ -194,10 +194,9 @@ impl Slots {
     pub(crate) fn release(&mut self, tables: &Tables, time: u64) -> Vec<u32> {
         let released: Vec<u32> =
             self.vacated.extract_if(|_, (_, since)| *since < time).map(|(_, (slot, _))| slot).collect();
+        tables.forget_flows(&released);
         for &slot in &released {
-            tables.flows_of(slot).iter().for_each(wipe);
-            tables.counters_of(slot).for_each(wipe);
-            wipe(tables.machine(slot));
+            tables.clear_slot(slot);
             tables.record(slot).state.set(FREE);
             wipe(tables.record(slot));
         }

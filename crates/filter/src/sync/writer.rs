@@ -62,7 +62,7 @@ impl Writer<'_> {
             let slot = self.slots.admit(tables, SlotHolder::Pool(prefix));
             if let Some(slot) = slot {
                 self.write_modes(slot, Modes::default());
-                slot_config::write_pool(tables.machine(slot));
+                slot_config::write_pool(tables, slot);
             }
             addresses.set_pool(prefix, slot);
         }

@@ -10,19 +10,19 @@ use crate::{
 
 const HOUR: u64 = 3_600_000;
 
-fn connect(router: &mut Router, ends: Ends) {
+pub(crate) fn connect(router: &mut Router, ends: Ends) {
     router.outbound(&ends.sent(SYN, 0, 0, b""));
     assert!(router.knows(&ends.received(SYN | ACK, 0, 1, b"")));
     router.outbound(&ends.sent(ACK, 1, 1, b""));
 }
 
-fn accept(router: &mut Router, ends: Ends) {
+pub(crate) fn accept(router: &mut Router, ends: Ends) {
     router.inbound(&ends.received(SYN, 0, 0, b""));
     router.outbound(&ends.sent(SYN | ACK, 500, 1, b""));
     assert!(router.knows(&ends.received(ACK, 1, 501, b"")));
 }
 
-fn is_connected(router: &mut Router, ends: Ends) -> bool {
+pub(crate) fn is_connected(router: &mut Router, ends: Ends) -> bool {
     router.knows(&ends.received(ACK, 9, 9, b"data"))
 }
 
@@ -126,8 +126,7 @@ fn assert_survives(stress: impl Fn(&mut Router, bool)) {
 fn a_full_table_costs_established_and_new_outbound_flows_nothing() {
     assert_survives(|router, v6| {
         (0..20_000).for_each(|number| accept(router, Ends::new(number, v6)));
-        let known = (0..20_000).filter(|number| is_connected(router, Ends::new(*number, v6))).count();
-        assert!((3_000..=4_096).contains(&known), "{known} flows in a table of 4,096");
+        assert!((0..20_000).all(|number| is_connected(router, Ends::new(number, v6))));
     });
 }
 

@@ -5,7 +5,7 @@ use std::{cell::RefCell, net::IpAddr};
 use etherparse::{LaxSlicedPacket, TransportSlice};
 use glacis_lab::{Extension, Packet, Segment};
 use glacis_model::filter_state::{FilterEntry, LeaseState, Mode, Modes};
-use glacis_packet::{Captured, Link, Role, Verdict, parse, reason::Reason};
+use glacis_packet::{Captured, Link, Role, Verdict, packet, reason::Reason};
 use ipnet::IpNet;
 use proptest::{
     collection::vec,
@@ -22,7 +22,7 @@ use crate::{
     site::{ethernet, lease, machine, site, stranger},
 };
 
-fn check<S: Strategy>(
+pub(crate) fn check<S: Strategy>(
     cases: u32,
     strategy: S,
     mut router: Router,
@@ -124,10 +124,25 @@ fn a_valid_packet_passes_and_is_read_as_etherparse_reads_it() {
                 _ => None,
             });
         let captured = Captured::whole(&mut frame);
-        let packet = parse::Packet::parse(&captured, &Link::parse(&captured).unwrap()).unwrap();
+        let packet = packet::Packet::parse(&captured, &Link::parse(&captured).unwrap()).unwrap();
         let read = (packet.source_port as u16, packet.destination_port as u16, packet.data_length as usize);
         assert!(reference.is_none_or(|reference| reference == read), "{reference:?} {packet:?}");
     });
+}
+
+#[test]
+fn the_short_way_through_the_parser_reads_what_the_long_way_does() {
+    let taken = std::cell::Cell::new(0);
+    check(20_000, mangled(WITH_MAIL), Router::new(0), |_, Case { mut frame, .. }| {
+        let captured = Captured::whole(&mut frame);
+        let Some(link) = Link::parse(&captured) else { return };
+        let Some(plain) = packet::Packet::parse_plain(&captured, &link) else { return };
+        let mut general = packet::Packet::default();
+        assert!(general.read(&captured, &link));
+        assert_eq!(plain, general);
+        taken.set(taken.get() + 1);
+    });
+    assert!(taken.get() > 1_000, "{taken:?}");
 }
 
 #[test]

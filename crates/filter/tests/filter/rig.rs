@@ -25,7 +25,8 @@ pub(crate) struct Router {
 
 pub(crate) fn config() -> Config {
     let mut config = Config::offline("ams");
-    (config.max_machines, config.flows_per_machine) = (100, Some(4096));
+    // A shared table of 16,384 words, which a test can outgrow.
+    (config.max_machines, config.shared_flows) = (100, Some(1 << 14));
     config
 }
 
@@ -152,6 +153,14 @@ impl Router {
 
     pub(crate) fn explain(&self, address: IpAddr) -> Explanation {
         Explanation::of(self.engine.tables(), address, self.now)
+    }
+
+    pub(crate) fn assert_twins_have_the_same_flows(&self, address: IpAddr) {
+        let (_, twin) = self.twin.as_ref().unwrap();
+        let [ours, theirs] =
+            [&self.engine, twin].map(|engine| Explanation::of(engine.tables(), address, self.now).flows);
+        assert!(ours.unplaced > 0, "{ours:?}");
+        assert_eq!(format!("{ours:?}"), format!("{theirs:?}"));
     }
 
     pub(crate) fn assert_twins_counted_alike(&self, machines: u32) {

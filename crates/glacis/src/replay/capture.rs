@@ -5,7 +5,7 @@ use std::{io::Read, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use glacis_packet::{
     Captured, Link,
-    parse::{Packet, traits},
+    packet::{Packet, traits},
 };
 use pcap_file::{
     DataLink,

@@ -7,7 +7,7 @@ use glacis_filter::{Config, Engine, HostRun, MapSizes, Now, Tables};
 use glacis_model::attack::AttackReport;
 use glacis_packet::{
     Role, Verdict,
-    parse::{TCP, UDP, traits},
+    packet::{TCP, UDP, traits},
     reason::Reason,
 };
 use jiff::Timestamp;

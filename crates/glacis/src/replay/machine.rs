@@ -7,7 +7,7 @@ use glacis_model::{
     filter_state::{FilterEntry, LeaseState, LeasedAddress, Modes, SiteState},
     net::Unit,
 };
-use glacis_packet::parse::Packet;
+use glacis_packet::packet::Packet;
 use ipnet::IpNet;
 use serde::Serialize;
 

@@ -1,0 +1,84 @@
+//! Reads and writes the flow tables from user space.
+
+use std::ops::Range;
+
+use glacis_packet::{
+    flow::{Flow, tick},
+    flow_table::{self, FlowPlace},
+};
+
+use crate::{
+    clock::Now,
+    kernel::{host_run::HostRun, mapped_array::wipe, tables::Tables},
+};
+
+impl Tables {
+    /// The live flows in a slot's own table.
+    pub(crate) fn own_flows(&self, slot: u32, tick: u32) -> impl Iterator<Item = Flow> {
+        let entries =
+            self.own_buckets_of(slot).iter().flat_map(|bucket| &bucket.ways).map(|way| Flow(way.get()));
+        entries.filter(move |flow| flow.is_live(tick))
+    }
+
+    /// Whether the shared table may hold a live flow.
+    pub fn has_spilled(&self, now: Now) -> bool {
+        !self.shared_buckets_in_use(tick(now.ms)).is_empty()
+    }
+
+    /// The buckets of the shared table that may hold a live flow: all of them, or none.
+    pub(crate) fn shared_buckets_in_use(&self, tick: u32) -> Range<u32> {
+        0..if self.settings().spilled_until.get() > tick { self.sizes.shared_buckets } else { 0 }
+    }
+
+    /// The live flows in these buckets of the shared table, each with its slot.
+    pub(crate) fn spilled_flows(&self, buckets: Range<u32>, tick: u32) -> impl Iterator<Item = (u32, Flow)> {
+        buckets.flat_map(move |index| {
+            let words = self.shared_flows[index as usize].ways.iter().map(|way| way.get());
+            let live = words.filter(move |word| *word != 0 && Flow(*word).is_live(tick));
+            live.map(move |word| flow_table::read_shared(word, index, self.sizes.shared_buckets))
+        })
+    }
+
+    /// Stores a flow as the kernel program would, in place of any entry that it has.
+    pub(crate) fn store_flow(&self, slot: u32, flow: Flow, tick: u32) {
+        if let Some(place) = FlowPlace::new(&HostRun::new(self), self.settings(), slot, flow.tag()) {
+            place.store(flow, tick);
+        }
+    }
+
+    /// Stores a flow from a copy of another table, unless this one has an entry for it that is as late.
+    pub(crate) fn merge_flow(&self, slot: u32, flow: Flow, tick: u32) {
+        /// Two routers' ticks are not in step, so each copy can seem this much later than its original.
+        const SLACK: u32 = 8;
+        let host = HostRun::new(self);
+        let held = FlowPlace::new(&host, self.settings(), slot, flow.tag())
+            .map_or(Flow::UNKNOWN, |place| place.find(tick));
+        if held == Flow::UNKNOWN || held.ticks_left(tick) + SLACK < flow.ticks_left(tick) {
+            self.store_flow(slot, flow, tick);
+        }
+    }
+
+    /// The tick until which some of the slot's established flows may have no entry; 0 if none ever lacked one.
+    pub(crate) fn unplaced_until(&self, slot: u32) -> u32 {
+        self.own_buckets_of(slot).iter().map(|bucket| bucket.overflow.until()).max().unwrap_or(0)
+    }
+
+    /// Forgets the flows of slots that no address points to any more.
+    pub(crate) fn forget_flows(&self, slots: &[u32]) {
+        let has_spilled =
+            |slot: &u32| self.own_buckets_of(*slot).iter().any(|bucket| bucket.spilled_until.get() != 0);
+        let mut spilled = vec![false; self.sizes.slots as usize];
+        slots.iter().filter(|slot| has_spilled(slot)).for_each(|&slot| spilled[slot as usize] = true);
+        if spilled.contains(&true) {
+            for way in self.shared_flows.iter().flat_map(|bucket| &bucket.ways) {
+                let word = way.get();
+                if word != 0
+                    && spilled.get((word as u32 & (self.sizes.shared_buckets - 1)) as usize) == Some(&true)
+                {
+                    way.clear_if(word);
+                }
+            }
+        }
+        slots.iter().flat_map(|&slot| self.own_buckets_of(slot)).for_each(wipe);
+    }
+}

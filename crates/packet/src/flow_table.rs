@@ -1,0 +1,181 @@
+//! The flows that one machine is known to have.
+//!
+//! Each machine has a small table of its own, which nobody else can take. What does not fit there spills into one
+//! large table that all machines share, so memory follows use with no help from the daemon. A bucket of the
+//! machine's own table says whether any of its flows have spilled, and only then is the shared table read.
+//!
+//! If an established flow finds no room in either, both of its buckets are marked. Packets that lead to both
+//! marks are taken for known, since in doubt a packet of a real connection passes.
+
+use crate::{
+    class::Class,
+    env::Env,
+    flow::{Bucket, Flow, OwnBucket, SharedBucket, state},
+    maps::Settings,
+    verifier::opaque,
+};
+
+/// What became of a flow that was to be stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stored {
+    Yes,
+    /// It is established, and found room only among the flows that give way.
+    Unplaced,
+}
+
+/// One machine's flows, as far as they have one hash.
+pub struct FlowPlace<'a, E> {
+    env: &'a E,
+    settings: &'a Settings,
+    own: &'a OwnBucket,
+    slot: u32,
+    hash: u64,
+}
+
+impl<'a, E: Env> FlowPlace<'a, E> {
+    /// `hash` may also be an entry's tag.
+    #[inline(always)]
+    pub fn new(env: &'a E, settings: &'a Settings, slot: u32, hash: u64) -> Option<Self> {
+        let buckets = settings.own_buckets.get();
+        let own =
+            env.own_flows(slot.wrapping_mul(buckets).wrapping_add(hash as u32 & buckets.wrapping_sub(1)))?;
+        Some(Self { env, settings, own, slot, hash })
+    }
+
+    #[inline(always)]
+    fn shared_mask(&self) -> u64 {
+        self.settings.shared_buckets.get().wrapping_sub(1).into()
+    }
+
+    #[inline(always)]
+    fn shared(&self, hash: u64) -> Option<&'a SharedBucket> {
+        self.env.shared_flows((hash & self.shared_mask()) as u32)
+    }
+
+    /// An entry as the shared table holds it. The low bits of its tag are the index of its bucket and need not be
+    /// stored, so they say whose it is.
+    #[inline(always)]
+    fn with_slot(&self, flow: Flow) -> Flow {
+        flow.with_tag_bits(self.shared_mask(), self.slot.into())
+    }
+
+    #[inline(always)]
+    fn find_spilled(&self, tick: u32) -> Option<(&'a SharedBucket, usize, Flow)> {
+        if self.own.spilled_until.get() <= tick {
+            return None;
+        }
+        let bucket = self.shared(self.hash)?;
+        let (way, flow) = bucket.find(self.with_slot(Flow(self.hash)).0, tick)?;
+        Some((bucket, way, flow))
+    }
+
+    /// The flow's entry, or [`Flow::UNKNOWN`].
+    #[inline(always)]
+    pub fn find(&self, tick: u32) -> Flow {
+        let found = match self.own.find(self.hash, tick) {
+            Some((_, flow)) => flow,
+            None => match self.find_spilled(tick) {
+                Some((.., flow)) => flow,
+                None => return Flow::UNKNOWN,
+            },
+        };
+        found.with_tag_bits(u64::MAX, self.hash)
+    }
+
+    /// Whether a flow with this hash may be established and yet have no entry.
+    #[inline(always)]
+    pub(crate) fn may_be_unplaced(&self, is_tcp: bool, tick: u32) -> bool {
+        self.own.overflow.covers(is_tcp, tick)
+            && self.shared(self.hash).is_some_and(|shared| shared.overflow.covers(is_tcp, tick))
+    }
+
+    /// Stores the flow's entry, in place of any that it has. `flow` must have this place's hash.
+    #[inline(always)]
+    pub fn store(&self, flow: Flow, tick: u32) -> Stored {
+        let own_way = self.own.find(self.hash, tick).map(|(way, _)| opaque(way as u64) as usize);
+        if own_way.is_some_and(|way| replace(self.own, way, flow)) {
+            return Stored::Yes;
+        }
+        let spilled = if own_way.is_none() { self.find_spilled(tick) } else { None };
+        let spilled = spilled.map(|(bucket, way, held)| (bucket, opaque(way as u64) as usize, held));
+        if let Some((bucket, way, held)) = spilled
+            && (held.is_established() || self.may_spill(flow))
+            && replace(bucket, way, self.with_slot(flow))
+        {
+            self.note_spill(flow, tick);
+            return Stored::Yes;
+        }
+
+        // The flow needs another way, and gives up its former one only once it has that.
+        let former = match (own_way, spilled) {
+            (Some(way), _) => self.own.ways.get(way),
+            (None, Some((bucket, way, _))) => bucket.ways.get(way),
+            (None, None) => None,
+        };
+        let before = former.map_or(0, |way| way.get());
+        let placed = self.env.insert_flow(self.slot, flow, tick);
+        if !placed && flow.is_established() {
+            self.own.overflow.add(flow, tick);
+            if let Some(shared) = self.shared(self.hash) {
+                shared.overflow.add(flow, tick);
+            }
+            // With an entry of some kind, its next packets do not all come here again.
+            self.env.insert_flow(self.slot, flow.in_state(state::REPLIED), tick);
+        }
+        if let Some(way) = former.filter(|way| way.get() == before) {
+            way.set(0);
+        }
+        if placed || !flow.is_established() { Stored::Yes } else { Stored::Unplaced }
+    }
+
+    /// Gives a flow that has no entry one, and says whether there was room. What it pushes out of the machine's own
+    /// table goes on to the shared one.
+    #[inline(always)]
+    pub fn insert(&self, flow: Flow, tick: u32) -> bool {
+        let pushed_out = self.own.insert(flow, tick);
+        let homeless = pushed_out.unwrap_or(flow);
+        let spilled = homeless.is_live(tick)
+            && self.may_spill(homeless)
+            && self
+                .shared(homeless.0)
+                .and_then(|shared| shared.insert(self.with_slot(homeless), tick))
+                .is_some();
+        if spilled {
+            self.note_spill(homeless, tick);
+        }
+        pushed_out.is_some() || spilled
+    }
+
+    /// A machine that has its fair share of a crowded table gets no more, and neither do answers to a flood.
+    #[inline(always)]
+    fn may_spill(&self, flow: Flow) -> bool {
+        if flow.state() == state::ANSWERED {
+            let ceiling = self.env.ceiling(self.settings.ceiling_index(self.slot, Class::Answered));
+            return ceiling
+                .is_some_and(|ceiling| ceiling.alarm_until.get() <= self.settings.now(self.env.jiffies()));
+        }
+        !flow.is_established()
+            || self.env.slot_config(self.slot).is_some_and(|config| config.at_flow_quota.get() == 0)
+    }
+
+    #[inline(always)]
+    fn note_spill(&self, flow: Flow, tick: u32) {
+        let expiry = tick + flow.ticks_left(tick);
+        for until in [&self.own.spilled_until, &self.settings.spilled_until] {
+            if until.get() < expiry {
+                until.set(expiry);
+            }
+        }
+    }
+}
+
+/// Overwrites a way, if a flow in that state may have it.
+#[inline(always)]
+fn replace<const WAYS: usize>(bucket: &Bucket<WAYS>, way: usize, flow: Flow) -> bool {
+    bucket.ways.get(way).filter(|_| Bucket::<WAYS>::allows(way, flow)).map(|way| way.set(flow.0)).is_some()
+}
+
+/// The slot and the entry that a way of the shared table holds. `buckets` is the size of that table.
+pub fn read_shared(word: u64, bucket: u32, buckets: u32) -> (u32, Flow) {
+    (word as u32 & (buckets - 1), Flow(word).with_tag_bits((buckets - 1).into(), bucket.into()))
+}
