@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use nix::time::{ClockId, clock_gettime};
 
-/// One moment, on both.
+/// One moment, on the filter's clock and in calendar time.
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
     /// `CLOCK_MONOTONIC`, in milliseconds. The kernel program's clock is set to it.

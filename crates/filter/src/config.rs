@@ -1,6 +1,7 @@
 //! The `[filter]` section.
 
 use std::{
+    collections::BTreeMap,
     net::{IpAddr, SocketAddr},
     path::PathBuf,
 };
@@ -10,8 +11,8 @@ use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, de::Error as _};
 
 use crate::{
-    Error,
-    interface::{self, PortSpec},
+    error::Error,
+    interface::{self, PortSpec, Roles},
 };
 
 pub(crate) const MOST_MACHINES: u32 = 65_536;
@@ -31,7 +32,7 @@ pub struct Config {
     /// The operator's own addresses, which may send from a customer port.
     #[serde(default, deserialize_with = "prefixes")]
     pub infrastructure: Vec<IpNet>,
-    /// Those that may also send to port 25.
+    /// The operator's own addresses that may also send to port 25.
     #[serde(default, deserialize_with = "prefixes")]
     pub(crate) infrastructure_smtp: Vec<IpNet>,
     /// Sources that are dropped when they arrive from an uplink.
@@ -42,7 +43,7 @@ pub struct Config {
     /// Where the site's other routers listen.
     #[serde(default)]
     pub(crate) peers: Vec<SocketAddr>,
-    /// Where this one does. By default, on every address at the first peer's port.
+    /// Where this router listens for its peers. By default, on every address at the first peer's port.
     pub(crate) peer_listen: Option<SocketAddr>,
     /// Keep a route to each lease's addresses.
     #[serde(default)]
@@ -98,6 +99,11 @@ impl Config {
         }
     }
 
+    /// The roles on each interface, by its name.
+    pub(crate) fn interfaces(&self) -> Result<BTreeMap<String, Roles>, Error> {
+        interface::plan(&self.uplinks, &self.customer_ports)
+    }
+
     pub(crate) fn feed_path(&self) -> String {
         format!("/v1/feeds/sites/{}", self.site)
     }
@@ -148,7 +154,7 @@ impl Config {
         } else if let Some(all) = self.bogons.iter().find(|bogon| bogon.prefix_len() == 0) {
             format!("bogons has {all}, which would drop everything")
         } else {
-            return interface::plan(self).map(drop);
+            return self.interfaces().map(drop);
         };
         Err(Error::Config(problem))
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 use glacis_packet::{HIDDEN_VLAN, Role};
 use serde::Deserialize;
 
-use crate::{Config, Error};
+use crate::error::Error;
 
 pub(crate) const VLANS: usize = 4096;
 
@@ -71,9 +71,13 @@ impl Roles {
     }
 }
 
-pub(crate) fn plan(config: &Config) -> Result<BTreeMap<String, Roles>, Error> {
+/// The roles on each interface, by its name.
+pub(crate) fn plan(
+    uplinks: &[PortSpec],
+    customer_ports: &[PortSpec],
+) -> Result<BTreeMap<String, Roles>, Error> {
     let mut plan = BTreeMap::new();
-    for (specs, role) in [(&config.uplinks, Role::Uplink), (&config.customer_ports, Role::Customer)] {
+    for (specs, role) in [(uplinks, Role::Uplink), (customer_ports, Role::Customer)] {
         for PortSpec { name, vlans } in specs {
             let twice = || Error::Config(format!("names {name} twice; each link or VLAN has one role"));
             let Some(vlans) = vlans else {
@@ -104,9 +108,10 @@ mod tests {
     use super::*;
 
     fn planned(uplinks: &[&str], customer_ports: &[&str]) -> Result<BTreeMap<String, Roles>, String> {
-        let json = serde_json::json!({"site": "ams", "uplinks": uplinks, "customer_ports": customer_ports});
-        let config: Config = serde_json::from_value(json).map_err(|error| error.to_string())?;
-        plan(&config).map_err(|error| error.to_string())
+        let parse = |specs: &[&str]| {
+            specs.iter().map(|spec| spec.to_string().try_into()).collect::<Result<Vec<_>, _>>()
+        };
+        plan(&parse(uplinks)?, &parse(customer_ports)?).map_err(|error| error.to_string())
     }
 
     #[test]

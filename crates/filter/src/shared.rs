@@ -9,7 +9,6 @@ use crate::{
     config::Config,
     engine::Engine,
     error::Error,
-    interface,
     report::{metrics::Metrics, status::Status},
     sync::{
         changes::ChangedKeys,
@@ -67,7 +66,7 @@ impl Shared {
         self.routes.send(if !config.install_routes || desired.site.is_none() {
             routes_without_state(&config)
         } else if changed.whole_site {
-            Wanted::Known(Some(PlanUpdate::whole_site(desired, cursor.number, interface::plan(&config)?)))
+            Wanted::Known(Some(PlanUpdate::whole_site(desired, cursor.number, config.interfaces()?)))
         } else {
             Wanted::Known(Some(PlanUpdate::of_leases(desired, cursor.number, changed)))
         });

@@ -13,7 +13,7 @@ use tracing::{error, info, warn};
 use crate::{
     config::Config,
     error::{Doing, Error, chain},
-    interface::{self, Roles},
+    interface::Roles,
     kernel::{
         ethtool, links,
         port::{Port, ethtool_command},
@@ -49,7 +49,7 @@ fn prepare_port(config: &Config, name: &str, roles: &Roles) -> Result<Port, Erro
 /// One interface of the config.
 struct Followed {
     roles: Roles,
-    /// Why it is not filtered.
+    /// Why the interface is not filtered, if it is not.
     problem: Option<String>,
     refused_at: Option<Instant>,
 }
@@ -106,7 +106,7 @@ impl Attachments {
     /// daemon, has new roles or was detached refuses it, no interface's program has changed. One that merely still
     /// has its old problem is no reason to fail.
     pub(crate) fn configure(&mut self, config: &Config) -> Result<(), Error> {
-        let wanted = interface::plan(config)?;
+        let wanted = config.interfaces()?;
         let mut ports = Vec::new();
         for (name, roles) in &wanted {
             let is_unchanged = self.followed.get(name).is_some_and(|followed| followed.roles == *roles);

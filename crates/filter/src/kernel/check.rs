@@ -7,7 +7,6 @@ use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
 use crate::{
     Config, Error,
     error::Doing,
-    interface,
     kernel::{
         attachments::plan_port,
         object::Program,
@@ -50,7 +49,7 @@ fn plan_ports(config: &Config) -> Result<Vec<Port>, Error> {
     config.validate()?;
     check_privileges()?;
     check_pin_dir(&config.pin_dir)?;
-    interface::plan(config)?.iter().map(|(name, roles)| plan_port(config, name, roles)).collect()
+    config.interfaces()?.iter().map(|(name, roles)| plan_port(config, name, roles)).collect()
 }
 
 pub fn check_privileges() -> Result<(), Error> {

@@ -18,7 +18,7 @@ const NAME_BYTES: usize = 32;
 pub(crate) enum Offload {
     /// Moves an 802.1Q tag out of the frame, to where XDP cannot see it.
     Vlan,
-    /// The same for an 802.1ad tag.
+    /// Moves an 802.1ad tag out of the frame.
     ServiceVlan,
     /// Merges TCP segments. Drivers such as mlx5 refuse XDP while it is on.
     Lro,

@@ -51,8 +51,8 @@ fn open(flags: SockFlag) -> nix::Result<OwnedFd> {
 /// Sends one request, and returns the answers that could be read.
 pub(crate) fn ask(request: RouteNetlinkMessage, flags: u16) -> Result<Vec<RouteNetlinkMessage>, Refusal> {
     let socket = open(SockFlag::empty())?;
-    // The first has a dump send only what its request names, which spares us a router's million other routes.
-    // The others have a refusal come with an explanation, and without a copy of the request.
+    // Strict checking has a dump send only what its request names, which spares us a router's million other routes.
+    // The other options have a refusal come with an explanation, and without a copy of the request.
     for option in [libc::NETLINK_GET_STRICT_CHK, libc::NETLINK_EXT_ACK, libc::NETLINK_CAP_ACK] {
         turn_on(&socket, option)?;
     }
@@ -105,7 +105,7 @@ impl Changes {
     /// Returns once anything has changed since the last call.
     pub(crate) async fn next(&self) {
         let Ok(mut ready) = self.0.readable().await else { return std::future::pending().await };
-        // ENOBUFS means that news was lost, which is news too.
+        // ENOBUFS means that notifications were lost, so something has changed then too.
         while matches!(
             recv(self.0.as_raw_fd(), &mut [0], MsgFlags::empty()),
             Ok(_) | Err(nix::Error::ENOBUFS)

@@ -21,7 +21,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    Config, Counts, Error, HostRun, Now, Tables, interface,
+    Config, Counts, Error, HostRun, Now, Tables,
     kernel::{links, pins},
     report::status::{job_modes, router_mode},
     sync::{rule_table, slots::SlotHolder},
@@ -128,7 +128,7 @@ pub struct DropView {
 
 pub fn explain(config: &Config, address: IpAddr) -> Result<Explanation, Error> {
     let explanation = Explanation::of(&pins::current(&config.pin_dir)?, address.to_canonical(), Now::read());
-    let interfaces = interface::plan(config)?.into_keys();
+    let interfaces = config.interfaces()?.into_keys();
     let unfiltered_interfaces =
         interfaces.filter(|name| links::mode_on(&config.pin_dir, name).is_none()).collect();
     Ok(Explanation { unfiltered_interfaces, ..explanation })

@@ -25,12 +25,14 @@ use crate::{
     sync::slots::{SlotHolder, shared_suspended_slot},
 };
 
+/// The pause between two rounds of reports.
 const EVERY: Duration = Duration::from_secs(3);
 /// With more leases than this the pause grows, up to [`AT_LEAST_EVERY`], to spare the API's database.
 const BRISK_LEASES: u32 = 1000;
 const AT_LEAST_EVERY: Duration = Duration::from_secs(9);
+/// How long the API may take to answer.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// The detector gets a turn after each so many slots.
+/// The engine's lock is released after reading this many slots, so that the detector is not held up.
 const SLOTS_AT_ONCE: u32 = 256;
 /// A packet that was on its way when a lease ended has been counted within this many milliseconds.
 const STRAGGLERS: u64 = 500;

@@ -209,7 +209,7 @@ mod tests {
     use glacis_model::filter_state::{FilterEntry, FilterKey};
 
     use super::*;
-    use crate::{config::Config, interface};
+    use crate::config::Config;
 
     fn lease(id: &str, address: &str) -> FilterEntry {
         let addresses = serde_json::json!([{"prefix": address, "smtp_open": false}]);
@@ -256,7 +256,7 @@ mod tests {
             controller: Some(controller),
             ..Device::default()
         });
-        CustomerDevices::new(&interface::plan(&config).unwrap(), &devices.collect::<Vec<_>>())
+        CustomerDevices::new(&config.interfaces().unwrap(), &devices.collect::<Vec<_>>())
     }
 
     #[test]
