@@ -14,7 +14,7 @@ pub(crate) type MeterKey = (u32, Class);
 #[derive(Default)]
 pub(crate) struct Meters {
     meters: HashMap<MeterKey, Meter>,
-    /// Those that the next tick must visit.
+    /// The meters that the next tick must visit.
     due: HashSet<MeterKey>,
     /// Each meter once, with the time at which to see whether it has run out of samples.
     expiries: VecDeque<(u64, MeterKey)>,

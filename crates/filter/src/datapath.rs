@@ -38,7 +38,7 @@ const AFTER_A_FAILURE: Duration = Duration::from_secs(10);
 pub(crate) struct Datapath {
     pub shared: Shared,
     pub attachments: Mutex<Attachments>,
-    /// Those of the engine's tables. The two are replaced together, under the engine's lock.
+    /// The maps behind the engine's tables. The two are replaced together, under the engine's lock.
     pub maps: Mutex<MapSet>,
     pub outbox: Outbox,
     pub router: String,

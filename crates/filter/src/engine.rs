@@ -16,8 +16,9 @@ use crate::{
     config::Config,
     error::Error,
     kernel::tables::Tables,
-    mitigate::{attacks::Attacks, flow_quota::FlowQuotas, mitigation::Mitigation, view::View},
-    peers::PeerLoads,
+    mitigate::{
+        attacks::Attacks, flow_quota::FlowQuotas, mitigation::Mitigation, peer_loads::PeerLoads, view::View,
+    },
     report::counters::Counts,
     sync::{
         changes::ChangedKeys,

@@ -50,7 +50,7 @@ impl<'a> HostRun<'a> {
         Self::judge_on(tables, 0, role, frame)
     }
 
-    /// The same, counted for one of the tables' CPUs.
+    /// Judges a frame, and counts it for this one of the tables' CPUs.
     pub fn judge_on(tables: &'a Tables, cpu: u32, role: Role, frame: &mut Captured<'_>) -> Outcome {
         let host = Self { cpu, ..Self::new(tables) };
         let verdict = glacis_packet::judge(&host, &role, frame);

@@ -80,7 +80,7 @@ impl Program {
             .doing(|| format!("create the filter's maps, of {megabytes} MB"))
     }
 
-    /// With maps of one entry each, which go when it is dropped. Their sizes make no difference to the verifier.
+    /// Loads the object with maps of one entry each, which go when it is dropped. Their sizes make no difference to the verifier.
     pub(crate) fn trial(variant: &Variant) -> Result<Self, Error> {
         Self::open(EbpfLoader::new(), OBJECT, &variant.constants())
             .doing(|| "create the filter's maps".to_owned())

@@ -35,7 +35,7 @@ const _: () =
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MapSizes {
     pub(crate) slots: u32,
-    /// Of each slot's own flow table.
+    /// The buckets in each slot's own flow table.
     pub(crate) own_buckets: u32,
     pub(crate) shared_buckets: u32,
     pub(crate) cpus: u32,

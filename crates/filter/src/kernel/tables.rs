@@ -116,7 +116,7 @@ impl Tables {
         self.settings().has_site.get() != 0
     }
 
-    /// Of the state in the maps.
+    /// The feed's cursor of the state that is in the maps.
     pub(crate) fn cursor(&self) -> Cursor {
         let [epoch, number] = self.settings().cursor.each_ref().map(Shared64::get);
         Cursor { epoch, number }

@@ -37,9 +37,9 @@ struct Ongoing {
 pub(crate) struct Attacks {
     ongoing: HashMap<(u32, bool), Ongoing>,
     ended: VecDeque<AttackReport>,
-    /// How many have begun, inbound and outbound.
+    /// How many attacks have begun, inbound and outbound.
     pub begun: [u64; 2],
-    /// Something has begun or ended since this was last cleared.
+    /// An attack has begun or ended since the reporter last cleared this.
     pub has_news: bool,
 }
 

@@ -3,4 +3,5 @@
 pub(crate) mod attacks;
 pub(crate) mod flow_quota;
 pub(crate) mod mitigation;
+pub(crate) mod peer_loads;
 pub(crate) mod view;

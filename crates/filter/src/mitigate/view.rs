@@ -10,7 +10,7 @@ use crate::{Tables, sync::slots::Slots};
 pub(crate) struct View<'a> {
     pub tables: &'a Tables,
     pub slots: &'a Slots,
-    /// With whether a peer is watching the slot.
+    /// By slot: whether any peer is watching it, and the peers' loads added up.
     pub peer_loads: HashMap<u32, (bool, Load)>,
     pub now: u64,
 }
@@ -33,7 +33,7 @@ impl Site for View<'_> {
         self.tables.records.get(slot as usize).map_or(0, |record| record.port_gbps.get())
     }
 
-    /// An override is known by the ceiling that is in the kernel.
+    /// A ceiling in the kernel that is not the default is an operator's override, and moves the other limits with it.
     fn limits(&self, slot: u32, class: Class) -> Limits {
         let defaults = Limits::new(class, self.port_gbps(slot));
         let ceiling =

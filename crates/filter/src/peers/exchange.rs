@@ -1,11 +1,7 @@
 //! What the engine tells the site's other routers, and what it does with what they say.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    ops::Range,
-};
+use std::{collections::BTreeMap, ops::Range};
 
-use glacis_detect::Load;
 use glacis_packet::{
     flow::{Flow, tick},
     maps::FlowUpdate,
@@ -15,8 +11,6 @@ use glacis_packet::{
 use super::wire::{LeaseLoad, Message};
 use crate::{Engine, Now, Tables, sync::slots::SlotHolder};
 
-/// For how many milliseconds a peer's word holds.
-const FRESH: u64 = 1_000;
 const FLOWS_PER_MESSAGE: usize = 50_000;
 const MOST_LOADS: usize = 5_000;
 /// The copy of the shared flow table is made this many buckets at a time, each under the engine's lock.
@@ -28,33 +22,8 @@ pub(crate) enum Uncopied {
     Shared(Range<u32>),
 }
 
-/// A slot, whether the peer is watching it, and its load there.
-type SlotLoad = (u32, bool, Load);
-
-/// Until when each peer's last word holds, and the loads in it.
-#[derive(Default)]
-pub(crate) struct PeerLoads(HashMap<String, (u64, Vec<SlotLoad>)>);
-
-impl PeerLoads {
-    /// The peers' loads added up, and whether any of them is watching the slot.
-    pub(crate) fn loads(&self, now: u64) -> HashMap<u32, (bool, Load)> {
-        let mut sums: HashMap<u32, (bool, Load)> = HashMap::new();
-        for &(slot, watched, load) in
-            self.0.values().filter(|(until, _)| *until > now).flat_map(|(_, loads)| loads)
-        {
-            let sum = sums.entry(slot).or_default();
-            *sum = (sum.0 || watched, sum.1 + load);
-        }
-        sums
-    }
-
-    pub(crate) fn fresh_peers(&self, now: u64) -> usize {
-        self.0.values().filter(|(until, _)| *until > now).count()
-    }
-}
-
 impl Engine {
-    /// What the link's keys come from. Every router of the site has it once it has state.
+    /// The secret from which the peers' link derives its keys. Every router of the site has it once it has state.
     pub(crate) fn site_secret(&self) -> Option<Vec<u8>> {
         let settings = self.tables.settings();
         self.tables
@@ -144,12 +113,9 @@ impl Engine {
             Message::Loads(loads) => {
                 let loads =
                     loads.iter().filter_map(|of| Some((self.slots.lease(&of.lease)?, of.watched, of.load())));
-                self.heard.0.retain(|_, (until, _)| *until > now.ms);
-                self.heard.0.insert(router.to_owned(), (now.ms + FRESH, loads.collect()));
-                if self.heard.0.len() >= self.config.peers.len() {
-                    settings
-                        .peers_fresh_until
-                        .set(self.heard.0.values().map(|(until, _)| *until).min().unwrap_or(0));
+                self.heard.insert(router, loads.collect(), now.ms);
+                if let Some(until) = self.heard.complete_until(self.config.peers.len()) {
+                    settings.peers_fresh_until.set(until);
                 }
             }
         }

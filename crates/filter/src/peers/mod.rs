@@ -24,20 +24,19 @@ use tokio::{
 };
 use tracing::{debug, info, warn};
 
-pub(crate) use self::exchange::PeerLoads;
 use self::wire::{Channel, Message};
 use crate::{Now, shared::Shared};
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_millis(250);
-/// Mends what was lost to a full ring, or sent before the peer knew the lease.
+/// All flows are sent again this often, for updates that a full ring lost or that came before the peer knew the lease.
 const COPY_EVERY: Duration = Duration::from_secs(60);
 const REPEAT_WARNING: Duration = Duration::from_secs(60);
 const UPDATES_AT_ONCE: usize = 8192;
 const BATCHES_WAITING: usize = 4096;
-/// How many connections may be proving themselves at once.
-const STRANGERS: usize = 32;
+/// How many connections may be open at once that have yet to show the site's secret.
+const MOST_UNAUTHENTICATED: usize = 32;
 
 type Batch = Arc<Vec<Message>>;
 
@@ -51,7 +50,7 @@ pub(crate) struct Peering {
 }
 
 impl Peering {
-    /// Returns only on a failure that no retry would mend.
+    /// Returns only on a failure that no retry would fix.
     pub(crate) async fn run(mut self) -> io::Result<()> {
         let (news, mut tasks) = (broadcast::Sender::<Batch>::new(BATCHES_WAITING), JoinSet::new());
         for peer in self.peers {
@@ -143,14 +142,14 @@ async fn tell(
 }
 
 async fn listen(shared: Shared, own_name: String, listener: TcpListener) {
-    let (strangers, mut listening) = (Arc::new(Semaphore::new(STRANGERS)), JoinSet::new());
+    let (unauthenticated, mut listening) = (Arc::new(Semaphore::new(MOST_UNAUTHENTICATED)), JoinSet::new());
     loop {
         let Ok((stream, address)) = listener.accept().await else {
             sleep(RETRY).await;
             continue;
         };
         while listening.try_join_next().is_some() {}
-        let Ok(permit) = strangers.clone().try_acquire_owned() else { continue };
+        let Ok(permit) = unauthenticated.clone().try_acquire_owned() else { continue };
         let (shared, own_name) = (shared.clone(), own_name.clone());
         listening.spawn(async move {
             let introduced = introduce(&shared, stream, &own_name).await;

@@ -57,9 +57,9 @@ pub(crate) struct LeaseLoad {
 
 impl LeaseLoad {
     pub(crate) fn new(lease: String, watched: bool, load: &Load) -> Self {
-        let classes = Class::ALL.into_iter().zip(load.offered).filter(|(_, pace)| pace.packets > 0.0);
+        let classes = Class::ALL.into_iter().zip(load.offered).filter(|(_, rate)| rate.packets > 0.0);
         let offered =
-            classes.map(|(class, pace)| (class.name().to_owned(), pace.packets, pace.bits)).collect();
+            classes.map(|(class, rate)| (class.name().to_owned(), rate.packets, rate.bits)).collect();
         Self { lease, watched, offered, accepted: load.accepted, connected: load.connected }
     }
 

@@ -44,15 +44,15 @@ pub(crate) struct RuleTable {
 
 impl RuleTable {
     pub(crate) fn load(tables: &Tables) -> Self {
-        let mut book =
+        let mut table =
             Self { placed: Default::default(), free: VecDeque::new(), lists: PrefixLists::load(tables) };
         for (index, rule) in (0..MAX_RULES).zip(tables.rules.iter()) {
             match rule.identity.get() {
-                0 => book.free.push_back(index),
-                identity => _ = book.placed[usize::from(class_of(rule).is_some())].insert(identity, index),
+                0 => table.free.push_back(index),
+                identity => _ = table.placed[usize::from(class_of(rule).is_some())].insert(identity, index),
             }
         }
-        book
+        table
     }
 
     /// The place of the rule with this identity, written now if it has none. `None` when there is no room.

@@ -67,7 +67,7 @@ pub(crate) struct Slots {
     pools_by_address: BTreeMap<u64, Pool>,
     /// Slots that no address points to any more, and since when, by their last holder.
     vacated: HashMap<SlotHolder, (u32, u64)>,
-    /// Those that asked for a slot when none was free.
+    /// The leases and pools that asked for a slot when none was free.
     waiting: HashSet<SlotHolder>,
     /// The longest-free slot goes out first.
     free: VecDeque<u32>,

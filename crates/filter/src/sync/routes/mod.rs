@@ -35,7 +35,8 @@ pub(crate) enum Wanted {
     Unmanaged,
     /// The site's state is not known yet, so the routes of an earlier run stay as they are.
     Unknown,
-    /// With what has changed since [`keep`] last looked. After either of the others, that must be the whole site.
+    /// The site's state is known, and this has changed since [`keep`] last looked. The first update after
+    /// `Unmanaged` or `Unknown` must be of the whole site.
     Known(Option<PlanUpdate>),
 }
 
