@@ -188,3 +188,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: a, family: ipv6}
             exp_annotations: {summary: "a keeps routes to machines, but does not forward ipv6"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'glacis_filter_flows_outgrown{instance="a"}', values: 0 2}
+      - {series: 'glacis_filter_flows_outgrown{instance="b"}', values: 0 0}
+    alert_rule_test:
+      - alertname: GlacisFlowsOutgrown
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "The flow tables of a have no room for some connections of 2 machines"}

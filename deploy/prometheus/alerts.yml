@@ -100,6 +100,12 @@ groups:
         annotations:
           summary: "The maps of {{ $labels.instance }} have no {{ $labels.kind }} free, so traffic goes unfiltered"
 
+      - alert: GlacisFlowsOutgrown
+        expr: glacis_filter_flows_outgrown > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The flow tables of {{ $labels.instance }} have no room for some connections of {{ $value }} machines"
+
       - alert: GlacisFloodFromMachine
         expr: glacis_filter_attacks_under_way{direction="outbound"} > 0
         labels: {severity: critical}

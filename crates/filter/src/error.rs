@@ -73,7 +73,7 @@ pub enum Error {
     NoSuchRule(String),
     #[error(
         "the maps cannot change size or format without the site's latest saved state; start once with the former version, \
-         max_machines and flows_per_machine to fetch it, or run glacis detach"
+         max_machines, flows_per_machine and shared_flows to fetch it, or run glacis detach"
     )]
     RebuildWithoutState,
     #[error(transparent)]
