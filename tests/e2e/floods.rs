@@ -4,7 +4,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
-use glacis_lab::{CALM, Calm, FLOODS, Family, Outcome, PROMISE};
+use glacis_lab::{CALM, Calm, FLOODS, Family, Load, Outcome, PROMISE};
 
 /// A drill takes all that a small computer has, so they take turns.
 pub(crate) fn turn() -> MutexGuard<'static, ()> {
@@ -12,11 +12,17 @@ pub(crate) fn turn() -> MutexGuard<'static, ()> {
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// The drills in which the victim holds 200,000 connections: those whose packets could be taken for theirs. The
+/// benchmark has them in every drill.
+const HEAVY: [(&str, Family); 4] =
+    [("ACK", Family::Ipv4), ("ACK", Family::Ipv6), ("RST", Family::Ipv4), ("SYN-ACK", Family::Ipv6)];
+
 fn withstands(name: &str) -> Result<()> {
     let flood = FLOODS.iter().find(|flood| flood.name == name).context("no flood has that name")?;
     let _turn = turn();
     for &family in flood.families() {
-        let outcome = flood.drill(family)?;
+        let load = if HEAVY.contains(&(name, family)) { Load::Heavy } else { Load::Light };
+        let outcome = flood.drill(family, load)?;
         println!("{}\n{outcome}", Outcome::HEADER);
         let misses = outcome.misses(PROMISE);
         assert!(misses.is_empty(), "{}\n{}", misses.join("\n"), outcome.explanation);
@@ -37,6 +43,7 @@ macro_rules! floods {
         #[test]
         fn each_has_a_test() {
             assert_eq!(FLOODS.iter().map(|flood| flood.name).collect::<Vec<_>>(), [$($name),*]);
+            assert!(HEAVY.iter().all(|(name, _)| [$($name),*].contains(name)));
         }
     };
 }
@@ -67,9 +74,9 @@ floods! {
     small_syn_under_a_download: "Small SYN under a download",
 }
 
-fn stays_quiet(captures: bool) -> Result<()> {
+fn stays_quiet(chosen: impl Fn(&str) -> bool) -> Result<()> {
     let _turn = turn();
-    for calm in CALM.iter().filter(|calm| (calm.name == Calm::CAPTURES) == captures) {
+    for calm in CALM.iter().filter(|calm| chosen(calm.name)) {
         for &family in Family::BOTH {
             let quiet = calm.drill(family).context(calm.name)?;
             println!("{quiet}");
@@ -82,11 +89,17 @@ fn stays_quiet(captures: bool) -> Result<()> {
 #[test]
 #[ignore = "needs root"]
 fn real_traffic_raises_no_alarm() -> Result<()> {
-    stays_quiet(false)
+    stays_quiet(|name| ![Calm::DATASET, Calm::CAPTURES].contains(&name))
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_dataset_download_raises_no_alarm() -> Result<()> {
+    stays_quiet(|name| name == Calm::DATASET)
 }
 
 #[test]
 #[ignore = "needs root and GLACIS_CORPUS"]
 fn the_corpus_raises_no_alarm() -> Result<()> {
-    stays_quiet(true)
+    stays_quiet(|name| name == Calm::CAPTURES)
 }

@@ -23,15 +23,20 @@ pub struct Count {
 impl Counter {
     /// Counts frames as they arrive, after XDP and before anything else.
     pub fn inbound(link: &Link, expression: &str) -> Result<Self> {
-        Self::new(link, "netdev", &format!("ingress device {:?}", link.name), expression)
+        Self::new(link, "netdev", &format!("ingress device {:?}", link.name), expression, "")
+    }
+
+    /// As [`inbound`](Self::inbound), and discards what it has counted.
+    pub(crate) fn sink(link: &Link, expression: &str) -> Result<Self> {
+        Self::new(link, "netdev", &format!("ingress device {:?}", link.name), expression, "drop")
     }
 
     /// Counts IP packets as they leave.
     pub fn outbound(link: &Link, expression: &str) -> Result<Self> {
-        Self::new(link, "inet", "postrouting", &format!("oifname {:?} {expression}", link.name))
+        Self::new(link, "inet", "postrouting", &format!("oifname {:?} {expression}", link.name), "")
     }
 
-    fn new(link: &Link, family: &str, hook: &str, expression: &str) -> Result<Self> {
+    fn new(link: &Link, family: &str, hook: &str, expression: &str, verdict: &str) -> Result<Self> {
         static TABLES: AtomicU32 = AtomicU32::new(0);
         link.host.require_isolation()?;
         let table = format!("{family} lab{}", TABLES.fetch_add(1, Ordering::Relaxed));
@@ -39,7 +44,7 @@ impl Counter {
             "add table {table}
              add counter {table} seen
              add chain {table} watch {{ type filter hook {hook} priority 0; }}
-             add rule {table} watch {expression} counter name seen"
+             add rule {table} watch {expression} counter name seen {verdict}"
         );
         link.host.output(["nft", &rules])?.success()?;
         Ok(Self { host: link.host.clone(), table })

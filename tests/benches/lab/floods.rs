@@ -3,7 +3,7 @@
 use std::{env, time::Duration};
 
 use anyhow::{Result, ensure};
-use glacis_lab::{CALM, Calm, FLOODS, Family, Outcome, Quiet};
+use glacis_lab::{CALM, Calm, FLOODS, Family, Load, Outcome, Quiet};
 
 const TARGET: Duration = Duration::from_secs(1);
 
@@ -12,7 +12,7 @@ pub(crate) fn run() -> Result<()> {
     println!("{}", Outcome::HEADER);
     for flood in FLOODS {
         for &family in flood.families() {
-            let outcome = flood.drill(family)?;
+            let outcome = flood.drill(family, Load::Heavy)?;
             println!("{outcome}");
             misses.extend(
                 outcome.misses(TARGET).iter().map(|miss| format!("{}, {family}: {miss}", flood.name)),

@@ -13,6 +13,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use anyhow::Result;
 use serde_json::json;
 
+use super::{DEFAULT_SIZE, Load};
 use crate::{
     Host, Internet, Lab, Link, Site, Tenant, Wire,
     flood::{CROWD, crowd_member},
@@ -35,7 +36,7 @@ pub(super) struct Arena {
 }
 
 impl Arena {
-    pub(super) fn new() -> Result<Self> {
+    pub(super) fn new(load: Load) -> Result<Self> {
         let internet = Internet::new()?;
         let site = Site::new(&internet, "ams", 0, 1)?;
         let router = &site.routers[0].host;
@@ -63,8 +64,9 @@ impl Arena {
         flooded.shed("limit rate over 22000/second burst 2200 packets")?;
         let wire = Wire::new(&attacker.link("eth0"), &flooded)?;
 
-        let lab =
-            Lab::on(internet, site, "uplinks = [\"up0\", \"up1\", \"up2\"]\ncustomer_ports = [\"cust0\"]")?;
+        let ports = "uplinks = [\"up0\", \"up1\", \"up2\"]\ncustomer_ports = [\"cust0\"]";
+        let size = if load == Load::Heavy { DEFAULT_SIZE } else { "" };
+        let lab = Lab::on(internet, site, &format!("{ports}\n{size}"))?;
         let (victim, neighbour) = (lab.tenant("victim")?, lab.tenant("neighbour")?);
         victim.machine.switch_port.shape(PORT_MEGABITS)?;
         Ok(Self { lab, victim, neighbour, crowd, distant, attacker: wire, flooded, _attacker: attacker })

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Family, captures, join, sockets};
+use super::{DEFAULT_SIZE, Family, captures, dataset, join, sockets};
 use crate::{Connection, Download, Greeter, Internet, Lab, Pace, Packet, Tenant, connect};
 
 pub struct Calm {
@@ -26,6 +26,7 @@ pub static CALM: &[Calm] = &[
     Calm { name: "3,000 connections from three proxies", traffic: proxies },
     Calm { name: "A QUIC-like download", traffic: quic_download },
     Calm { name: "A one-way UDP stream at 95% of the port", traffic: one_way_stream },
+    Calm { name: Calm::DATASET, traffic: dataset::download },
     Calm { name: Calm::CAPTURES, traffic: captures::replay },
 ];
 
@@ -43,10 +44,13 @@ pub struct Quiet {
 impl Calm {
     /// The one that needs `GLACIS_CORPUS`.
     pub const CAPTURES: &str = "Real captures";
+    /// The one that opens enough flows to need maps of the default size.
+    pub const DATASET: &str = "A dataset: 5,000 URLs and 10,000 look-ups a second";
 
     /// Builds a lab, and sends the traffic to a machine in it whose port is not shaped.
     pub fn drill(&self, family: Family) -> Result<Quiet> {
-        let lab = Lab::start()?;
+        let size = if self.name == Self::DATASET { DEFAULT_SIZE } else { "" };
+        let lab = Lab::with_filter(&format!("{}\n{size}", Lab::PORTS))?;
         let tenant = lab.tenant("acme")?;
         let start = Instant::now();
         (self.traffic)(&lab, &tenant, family.of(&tenant.lease))?;

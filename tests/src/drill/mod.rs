@@ -4,7 +4,10 @@ mod arena;
 mod attack;
 mod calm;
 mod captures;
+mod connections;
+mod dataset;
 mod outcome;
+mod scripted;
 mod sockets;
 mod witnesses;
 
@@ -22,6 +25,7 @@ use jiff::Timestamp;
 use self::{
     arena::{Arena, PORT_MEGABITS},
     attack::Attack,
+    connections::Connections,
     witnesses::Witnesses,
 };
 pub use self::{
@@ -32,6 +36,18 @@ use crate::{Flood, Lease, cores, flood::Spread, wait_until};
 
 /// The time in which customers are promised a mitigation. A drill waits no longer for one.
 pub const PROMISE: Duration = Duration::from_secs(10);
+
+/// A line for `[filter]`. A lab's maps are small unless its config mentions that key.
+const DEFAULT_SIZE: &str = "# max_machines has its default.";
+
+/// How much the flooded machine has to lose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Load {
+    /// A few connections and flows, of real sockets.
+    Light,
+    /// Those and 200,000 more connections, and some thousands on its neighbour, in maps of the default size.
+    Heavy,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
@@ -59,24 +75,33 @@ impl Flood {
     }
 
     /// Builds a lab, and floods a machine in it. This takes both cores of a small computer.
-    pub fn drill(&'static self, family: Family) -> Result<Outcome> {
-        let arena = Arena::new()?;
+    pub fn drill(&'static self, family: Family, load: Load) -> Result<Outcome> {
+        let arena = Arena::new(load)?;
         let cores = cores::available()?;
         let (others, attackers) = cores.split_at(cores.len() - 1);
         ensure!(!others.is_empty(), "a drill needs two cores");
         // Or else the flood's core would be drawn into running the port's queue, download and all.
         arena.lab.router().switch_port.steer_to(others[0])?;
         // On a thread of its own, which can be kept off the attacker's core for good.
-        let run = || cores::keep_to(others).and_then(|()| self.run(&arena, family, attackers));
+        let run = || cores::keep_to(others).and_then(|()| self.run(&arena, family, load, attackers));
         thread::scope(|scope| join(scope.spawn(run)))
     }
 
-    fn run(&'static self, arena: &Arena, family: Family, attackers_cores: &[usize]) -> Result<Outcome> {
+    fn run(
+        &'static self,
+        arena: &Arena,
+        family: Family,
+        load: Load,
+        attackers_cores: &[usize],
+    ) -> Result<Outcome> {
         if self.spread == Spread::Pool {
             arena.fill_pool()?;
         }
         let target = family.of(&arena.victim.lease);
-        let witnesses = &Witnesses::new(arena, target, self.shapes[0][0].ports())?;
+        let ports = self.shapes[0][0].ports();
+        let witnesses = &Witnesses::new(arena, target, ports)?;
+        let mut connections =
+            (load == Load::Heavy).then(|| Connections::open(arena, family, ports)).transpose()?;
         let attack = &Attack::new(arena, self, target);
         let (stop, stop_visits) = (&AtomicBool::new(false), &AtomicBool::new(false));
 
@@ -95,12 +120,14 @@ impl Flood {
             let megabits = (downloaded() - before) as f64 * 8e-6 / start.elapsed().as_secs_f64();
             stop_visits.store(true, Relaxed);
             let woken = witnesses.wake_idle();
+            let kept = connections.as_mut().map_or(Ok(()), Connections::exercise);
+            ensure!(!sender.is_finished(), "the flood ended before the real traffic had been tried");
             let clients = join(visits)?;
             let explanation = arena.lab.explain(target)?.to_string();
 
             stop.store(true, Relaxed);
             join(sender)?;
-            let results = steady.into_iter().map(join).chain([woken, check_reports(arena, self)]);
+            let results = steady.into_iter().map(join).chain([woken, kept, check_reports(arena, self)]);
             Ok(Outcome {
                 flood: self,
                 family,

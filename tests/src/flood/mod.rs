@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use self::Vector::*;
 pub(crate) use self::{
+    stamp::Stamp,
     stream::{CROWD, Stream, crowd_member},
     vector::Vector,
 };
@@ -92,7 +93,7 @@ pub static FLOODS: &[Flood] = &[
 ];
 
 /// SplitMix64: random-looking bits for a number.
-fn mix(number: u64) -> u64 {
+pub(crate) fn mix(number: u64) -> u64 {
     let bits = number.wrapping_add(0x9e37_79b9_7f4a_7c15);
     let bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);

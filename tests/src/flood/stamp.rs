@@ -8,7 +8,7 @@ const IPV6_FRAGMENT: u8 = 44;
 
 /// An untagged frame with no IP options, and no extension header but a fragment's.
 #[derive(Clone)]
-pub(super) struct Stamp {
+pub(crate) struct Stamp {
     frame: Vec<u8>,
     ipv4: bool,
     fragment_header: bool,
@@ -18,7 +18,7 @@ pub(super) struct Stamp {
 }
 
 impl Stamp {
-    pub(super) fn new(frame: Vec<u8>) -> Self {
+    pub(crate) fn new(frame: Vec<u8>) -> Self {
         let ipv4 = frame[IP] >> 4 == 4;
         let fragment_header = !ipv4 && frame[IP + 6] == IPV6_FRAGMENT;
         let (protocol, start, offset) = match (ipv4, fragment_header) {
@@ -36,15 +36,15 @@ impl Stamp {
         Self { frame, ipv4, fragment_header, transport, pseudo_header: protocol != ICMP }
     }
 
-    pub(super) fn into_frame(self) -> Vec<u8> {
+    pub(crate) fn into_frame(self) -> Vec<u8> {
         self.frame
     }
 
-    pub(super) fn set_source(&mut self, address: u128) {
+    pub(crate) fn set_source(&mut self, address: u128) {
         self.set_address(if self.ipv4 { IP + 12 } else { IP + 8 }, address);
     }
 
-    pub(super) fn set_destination(&mut self, address: u128) {
+    pub(crate) fn set_destination(&mut self, address: u128) {
         self.set_address(if self.ipv4 { IP + 16 } else { IP + 24 }, address);
     }
 
@@ -58,14 +58,20 @@ impl Stamp {
     }
 
     /// Sets what tells one datagram from the next: the IPv4 id, or the flow label and the fragment id.
-    pub(super) fn set_id(&mut self, id: u16) {
+    pub(crate) fn set_id(&mut self, id: u16) {
         self.set(if self.ipv4 { IP + 4 } else { IP + 2 }, id, true, false);
         if self.fragment_header {
             self.set(IP + 46, id, false, false);
         }
     }
 
-    pub(super) fn set_hop_limit(&mut self, limit: u8) {
+    /// Sets the differentiated services code point, in a frame that has none.
+    pub(crate) fn set_dscp(&mut self, dscp: u8) {
+        let shift = if self.ipv4 { 2 } else { 6 };
+        self.set(IP, word(&self.frame, IP) | u16::from(dscp) << shift, true, false);
+    }
+
+    pub(crate) fn set_hop_limit(&mut self, limit: u8) {
         let (at, bytes) = match self.ipv4 {
             true => (IP + 8, [limit, self.frame[IP + 9]]),
             false => (IP + 6, [self.frame[IP + 6], limit]),
@@ -74,7 +80,7 @@ impl Stamp {
     }
 
     /// Sets two bytes at an even offset from the start of the transport header, if the frame has one.
-    pub(super) fn set_transport(&mut self, offset: usize, value: u16) {
+    pub(crate) fn set_transport(&mut self, offset: usize, value: u16) {
         if let Some((start, _)) = self.transport {
             self.set(start + offset, value, false, true);
         }
