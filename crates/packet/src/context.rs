@@ -12,7 +12,7 @@ use crate::{
         rule_list_index,
     },
     reason::Reason,
-    recent::EventKey,
+    recent::{Event, EventKey},
     rule::{Features, ListKind, MAX_RULES, action},
     verifier::opaque,
 };
@@ -60,6 +60,16 @@ impl<'a, E: Env> PacketContext<'a, E> {
     #[inline(always)]
     pub(crate) fn ceiling(&self, class: Class) -> Option<&'a Ceiling> {
         self.env.ceiling(self.settings.ceiling_index(self.slot, class))
+    }
+
+    /// Reads what an unsolicited datagram will need. Its cache misses then overlap, where they would come in turn.
+    #[inline(always)]
+    pub(crate) fn prefetch_for_request(&self, hash: u64) -> Option<()> {
+        self.env.recent(Event::Request.key(hash, 0).bucket())?.prefetch();
+        self.counters()?.classes[Class::Udp as usize].packets.get();
+        self.ceiling(Class::Udp)?.normal.get();
+        self.traffic_of(self.slot)?.inbound[0].packets.get();
+        Some(())
     }
 
     /// Counts a connection that was opened from outside and is now complete.

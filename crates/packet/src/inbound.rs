@@ -4,13 +4,14 @@ use crate::{
     ceiling::Rate,
     class::Class,
     context::{PacketContext, Ruling},
+    download,
     env::Env,
     flow::{Flow, state},
     frame::WholeFrame,
     link::Link,
     maps::ROUTER_SLOT,
     owner::{AddressOwner, Kind},
-    packet::{ACK, Packet, RST, SYN, TCP, traits},
+    packet::{ACK, Packet, RST, SYN, TCP, UDP, traits},
     parse::Parse,
     reason::{Reason, Verdict},
     recent::Event,
@@ -30,10 +31,12 @@ const PARTNER_SECONDS: u64 = 60;
 const KNOWN_DATAGRAM: u32 = 0;
 const UNSOLICITED_DATAGRAM: u32 = 1;
 
-/// `None` passes the frame uncounted.
+/// Parses the frame into `packet`, and judges it. `None` passes the frame uncounted.
 #[inline(always)]
-pub(crate) fn judge(env: &impl Env, frame: &(impl Parse + WholeFrame), link: &Link) -> Option<Verdict> {
-    let packet = &mut Packet::default();
+pub(crate) fn judge(env: &impl Env, frame: &(impl Parse + WholeFrame), link: &Link, packet: &mut Packet) -> Option<Verdict> {
+    if download::pass(env, frame, link).is_some() {
+        return Some(Verdict::Pass);
+    }
     if !packet.fill(frame, link) || packet.stays_on_link() {
         return None;
     }
@@ -84,10 +87,14 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
         tuple::quoted(packet, frame).unwrap_or_else(|| Tuple::inbound(packet))
     };
     let hash = tuple.hash(context.settings);
+    if packet.protocol == UDP && !context.has_rules(ListKind::Fingerprints) {
+        context.prefetch_for_request(hash);
+    }
     let mut class = classify(context, packet, hash, tuple.protocol == TCP);
     if class.is_none() {
         context.env.witness_known();
     }
+    download::observe(context, packet, class.is_none());
 
     if context.has_rules(ListKind::Inbound) {
         let features = Features::new(packet, packet.destination, packet.source, class.is_none());

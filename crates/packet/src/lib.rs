@@ -12,6 +12,7 @@ pub mod ceiling;
 pub mod cell;
 pub mod class;
 mod context;
+mod download;
 mod env;
 pub mod flow;
 pub mod flow_table;
@@ -50,9 +51,11 @@ pub use crate::{
 pub fn judge(env: &impl Env, port: &impl Port, frame: &mut (impl Parse + WholeFrame)) -> Verdict {
     let Some(link) = Link::parse(frame) else { return Verdict::Pass };
     let role = port.role(if link.vlan == 0 && link.is_opaque() { HIDDEN_VLAN } else { link.vlan });
+    // Both directions use this one, since a program that has both is near the verifier's limit for its stack.
+    let packet = &mut packet::Packet::default();
     let verdict = match role {
-        Role::Uplink => inbound::judge(env, frame, &link),
-        Role::Customer => outbound::judge(env, frame, &link, port.hides_tags()),
+        Role::Uplink => inbound::judge(env, frame, &link, packet),
+        Role::Customer => outbound::judge(env, frame, &link, packet, port.hides_tags()),
         Role::Untouched => None,
     };
     // The filter fails open: a look-up that finds nothing is no reason to drop.

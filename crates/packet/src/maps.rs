@@ -92,6 +92,8 @@ pub struct SlotConfig {
     pub has_rules: [Shared32; ListKind::ALL.len()],
     /// Not zero while the machine may establish no more flows in the shared table.
     pub at_flow_quota: Shared32,
+    /// How many spot checks in a row have found the machine's inbound TCP data to be of known flows.
+    pub spot_checks_passed: Shared32,
     /// The MAC addresses that its frames may come from. If the first is 0, any will do.
     pub macs: [Shared64; MAX_MACS],
 }

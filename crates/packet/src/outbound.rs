@@ -16,16 +16,16 @@ use crate::{
     rule::{Features, ListKind},
 };
 
-/// `None` passes the frame uncounted.
+/// Parses the frame into `packet`, and judges it. `None` passes the frame uncounted.
 #[inline(always)]
 pub(crate) fn judge(
     env: &impl Env,
     frame: &mut (impl Parse + WholeFrame),
     link: &Link,
+    packet: &mut Packet,
     hidden_tags: bool,
 ) -> Option<Verdict> {
     let settings = env.settings()?;
-    let mut packet = Packet::default();
     if !packet.fill(frame, link) {
         // Linux strips any number of priority tags, and would forward whatever lies beneath them.
         if link.is_opaque() {
@@ -68,7 +68,7 @@ pub(crate) fn judge(
         packet.has(traits::HIDDEN_PORTS) || (packet.protocol == TCP && packet.destination_port == 25);
     if may_be_mail && !(from_holder && owner.smtp_open()) && context.drops(Reason::Smtp) {
         let answerable = !packet.has(traits::HIDDEN_PORTS) && packet.flags & RST == 0;
-        return Some(if answerable && reset::answer(frame, link, &packet) {
+        return Some(if answerable && reset::answer(frame, link, packet) {
             Verdict::Reset
         } else {
             Verdict::Drop
@@ -76,7 +76,7 @@ pub(crate) fn judge(
     }
     let mut watched = true;
     if context.has_rules(ListKind::Outbound) {
-        let features = Features::new(&packet, packet.source, packet.destination, false);
+        let features = Features::new(packet, packet.source, packet.destination, false);
         match context.apply_rules(ListKind::Outbound, features, Class::Other) {
             Some(Ruling::Drop) if context.drops(Reason::OperatorRule) => return Some(Verdict::Drop),
             Some(Ruling::Allow) => watched = false,
@@ -91,7 +91,7 @@ pub(crate) fn judge(
         context.traffic_of(recipient.slot())?.inbound[usize::from(v6)].count(packet.frame_length);
     } else if (genuine || from_holder)
         && slot != ROUTER_SLOT
-        && let Some(class) = learn::from(&context, &packet)
+        && let Some(class) = learn::from(&context, packet)
         && watched
     {
         context.offer(class, frame);

@@ -17,10 +17,16 @@ impl AddressOwner {
         }
     }
 
+    /// False for nearly every address that the trie does not have, and for none that it has.
+    #[inline(always)]
+    pub(crate) fn is_hinted(env: &impl Env, address: Addr, v6: bool) -> bool {
+        let hinted = |bit: u32| env.hints(bit / 64).is_some_and(|word| word.get() >> (bit % 64) & 1 != 0);
+        hinted(hint::coarse(address, v6)) || (v6 && hinted(hint::fine(address)))
+    }
+
     #[inline(always)]
     pub fn of(env: &impl Env, address: Addr, v6: bool) -> Self {
-        let hinted = |bit: u32| env.hints(bit / 64).is_some_and(|word| word.get() >> (bit % 64) & 1 != 0);
-        if hinted(hint::coarse(address, v6)) || (v6 && hinted(hint::fine(address))) {
+        if Self::is_hinted(env, address, v6) {
             Self(env.prefix(&PrefixKey::host(PrefixKey::SITE, address, v6)).unwrap_or(0))
         } else {
             Self::STRANGER

@@ -36,7 +36,7 @@ impl Packet {
         packet.fill(frame, link).then_some(packet)
     }
 
-    /// As [`Packet::parse`], in place of a packet whose fields are all zero. Says whether the frame is IP.
+    /// As [`Packet::parse`], in place of another packet. Says whether the frame is IP.
     #[inline(always)]
     pub(crate) fn fill(&mut self, frame: &impl Parse, link: &Link) -> bool {
         match Self::parse_plain(frame, link) {
@@ -45,7 +45,11 @@ impl Packet {
                 frame.blur_packet(self);
                 true
             }
-            None => frame.read_packet(&Link { ..*link }, self),
+            None => {
+                // With both arms writing the whole packet, the compiler drops what the caller put there.
+                *self = Self::default();
+                frame.read_packet(&Link { ..*link }, self)
+            }
         }
     }
 

@@ -58,6 +58,11 @@ fn age(word: u64, now: u64) -> u64 {
 }
 
 impl RecentBucket {
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        self.0[0].get();
+    }
+
     /// Records an event, in place of an earlier one with the same key or else of the oldest.
     #[inline(always)]
     pub fn write(&self, key: EventKey, now: u64, content: u32) {

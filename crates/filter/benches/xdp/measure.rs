@@ -17,6 +17,8 @@ use crate::{
 const ROUNDS: u32 = 9;
 /// In each turn of each program.
 const PACKETS: u32 = 1 << 18;
+/// How many packets Glacis gets before the first turn.
+const WARM_UP: u32 = 1 << 22;
 /// The floods that raise the alarms use lower numbers.
 const FIRST_PACKET: u32 = 1 << 24;
 
@@ -88,6 +90,8 @@ impl Stopwatch {
             traffic.feeding(self.xdp_filter.program(), false),
             router.feed(fate.role(), traffic),
         ];
+        // A router has been running for a while: its machines' downloads have passed their first spot checks.
+        feeds[2].send(FIRST_PACKET - WARM_UP..FIRST_PACKET);
         let before = router.totals(&traffic.machines);
         let mut rounds: Vec<[u32; 3]> = (0..ROUNDS)
             .map(|round| {

@@ -4,6 +4,7 @@ mod ceilings;
 mod changes;
 mod corpus;
 mod detection;
+mod downloads;
 mod flow_memory;
 mod flows;
 mod lists;
