@@ -45,6 +45,13 @@ else
   options+=(--skip schemathesis)
 fi
 
+if last_release=${GLACIS_TEST_LAST_RELEASE:-$(scripts/last-release.sh)}; then
+  export GLACIS_TEST_LAST_RELEASE=$last_release
+else
+  do_without "The last release could not be built: leaving out the tests that upgrade from it."
+  options+=(--skip last_release)
+fi
+
 cargo+=(test --locked --workspace --no-fail-fast)
 [ $# = 0 ] || exec "${cargo[@]}" -- "${options[@]}" "$@"
 
