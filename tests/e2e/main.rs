@@ -13,6 +13,7 @@ mod guests;
 mod growth;
 mod harness;
 mod interfaces;
+mod last_release;
 mod leases;
 mod monitor;
 mod names;

@@ -9,12 +9,15 @@ use std::{
 
 use anyhow::{Result, ensure};
 use glacis_lab::{
-    Control, DEADLINE, Daemon, Download, Internet, Link, Pace, Packet, Segment, Site, Tenant, Wire,
+    Control, DEADLINE, Daemon, Download, Internet, Link, Pace, Packet, Segment, Site, Tenant, Version, Wire,
     create_site, wait_until,
 };
 use serde_json::{Value, json};
 
-use crate::floods::turn;
+use crate::{
+    floods::turn,
+    last_release::{IdleFlows, drop_strangers},
+};
 
 const IN: usize = 0;
 const OUT: usize = 1;
@@ -31,6 +34,10 @@ struct Pair {
 
 impl Pair {
     fn start() -> Result<Self> {
+        Self::running([Version::Current; 2])
+    }
+
+    fn running(versions: [Version; 2]) -> Result<Self> {
         let internet = Internet::new()?;
         let (site, control) = (Site::new(&internet, "ams", 0, 2)?, Control::start(&internet)?);
         let operator = &control.operator.0[0];
@@ -49,6 +56,7 @@ impl Pair {
                 1 - index
             );
             daemons.push(control.node(&router.host, router.host.name(), "ams", 0, &filter)?);
+            daemons[index].version = versions[index];
             daemons[index].start()?;
             flooded.push((uplink, carrier));
         }
@@ -229,4 +237,38 @@ fn a_split_flood_is_seen_and_a_connection_outlives_a_router() -> Result<()> {
         download.finish().map(drop)
     })?;
     pair.assert_nothing_real_was_dropped()
+}
+
+#[test]
+#[ignore = "needs root and GLACIS_TEST_LAST_RELEASE"]
+fn a_router_and_a_peer_of_the_last_release_know_each_others_flows() -> Result<()> {
+    let mut pair = Pair::running([Version::LastRelease, Version::Current])?;
+    let mut directions = Vec::new();
+    // A router learns a flow from outbound packets alone, and all of these leave by its peer.
+    for (learner, listener) in [(OUT, IN), (IN, OUT)] {
+        pair.tenant.machine.route_outbound(&pair.site.routers[learner])?;
+        pair.site.route_inbound(&pair.site.routers[listener])?;
+        directions.push((learner, listener, IdleFlows::open(&pair.internet, &pair.tenant)?));
+    }
+    drop_strangers(&pair.control.operator.0[0], &pair.tenant.lease)?;
+    pair.control.operator.wait_for_nodes(2)?;
+
+    // First each router has the flows from its peer's updates, and then, with new maps, from a copy of its tables.
+    for from_a_copy in [false, true] {
+        for (learner, listener, flows) in &mut directions {
+            if from_a_copy {
+                pair.daemons[*listener].stop()?;
+                pair.daemons[*listener].run("detach")?.success()?;
+                pair.wait_for_peer(*learner, false)?;
+                pair.daemons[*listener].start()?;
+                pair.wait_for_peer(*learner, true)?;
+                pair.wait_for_peer(*listener, true)?;
+            }
+            let router = &pair.site.routers[*listener];
+            pair.tenant.machine.route_outbound(&pair.site.routers[*learner])?;
+            pair.site.route_inbound(router)?;
+            flows.assert_known(router)?;
+        }
+    }
+    Ok(())
 }

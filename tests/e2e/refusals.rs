@@ -145,8 +145,7 @@ fn a_failed_start_leaves_the_attached_filter_as_it_was() -> Result<()> {
     fails("max_machines = 7", "saved state")?;
 
     // Nor does an empty filter replace one whose maps cannot be read.
-    lab.router().disguise_maps(99)?;
-    lab.router().host.run("find /sys/fs/bpf -name LEGEND -delete")?;
+    lab.router().relabel_maps_as_later_format()?;
     let program = lab.router().uplink.xdp_program()?;
     assert!(lab.daemon.run("serve")?.stderr.contains("saved state"));
     assert_eq!(lab.router().uplink.xdp_program()?, program);

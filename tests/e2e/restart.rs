@@ -2,6 +2,7 @@
 
 use std::{
     iter,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::atomic::{AtomicBool, Ordering},
     thread,
 };
@@ -66,49 +67,87 @@ fn nothing_that_was_acknowledged_is_missing_after_a_restart() -> Result<()> {
     machine.wait_for_dial(ipv6, 25, Refused)
 }
 
+/// Runs `during` while the machine sends SYNs to port 25 and datagrams to port 443, and asserts that no SYN gets past
+/// the filter. `during` gets the count of the datagrams that do. Returns that count at the end.
+pub(crate) fn while_sending_mail(
+    lab: &mut Lab,
+    Tenant { machine, lease, .. }: &Tenant,
+    during: impl FnOnce(&mut Lab, &Counter) -> Result<()>,
+) -> Result<u64> {
+    let port = lab.router().customer_port.clone();
+    let (mail, web) = (Counter::inbound(&port, "tcp dport 25")?, Counter::inbound(&port, "udp dport 443")?);
+    let wire = lab.outbound_wire(machine)?;
+    let datagram = Packet::udp((lease.address4(), 40000).into(), (Internet::V4, 443).into(), &[0; 20]);
+    let frames = [syn(lease.address4(), 25), syn(lease.address6(), 25), datagram];
+    let frames = frames.map(|packet| wire.ethernet.frame(&packet));
+
+    let done = AtomicBool::new(false);
+    let stream = iter::repeat(&frames).take_while(|_| !done.load(Ordering::Relaxed)).flatten();
+    let pace = Pace { packets_per_second: 4000, duration: DEADLINE * 4 };
+    let outcome = thread::scope(|scope| {
+        let sender = scope.spawn(|| wire.flood(pace, stream));
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            wait_for_more(&web).and_then(|()| during(lab, &web)).and_then(|()| wait_for_more(&web))
+        }));
+        done.store(true, Ordering::Relaxed);
+        sender.join().expect("the sender panicked").map(|_| outcome)
+    });
+    outcome?.unwrap_or_else(|panic| resume_unwind(panic))?;
+    assert_eq!(mail.read()?.packets, 0, "packets to port 25 that passed");
+    Ok(web.read()?.packets)
+}
+
+pub(crate) fn wait_for_more(counter: &Counter) -> Result<()> {
+    let before = counter.read()?.packets;
+    wait_until("more packets", || Ok(counter.read()?.packets > before))
+}
+
 #[test]
 #[ignore = "needs root"]
 fn restarts_swap_only_a_program_that_differs_with_no_gap_and_count_nothing_twice() -> Result<()> {
     let mut lab = Lab::start()?;
-    let Tenant { machine, lease, api } = lab.tenant("acme")?;
+    let tenant = lab.tenant("acme")?;
     let port = lab.router().customer_port.clone();
-    let (mail, web) = (Counter::inbound(&port, "tcp dport 25")?, Counter::inbound(&port, "udp dport 443")?);
-    let wire = lab.outbound_wire(&machine)?;
-    let from = lease.address4();
-    let datagram = Packet::udp((from, 40000).into(), (Internet::V4, 443).into(), &[0; 20]);
-    let frames = [syn(from, 25), datagram].map(|packet| wire.ethernet.frame(&packet));
-
-    let done = AtomicBool::new(false);
-    let stream = iter::repeat(&frames).take_while(|_| !done.load(Ordering::Relaxed)).flatten();
-    let pace = Pace { packets_per_second: 4000, duration: DEADLINE };
-    // Whether the daemon is killed, and whether its maps then seem to be of an earlier or a later format.
-    let rounds = [(true, None), (false, None), (true, Some(0)), (true, Some(99)), (true, None)];
-    thread::scope(|scope| {
-        let sender = scope.spawn(|| wire.flood(pace, stream));
-        let restarted = rounds.into_iter().try_for_each(|(killed, format)| {
+    // Whether the daemon is killed, and a `max_machines` for which it then needs larger or smaller maps.
+    let rounds = [(true, None), (false, None), (true, Some(200)), (true, Some(70)), (true, None)];
+    let passed = while_sending_mail(&mut lab, &tenant, |lab, web| {
+        rounds.into_iter().try_for_each(|(killed, machines)| {
             let before = port.xdp_program()?;
             if killed { lab.daemon.kill() } else { lab.daemon.stop() }?;
             assert_eq!(port.xdp_program()?, before, "the program left with the daemon");
-            if let Some(format) = format {
-                let reported = web.read()?.packets;
-                wait_until("packets that no report has", || Ok(web.read()?.packets > reported))?;
-                lab.router().disguise_maps(format)?;
+            if let Some(machines) = machines {
+                // No report has these packets, so they must be read from the old maps.
+                wait_for_more(web)?;
+                lab.daemon.configure(&Lab::config(&format!("{}\nmax_machines = {machines}", Lab::PORTS)))?;
             }
             lab.restart()?;
-            assert_eq!(port.xdp_program()? != before, format.is_some(), "whether the program was swapped");
-            anyhow::Ok(())
-        });
-        done.store(true, Ordering::Relaxed);
-        sender.join().expect("the sender panicked").and(restarted)
+            assert_eq!(port.xdp_program()? != before, machines.is_some(), "whether the program was swapped");
+            Ok(())
+        })
     })?;
 
-    assert_eq!(mail.read()?.packets, 0);
     assert_eq!(lab.dropped()?, 0, "every SYN is answered with a reset, and nothing else is stopped");
-    let passed = web.read()?.packets;
-    assert!(passed > 0);
     wait_until(&format!("the API to report {passed} packets"), || {
-        Ok(api.traffic(&lease)?["totals"]["out_packets"] == passed)
+        Ok(tenant.api.traffic(&tenant.lease)?["totals"]["out_packets"] == passed)
     })
+}
+
+#[test]
+#[ignore = "needs root"]
+fn maps_of_a_later_format_are_replaced_from_the_saved_state_with_no_gap() -> Result<()> {
+    let mut lab = Lab::start()?;
+    let tenant = lab.tenant("acme")?;
+    let (program, folders) = (lab.router().customer_port.xdp_program()?, lab.router().map_folders()?);
+    while_sending_mail(&mut lab, &tenant, |lab, _| {
+        lab.daemon.kill()?;
+        lab.router().relabel_maps_as_later_format()?;
+        lab.restart()
+    })?;
+    assert_ne!(lab.router().customer_port.xdp_program()?, program);
+    assert_eq!((lab.dropped()?, lab.router().map_folders()?), (0, folders));
+    assert_eq!(lab.explain(tenant.lease.address4())?["lease"], tenant.lease.id.as_str());
+    assert!(lab.daemon.log().contains("are lost"), "the log does not mention the unreadable counts");
+    Ok(())
 }
 
 #[test]

@@ -64,10 +64,7 @@ fn twenty_upgrades_under_a_flood_let_no_mail_out_and_drop_nothing_of_a_download(
         let (program, bytes, dropped) =
             (port.xdp_program()?, downloaded.load(Relaxed), flooded.xdp_counts()?.dropped);
         if round.is_multiple_of(3) { lab.daemon.kill() } else { lab.daemon.stop() }?;
-        // Every upgrade needs maps of another size, and so a new program, and every fifth maps of another format.
-        if round.is_multiple_of(5) {
-            lab.router().disguise_maps(0)?;
-        }
+        // Every upgrade needs maps of another size, and so a new program.
         lab.daemon.configure(&Lab::config(&filter(101 + round)))?;
         lab.restart()?;
         wait_until("a new program, more of the download and more of the flood", || {

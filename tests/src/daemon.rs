@@ -25,8 +25,30 @@ pub fn glacis_binary() -> Result<PathBuf> {
     near.find(|path| path.is_file()).context("no glacis binary: run `make build-tests`, or set GLACIS_BIN")
 }
 
+/// Which `glacis` an installation runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    /// The one under test: see [`glacis_binary`].
+    Current,
+    /// The one that `scripts/last-release.sh` builds.
+    LastRelease,
+}
+
+impl Version {
+    fn binary(self) -> Result<PathBuf> {
+        match self {
+            Self::Current => glacis_binary(),
+            Self::LastRelease => env::var_os("GLACIS_TEST_LAST_RELEASE")
+                .map(PathBuf::from)
+                .context("set GLACIS_TEST_LAST_RELEASE to the path that scripts/last-release.sh prints"),
+        }
+    }
+}
+
 /// An installation: a config file, a state folder and, while it runs, `glacis serve`.
 pub struct Daemon {
+    /// Of the next start, and of every other command.
+    pub version: Version,
     process: Option<Process>,
     host: Host,
     folder: TempDir,
@@ -36,7 +58,7 @@ impl Daemon {
     /// Writes a config of `sections` and a fresh `state_dir`. Starts nothing.
     pub fn new(host: &Host, sections: &str) -> Result<Self> {
         let folder = TempDir::with_prefix("glacis-lab-")?;
-        let daemon = Self { process: None, host: host.clone(), folder };
+        let daemon = Self { version: Version::Current, process: None, host: host.clone(), folder };
         daemon.configure(sections)?;
         Ok(daemon)
     }
@@ -65,7 +87,7 @@ impl Daemon {
 
     /// The words of `glacis ARGUMENTS --config FILE`.
     pub fn command(&self, arguments: &str) -> Result<Vec<OsString>> {
-        let mut words = vec![glacis_binary()?.into()];
+        let mut words = vec![self.version.binary()?.into()];
         words.extend(arguments.split_whitespace().map(OsString::from));
         words.extend(["--config".into(), self.config().into()]);
         Ok(words)

@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::{
-    Api, Connection, Daemon, Dig, Internet, Lease, Machine, Router, Site, Wire, api::merged, connect,
-    wait_until,
+    Api, Connection, Daemon, Dig, Internet, Lease, Machine, Router, Site, Version, Wire, api::merged,
+    connect, wait_until,
 };
 
 /// The domain of the lab's default names and customers' records.
@@ -73,8 +73,14 @@ impl Lab {
 
     /// As [`with_filter`](Self::with_filter), on a site `ams` that is built already.
     pub fn on(internet: Internet, site: Site, keys: &str) -> Result<Self> {
+        Self::running(Version::Current, internet, site, keys)
+    }
+
+    /// As [`on`](Self::on), with this version of `glacis`.
+    pub fn running(version: Version, internet: Internet, site: Site, keys: &str) -> Result<Self> {
         let router = &site.routers[0];
         let mut daemon = Daemon::new(&router.host, &Self::config(keys))?;
+        daemon.version = version;
         daemon.start()?;
         let operator = daemon.operator(Self::API)?;
         let gateways = (router.gateway4.into(), router.gateway6.into());

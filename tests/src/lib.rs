@@ -29,7 +29,7 @@ mod wire;
 pub use api::{Api, Lease, Reply, text};
 pub use corpus::{Recorded, captures};
 pub use counter::{Count, Counter};
-pub use daemon::{Daemon, glacis_binary};
+pub use daemon::{Daemon, Version, glacis_binary};
 pub use dig::{Answer, Dig};
 pub use dns::{DnsLab, Peer};
 pub use drill::{CALM, Calm, Family, Load, Outcome, PROMISE, Quiet};

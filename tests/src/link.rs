@@ -114,6 +114,13 @@ impl Link {
         Ok(XdpCounts { seen: sum("_xdp_packets:")?, dropped: sum("_xdp_drops:")? })
     }
 
+    /// How many frames the XDP program of this veth has sent back out, by the driver's count.
+    pub fn xdp_sent_back(&self) -> Result<u64> {
+        let statistics = self.host.run(&format!("ethtool -S {}", self.name))?;
+        let values = statistics.lines().filter_map(|line| line.split_once("_xdp_tx:"));
+        values.map(|(_, value)| Ok(value.trim().parse::<u64>()?)).sum()
+    }
+
     pub(crate) fn packet_address(&self) -> Result<LinkAddr> {
         self.host.enter(|| {
             getifaddrs()?

@@ -237,15 +237,17 @@ impl Router {
         self.host.run("find /sys/fs/bpf -type f ! -name *.debug")
     }
 
-    /// Makes the pinned maps pass for those of another release, which lack one of ours.
-    pub fn disguise_maps(&self, format: u32) -> Result<()> {
-        let pins = self.pins()?;
-        let folder =
-            pins.lines().find_map(|pin| pin.strip_suffix("/MACHINES")).context("no maps are pinned")?;
-        let ((pin_dir, _), (_, size)) =
-            folder.rsplit_once('/').zip(folder.split_once('-')).context("an odd name")?;
-        self.host.run(&format!("rm {folder}/MACHINES"))?;
-        self.host.run(&format!("mv {folder} {pin_dir}/v{format}-{size}")).map(drop)
+    /// The folders of pinned maps. Each one's name starts with `v` and the number of its format.
+    pub fn map_folders(&self) -> Result<Vec<String>> {
+        Ok(self.host.run("find /sys/fs/bpf -type d -name v[0-9]*")?.lines().map(str::to_owned).collect())
+    }
+
+    /// Renames the pinned maps so that they pass for those of a later release, whose format is unknown.
+    pub fn relabel_maps_as_later_format(&self) -> Result<()> {
+        let folder = self.map_folders()?.pop().context("no maps are pinned")?;
+        let (pin_dir, name) = folder.rsplit_once('/').context("the maps' folder has no parent")?;
+        let (_, sizes) = name.split_once('-').context("the maps' folder names no sizes")?;
+        self.host.run(&format!("mv {folder} {pin_dir}/v99-{sizes}")).map(drop)
     }
 }
 
