@@ -63,9 +63,8 @@ pub(crate) fn read(folder: &Path, sizes: MapSizes) -> Result<Tables, Error> {
         open_array::<T>((name, entries, size_of::<T>()), Some(folder))
     }
     let MapSizes { slots, own_buckets, cpus, .. } = sizes;
-    // With four times the buckets, and a shared table as well, every flow finds room.
-    let tables =
-        Tables::in_memory(MapSizes { own_buckets: own_buckets * 4, shared_buckets: 1 << 20, ..sizes })?;
+    // A bucket of format 1 had one way more than today's. The flows that do not fit go to the shared table.
+    let tables = Tables::in_memory(MapSizes { shared_buckets: 1 << 20, ..sizes })?;
     let copy =
         |from: &[Shared64], to: &[Shared64]| from.iter().zip(to).for_each(|(from, to)| to.set(from.get()));
 
