@@ -37,7 +37,8 @@ fn is_spot_check(traffic: &TrafficCounters, v6: bool) -> bool {
 #[inline(always)]
 pub(crate) fn pass(env: &impl Env, frame: &impl Frame, link: &Link) -> Option<()> {
     // The protocol is read ahead of the parser, so that a UDP flood pays next to nothing for this attempt.
-    let [protocol] = frame.get_from_first_buffer(link.offset + if link.ether_type == IPV4 { 9 } else { 6 })?;
+    let [protocol] =
+        frame.get_from_first_buffer(link.offset + if link.ether_type == IPV4 { 9 } else { 6 })?;
     if u32::from(protocol) != TCP {
         return None;
     }
@@ -73,7 +74,9 @@ pub(crate) fn observe<E: Env>(context: &PacketContext<E>, packet: &Packet, known
     }
     let passed = &context.config.spot_checks_passed;
     let before = passed.get();
-    if known && !context.traffic_of(context.slot).is_some_and(|traffic| is_spot_check(traffic, packet.is_v6())) {
+    if known
+        && !context.traffic_of(context.slot).is_some_and(|traffic| is_spot_check(traffic, packet.is_v6()))
+    {
         return;
     }
     if !known || context.is_alarmed(Class::Tcp) {

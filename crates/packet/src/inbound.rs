@@ -33,7 +33,12 @@ const UNSOLICITED_DATAGRAM: u32 = 1;
 
 /// Parses the frame into `packet`, and judges it. `None` passes the frame uncounted.
 #[inline(always)]
-pub(crate) fn judge(env: &impl Env, frame: &(impl Parse + WholeFrame), link: &Link, packet: &mut Packet) -> Option<Verdict> {
+pub(crate) fn judge(
+    env: &impl Env,
+    frame: &(impl Parse + WholeFrame),
+    link: &Link,
+    packet: &mut Packet,
+) -> Option<Verdict> {
     if download::pass(env, frame, link).is_some() {
         return Some(Verdict::Pass);
     }

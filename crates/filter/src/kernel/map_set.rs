@@ -15,12 +15,14 @@ use crate::{
     },
 };
 
-/// `max_machines`, twice as many, and so on up to the largest size, each with the sizes of its maps.
+/// `max_machines`, half as many again, and so on up to the largest size, each with the sizes of its maps.
 pub(crate) fn growth_steps(config: &Config) -> Result<Vec<(u32, MapSizes)>, Error> {
     let cpus = possible_cpus()?;
-    let double = |machines: &u32| (*machines < MOST_MACHINES).then(|| (machines * 2).clamp(1, MOST_MACHINES));
+    let next = |machines: &u32| {
+        (*machines < MOST_MACHINES).then(|| (machines * 3).div_ceil(2).clamp(1, MOST_MACHINES))
+    };
     let step = |max_machines| (max_machines, MapSizes::new(&Config { max_machines, ..config.clone() }, cpus));
-    Ok(std::iter::successors(Some(config.max_machines), double).map(step).collect())
+    Ok(std::iter::successors(Some(config.max_machines), next).map(step).collect())
 }
 
 /// A folder that is removed when this is dropped, unless it has been [kept](MapSet::keep).
@@ -76,11 +78,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_maps_double_up_to_the_largest_size() {
+    fn the_maps_grow_by_half_up_to_the_largest_size() {
         let steps = growth_steps(&Config { max_machines: 10_000, ..Config::offline("ams") }).unwrap();
         assert_eq!(
             Vec::from_iter(steps.iter().map(|(machines, _)| *machines)),
-            [10_000, 20_000, 40_000, 65_536]
+            [10_000, 15_000, 22_500, 33_750, 50_625, 65_536]
         );
+    }
+
+    #[test]
+    fn maps_that_have_grown_to_ten_thousand_machines_take_under_1_gb_on_64_cpus() {
+        let steps = growth_steps(&Config::offline("ams")).unwrap();
+        let (_, sizes) = steps.into_iter().find(|(machines, _)| *machines >= 10_000).unwrap();
+        // The trie, which is not in this sum, takes about 5 MB at that size.
+        assert!(MapSizes { cpus: 64, ..sizes }.bytes() < 990_000_000);
     }
 }
