@@ -6,7 +6,7 @@ use glacis_packet::{Role, reason::Reason};
 use serde_json::json;
 
 use crate::{
-    flows::{connect, is_connected},
+    flows::connect,
     rig::{ACK, Ends, FAMILIES, Router},
     rules::rule,
     site::machine,
@@ -15,15 +15,19 @@ use crate::{
 /// The most packets from one spot check to the next.
 const LONGEST_GAP: u32 = 21;
 
+fn passes_as_known(router: &mut Router, ends: Ends) -> bool {
+    router.knows(&ends.received(ACK, 9, 9, b"data"))
+}
+
 fn download(router: &mut Router, v6: bool) {
     let ends = Ends::new(0, v6);
     connect(router, ends);
-    assert!((0..1_000).all(|_| is_connected(router, ends)));
+    assert!((0..1_000).all(|_| passes_as_known(router, ends)));
 }
 
 /// How many of 1,000 strangers' segments pass as if they were known.
 fn overlooked(router: &mut Router, v6: bool) -> u32 {
-    (1..=1_000).map(|number| u32::from(is_connected(router, Ends::new(number, v6)))).sum()
+    (1..=1_000).map(|number| u32::from(passes_as_known(router, Ends::new(number, v6)))).sum()
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn at_the_defaults_a_machine_keeps_a_million_connections_while_it_opens_100_000_
     let ends = Ends::new(0, false);
     // Building each frame anew would take most of the time, so the far end's address is written into these.
     let [mut data, mut reply, mut query, mut answer] =
-        [ends.sent(ACK, 1, 1, b"x"), ends.received(ACK, 1, 1, b"x"), ends.udp_out(b"?"), ends.udp_in(b"!")]
+        [ends.sent(ACK, 1, 1, b"x"), ends.received(ACK, 1, 1, b""), ends.udp_out(b"?"), ends.udp_in(b"!")]
             .map(|packet| frame(&packet));
     let run = |router: &Router, role, frame: &mut [u8], far: u32| {
         frame[if role == Role::Uplink { 26 } else { 30 }..][..4]
@@ -61,7 +61,7 @@ fn a_machine_that_outgrows_the_tables_is_not_taken_for_flooded_and_is_told_so() 
         let mut router = Router::new(1);
         (0..30_000).for_each(|number| accept(&mut router, Ends::new(number, v6)));
         // Three times the rate of a flood of ACKs, all from its real clients.
-        let request = |number: u32| Ends::new(number % 30_000, v6).received(ACK, 9, 9, b"GET /");
+        let request = |number: u32| Ends::new(number % 30_000, v6).received(ACK, 9, 9, b"");
         assert_eq!(router.flood(Role::Uplink, 90_000, 1_000, request), 1.0);
         let explanation = router.explain(machine(0, v6));
         assert!(explanation.alarms.is_empty() && explanation.rules.is_empty(), "{explanation}");

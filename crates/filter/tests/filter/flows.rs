@@ -22,8 +22,9 @@ pub(crate) fn accept(router: &mut Router, ends: Ends) {
     assert!(router.knows(&ends.received(ACK, 1, 501, b"")));
 }
 
+/// It asks with a bare ACK, because that is always looked up and a download's data is not.
 pub(crate) fn is_connected(router: &mut Router, ends: Ends) -> bool {
-    router.knows(&ends.received(ACK, 9, 9, b"data"))
+    router.knows(&ends.received(ACK, 9, 9, b""))
 }
 
 #[test]
