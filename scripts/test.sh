@@ -31,6 +31,11 @@ else
   do_without "There is no root: leaving out the tests that are marked as ignored."
 fi
 
+if ! printf '%s\n' 6.18 "$(uname -r)" | sort --version-sort --check=quiet; then
+  do_without "Linux before 6.18 cannot split a test frame's headers: leaving out the tests that need that."
+  options+=(--skip split_in_two_buffers)
+fi
+
 if corpus=$(realpath --canonicalize-existing --quiet "${GLACIS_CORPUS:-}"); then
   export GLACIS_CORPUS=$corpus
 else

@@ -137,7 +137,7 @@ const AMPLIFIERS: (u32, [u16; 256]) = {
 static AMPLIFIER_TABLE: [u16; 256] = AMPLIFIERS.1;
 
 #[inline(always)]
-fn is_amplifier(port: u32) -> bool {
+pub(crate) fn is_amplifier(port: u32) -> bool {
     u32::from(AMPLIFIER_TABLE[amplifier_index(port, AMPLIFIERS.0)]) == port
 }
 

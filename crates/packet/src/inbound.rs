@@ -2,7 +2,7 @@
 
 use crate::{
     ceiling::Rate,
-    class::Class,
+    class::{Class, is_amplifier},
     context::{PacketContext, Ruling},
     download,
     env::Env,
@@ -92,7 +92,8 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
         tuple::quoted(packet, frame).unwrap_or_else(|| Tuple::inbound(packet))
     };
     let hash = tuple.hash(context.settings);
-    if packet.protocol == UDP && !context.has_rules(ListKind::Fingerprints) {
+    // A flood's packets are dropped before they need any of this.
+    if packet.protocol == UDP && !is_amplifier(packet.source_port) && !context.is_alarmed(Class::Udp) {
         context.prefetch_for_request(hash);
     }
     let mut class = classify(context, packet, hash, tuple.protocol == TCP);
