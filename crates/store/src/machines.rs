@@ -1,5 +1,7 @@
 //! Machines.
 
+use std::net::{IpAddr, Ipv4Addr};
+
 use glacis_model::{
     api::{
         Page, Paging,
@@ -7,6 +9,7 @@ use glacis_model::{
     },
     catalogue::Sku,
     filter_state::MAX_MACS,
+    link_conflicts::LinkAddress,
     mac::Mac,
     problem::{Code, Problem},
 };
@@ -32,6 +35,17 @@ pub(crate) fn check_link(vlan: Option<u16>, macs: &[Mac]) -> Result<(), Problem>
     }
     if macs.len() > MAX_MACS {
         return Err(Code::Invalid.because(format!("macs: a machine can have {MAX_MACS}")));
+    }
+    Ok(())
+}
+
+/// The kernel takes a route through some of these, and the lease would then read `routed`.
+pub(crate) fn check_next_hop(hop: Option<impl Into<IpAddr>>) -> Result<(), Problem> {
+    let Some(hop) = hop.map(Into::into) else { return Ok(()) };
+    if hop.is_unspecified() || hop.is_loopback() || hop.is_multicast() || hop == Ipv4Addr::BROADCAST {
+        let field = LinkAddress::NextHop(hop).field();
+        return Err(Code::Invalid
+            .because(format!("{field}: {hop} cannot be a machine's address on a link; it may have none")));
     }
     Ok(())
 }
@@ -66,6 +80,8 @@ impl Db {
 impl Change {
     /// `sku` is the catalogue's answer for `new.sku`.
     pub async fn create_machine(&mut self, new: &NewMachine, sku: &Sku) -> Result<Machine> {
+        check_next_hop(new.next_hop4)?;
+        check_next_hop(new.next_hop6)?;
         let machine = self.insert_machine(new, sku).await?;
         self.refuse_conflicts(&machine, &[]).await?;
         Ok(machine)
@@ -107,6 +123,8 @@ impl Change {
         sku: Option<&Sku>,
     ) -> Result<Machine> {
         let old = self.machine(id).await?;
+        check_next_hop(patch.next_hop4.flatten())?;
+        check_next_hop(patch.next_hop6.flatten())?;
         let known = self.conflicts_of(&old).await?;
         let machine = self.patch_machine(old, patch, sku).await?;
         self.refuse_conflicts(&machine, &known).await?;

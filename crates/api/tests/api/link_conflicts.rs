@@ -10,6 +10,7 @@ use crate::{
 both!(
     what_something_else_has_is_refused_by_every_way_in,
     a_link_local_next_hop_can_repeat_on_another_vlan_and_anything_at_another_site,
+    a_next_hop_that_no_machine_can_have_is_refused,
     an_import_is_judged_by_where_it_ends,
     stored_conflicts_can_be_edited_exported_and_imported_again,
 );
@@ -79,6 +80,20 @@ async fn what_something_else_has_is_refused_by_every_way_in(backend: Backend) {
     let detail = api.ask("PATCH /v1/sites/ams", json!({"gateway4": "10.1.0.2"})).await.refused(409, "in_use");
     assert_eq!(detail, "gateway4: 10.1.0.2 is the next hop of machine n1");
     assert_eq!(api.get("/v1/export").await, before);
+}
+
+async fn a_next_hop_that_no_machine_can_have_is_refused(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    rig.lease("n1", "acme").await;
+    for hop in ["0.0.0.0", "127.0.0.1", "224.0.0.1", "255.255.255.255", "::", "::1", "ff02::1"] {
+        let field = if hop.contains(':') { "next_hop6" } else { "next_hop4" };
+        let link = json!({field: hop});
+        let detail = create(&rig, "n2", &link).await.refused(422, "invalid");
+        assert!(detail.starts_with(&format!("{field}: {hop} cannot be")), "{detail}");
+        let patched = rig.operator.ask("PATCH /v1/machines/n1", link.clone()).await;
+        assert_eq!(patched.refused(422, "invalid"), detail);
+        assert_eq!(fault(&rig, &[row("n1", &link)]).await, format!("rows[0].{detail}"));
+    }
 }
 
 async fn a_link_local_next_hop_can_repeat_on_another_vlan_and_anything_at_another_site(backend: Backend) {

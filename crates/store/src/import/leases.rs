@@ -92,9 +92,11 @@ impl Run<'_> {
             .map_err(|why| fault(sku_row, "sku", why))?;
         let (vlan_row, vlan) = group.value("vlan", |row| &row.vlan)?;
         let (macs_row, macs) = group.value("macs", |row| &row.macs)?;
-        let (_, next_hop4) = group.value("next_hop4", |row| &row.next_hop4)?;
-        let (_, next_hop6) = group.value("next_hop6", |row| &row.next_hop6)?;
+        let (hop4_row, next_hop4) = group.value("next_hop4", |row| &row.next_hop4)?;
+        let (hop6_row, next_hop6) = group.value("next_hop6", |row| &row.next_hop6)?;
         crate::machines::check_link(vlan, &[]).map_err(|why| blame(vlan_row, "vlan")(why.into()))?;
+        crate::machines::check_next_hop(next_hop4).map_err(|why| blame(hop4_row, "next_hop4")(why.into()))?;
+        crate::machines::check_next_hop(next_hop6).map_err(|why| blame(hop6_row, "next_hop6")(why.into()))?;
         let Some(old) = if_found(self.change.machine(id).await)? else {
             let lacking =
                 |field| fault(first, field, format!("there is no machine {id}, and a new one needs this"));
