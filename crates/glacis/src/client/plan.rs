@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use glacis_client::{Call, Client, Method};
 use glacis_model::api::{Page, Paging};
 use serde_json::{Value, json};
@@ -22,6 +22,8 @@ const FOLLOW_EVERY: Duration = Duration::from_secs(1);
 pub(crate) struct Plan {
     call: Call,
     view: View,
+    /// What is wrong with the options, in which case no call is made.
+    mistake: Option<String>,
     question: Option<String>,
     /// A field that must be true, and the error if it is not.
     required: Option<(&'static str, &'static str)>,
@@ -53,6 +55,7 @@ impl Plan {
         Self {
             call: Call::new(method, path),
             view: View::Fields,
+            mistake: None,
             question: None,
             required: None,
             prepare_row: effective::qualify_row,
@@ -103,10 +106,12 @@ impl Plan {
     /// Changes the fields of `body` that are not null, and clears those named in `clear`.
     pub(super) fn patch(path: &[&str], body: Value, clear: &[String]) -> Self {
         let mut body = without_nulls(body);
+        let mistake = (clear.iter().find(|field| body.get(field.replace('-', "_")).is_some()))
+            .map(|field| format!("{field} is both set and named in --clear; give only one"));
         for field in clear {
             body[field.replace('-', "_")] = Value::Null;
         }
-        Self::new(Method::PATCH, path).with_body(body)
+        Self { mistake, ..Self::new(Method::PATCH, path).with_body(body) }
     }
 
     pub(super) fn delete(path: &[&str], done: String) -> Self {
@@ -137,6 +142,9 @@ impl Plan {
     }
 
     pub(super) async fn carry_out(self, options: &Options) -> Result<()> {
+        if let Some(mistake) = self.mistake {
+            bail!(mistake);
+        }
         let client = options.client()?;
         if let Some(question) = &self.question {
             options.confirm(question)?;

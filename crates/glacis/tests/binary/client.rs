@@ -142,6 +142,21 @@ fn a_failure_is_one_line_with_its_cause() {
 }
 
 #[test]
+fn a_field_cannot_be_both_set_and_cleared() {
+    let session = Session::start();
+    session.text("site modes ams --smtp monitor");
+    let events = session.json("event list");
+    for (line, field) in [
+        ("site modes ams --smtp monitor --clear smtp", "smtp"),
+        ("machine update n1 --next-hop4 10.1.0.2 --clear next-hop4", "next-hop4"),
+    ] {
+        let refused = complaint(session.command(line).output().unwrap());
+        assert_eq!(refused, format!("glacis: {field} is both set and named in --clear; give only one\n"));
+    }
+    assert_eq!(session.json("event list"), events);
+}
+
+#[test]
 fn a_person_is_asked_before_a_deletion() {
     let session = Session::start();
     let at_terminal = |line: &str, typed: &str| {
