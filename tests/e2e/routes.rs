@@ -1,7 +1,9 @@
 //! Routes that the router installs for its leases.
 
+use std::net::UdpSocket;
+
 use anyhow::Result;
-use glacis_lab::{Connection, Greeter, Lab, Router, Tenant, wait_until};
+use glacis_lab::{Connection, Greeter, Internet, Lab, Router, Tenant, wait_until};
 use serde_json::json;
 
 use crate::interfaces::wait_for_metric;
@@ -97,4 +99,38 @@ fn a_route_that_cannot_be_installed_is_counted_until_it_can() -> Result<()> {
     wait_for_metric(&lab, r#"glacis_filter_routes{state="installed"} 2"#)?;
     lab.router().host.sysctl("ipv4/ip_forward", "0")?;
     wait_for_metric(&lab, r#"glacis_filter_forwarding{family="ipv4"} 0"#)
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_machine_with_its_neighbours_address_does_not_get_that_neighbours_traffic() -> Result<()> {
+    let lab = Lab::start()?;
+    let (holder, neighbour) = (lab.tenant("acme")?, lab.tenant("stale")?);
+    let router = &lab.router().host;
+    let _greeter = Greeter::new(&lab.internet.host, 80)?;
+    router.ip(&format!("route add {} dev cust0", holder.lease.address6()))?;
+    let (own_mac, other_mac) = (holder.machine.port.mac()?, neighbour.machine.port.mac()?);
+    for address in [holder.lease.address4(), holder.lease.address6()] {
+        neighbour.machine.port.add_address(&address.to_string())?;
+        let entry = || router.run(&format!("ip neighbour show {address} dev cust0"));
+
+        // With the holder unplugged, only the neighbour answers the router.
+        holder.machine.switch_port.set("down")?;
+        router.ip(&format!("neighbour flush to {address} dev cust0"))?;
+        lab.internet.host.enter(|| {
+            let socket = UdpSocket::bind((Internet::facing(address), 0))?;
+            Ok(socket.send_to(b"hello", (address, 9))?)
+        })?;
+        wait_until("the router to give up, or to take the answer", || {
+            Ok(["FAILED", "lladdr"].iter().any(|word| entry().is_ok_and(|entry| entry.contains(word))))
+        })?;
+        assert!(!entry()?.contains(&other_mac.to_string()), "{}", entry()?);
+
+        holder.machine.switch_port.set("up")?;
+        holder.machine.wait_for_dial(address, 80, Connection::Greeted)?;
+        assert!(entry()?.contains(&own_mac.to_string()), "{}", entry()?);
+    }
+    wait_until("the drops to show on the neighbour", || {
+        Ok(lab.explain(neighbour.lease.address4())?["drops"][0]["reason"] == "spoofed_source")
+    })
 }

@@ -22,6 +22,7 @@ mod inbound;
 mod learn;
 mod link;
 pub mod maps;
+mod neighbour;
 mod outbound;
 pub mod owner;
 mod ownership;

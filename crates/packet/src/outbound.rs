@@ -1,6 +1,7 @@
 //! Traffic from a customer port: the source, port 25, rules, and then what can be learnt from it.
 
 use crate::{
+    addr::Addr,
     class::Class,
     context::{PacketContext, Ruling},
     env::Env,
@@ -8,6 +9,7 @@ use crate::{
     learn,
     link::Link,
     maps::{ROUTER_SLOT, Settings, SlotConfig},
+    neighbour,
     owner::{AddressOwner, Kind, mac_key, vlan_key},
     packet::{Packet, RST, TCP, traits},
     parse::Parse,
@@ -34,7 +36,13 @@ pub(crate) fn judge(
                 .drops(Reason::Smtp)
                 .then_some(Verdict::Drop);
         }
-        return None;
+        let claimed = neighbour::claimed_by_arp(frame, link)?;
+        return judge_claim(env, frame, link, hidden_tags, claimed, false);
+    }
+    if let Some(claimed) = neighbour::claimed_by_discovery(packet)
+        && let Some(verdict) = judge_claim(env, frame, link, hidden_tags, claimed, true)
+    {
+        return Some(verdict);
     }
     if packet.stays_on_link() {
         return None;
@@ -97,6 +105,30 @@ pub(crate) fn judge(
         context.offer(class, frame);
     }
     Some(Verdict::Pass)
+}
+
+/// Drops a frame that claims a leased address and is not from that lease's machine. `None` for any other.
+#[inline(always)]
+fn judge_claim(
+    env: &impl Env,
+    frame: &impl Frame,
+    link: &Link,
+    hidden_tags: bool,
+    claimed: Addr,
+    v6: bool,
+) -> Option<Verdict> {
+    let settings = env.settings()?;
+    let owner = AddressOwner::of(env, claimed, v6);
+    if !owner.is(Kind::Lease) || is_bound(env.slot_config(owner.slot())?, frame, link, hidden_tags) {
+        return None;
+    }
+    let slot = match sender(env, settings, Link::source_mac(frame), link) {
+        ROUTER_SLOT => owner.slot(),
+        slot => slot,
+    };
+    PacketContext::new(env, settings, slot, frame.length())?
+        .drops(Reason::SpoofedSource)
+        .then_some(Verdict::Drop)
 }
 
 /// Whether the frame has the machine's VLAN and one of its MAC addresses, as far as it has any.

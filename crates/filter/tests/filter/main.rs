@@ -8,6 +8,7 @@ mod downloads;
 mod flow_memory;
 mod flows;
 mod lists;
+mod neighbours;
 mod properties;
 mod rig;
 mod rules;
