@@ -132,3 +132,30 @@ fn a_bridge_is_filtered_in_generic_mode() -> Result<()> {
     assert!(lab.daemon.log().contains("a machine's vlan is not checked there"));
     Ok(())
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_config_that_the_next_boot_would_refuse_is_refused_while_the_filter_is_attached() -> Result<()> {
+    let internet = Internet::new()?;
+    let site = Site::new(&internet, "ams", 0, 1)?;
+    let router = site.routers[0].host.clone();
+    router.ip("link add name br0 type bridge")?;
+    let ports = "uplinks = ['up0']\ncustomer_ports = ['br0']";
+    let mut lab = Lab::on(internet, site, &format!("{ports}\ngeneric_xdp = true"))?;
+    let program = router.link("br0").xdp_program()?;
+    lab.daemon.run("check")?.success()?;
+
+    lab.daemon.configure(&Lab::config(ports))?;
+    let check = lab.daemon.run("check")?;
+    assert!(!check.status.success() && check.stderr.contains("br0 has no native XDP"), "{check:?}");
+    assert!(hang_up(&lab.daemon, "br0 has no native XDP")?.contains("the old one stays in effect"));
+
+    lab.daemon.stop()?;
+    lab.restart()?;
+    assert!(lab.daemon.log().contains("after a reboot, the filter will not attach to br0"));
+    // A problem that the running config has too holds up no other change.
+    lab.daemon.configure(&Lab::config(&format!("{ports}\nmode = 'monitor'")))?;
+    hang_up(&lab.daemon, "changed: filter.mode")?;
+    assert_eq!(router.link("br0").xdp_program()?, program);
+    Ok(())
+}

@@ -6,7 +6,7 @@ use std::{
 };
 
 use aya::programs::Xdp;
-use glacis_model::router_status::Attachment;
+use glacis_model::router_status::{Attachment, XdpMode};
 use glacis_packet::Role;
 use tracing::{error, info, warn};
 
@@ -18,7 +18,7 @@ use crate::{
         ethtool, links,
         port::{Port, ethtool_command},
         programs::Programs,
-        survey::{Interface, native_xdp},
+        survey::{Interface, NativeXdp, Nic, lists_xdp_features, native_xdp},
     },
 };
 
@@ -29,6 +29,20 @@ const AFTER_A_REFUSAL: Duration = Duration::from_secs(5);
 pub(crate) fn plan_port(config: &Config, name: &str, roles: &Roles) -> Result<Port, Error> {
     let our_program = links::program_on(&config.pin_dir, name);
     Port::plan(Interface::survey(name)?, roles, our_program, config.generic_xdp, native_xdp)
+}
+
+/// As [`plan_port`], but as if the filter were not attached yet: what a start after a reboot would decide.
+pub(crate) fn plan_fresh_port(config: &Config, name: &str, roles: &Roles) -> Result<Port, Error> {
+    let mut interface = Interface::survey(name)?;
+    let our_program = links::program_on(&config.pin_dir, name);
+    let attached = interface.device.program.take_if(|(id, _)| Some(*id) == our_program);
+    let is_generic_bond = interface.device.is_bond() && matches!(attached, Some((_, XdpMode::Generic)));
+    // The kernel refuses to probe the members of a bond that has a program. For a driver that lists no XDP features,
+    // the generic mode that was chosen for its bond is then the only evidence.
+    let native_xdp = |nic: &Nic| {
+        if is_generic_bond && !lists_xdp_features(nic) { Ok(NativeXdp::None) } else { native_xdp(nic) }
+    };
+    Port::plan(interface, roles, our_program, config.generic_xdp, native_xdp)
 }
 
 /// As [`plan_port`], once the offloads that are in the way have been turned off.
@@ -107,6 +121,7 @@ impl Attachments {
     /// has its old problem is no reason to fail.
     pub(crate) fn configure(&mut self, config: &Config) -> Result<(), Error> {
         let wanted = config.interfaces()?;
+        wanted.iter().try_for_each(|(name, roles)| self.check_fresh_start(config, name, roles))?;
         let mut ports = Vec::new();
         for (name, roles) in &wanted {
             let is_unchanged = self.followed.get(name).is_some_and(|followed| followed.roles == *roles);
@@ -127,6 +142,21 @@ impl Attachments {
         self.config = config.clone();
         let follow = |(name, roles)| (name, Followed { roles, problem: None, refused_at: None });
         self.followed = wanted.into_iter().map(follow).collect();
+        Ok(())
+    }
+
+    /// Refuses a reload that works on an interface only because the filter is on it already. If the daemon is starting,
+    /// or the running config fails there too, this only warns: a refusal would mend nothing, and block other changes.
+    fn check_fresh_start(&self, config: &Config, name: &str, roles: &Roles) -> Result<(), Error> {
+        if Interface::survey(name).ok().is_none_or(|interface| interface.device.program.is_none()) {
+            return Ok(());
+        }
+        let Err(obstacle) = plan_fresh_port(config, name, roles) else { return Ok(()) };
+        let is_old = |followed: &Followed| plan_fresh_port(&self.config, name, &followed.roles).is_err();
+        if self.is_configured() && !self.followed.get(name).is_some_and(is_old) {
+            return Err(obstacle);
+        }
+        warn!("after a reboot, the filter will not attach to {name}: {}", chain(&obstacle));
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use crate::{
     Config, Error,
     error::Doing,
     kernel::{
-        attachments::plan_port,
+        attachments::{plan_fresh_port, plan_port},
         object::Program,
         port::{Port, ethtool_command},
     },
@@ -29,10 +29,18 @@ pub fn preflight(config: &Config) -> Result<(), Error> {
 }
 
 /// Also fails on what is only likely to stop a start, and has the kernel verify each interface's program.
+/// The config must do both for a restart, which keeps an attached filter's mode, and for a start after a reboot.
 pub fn check(config: &Config) -> Result<Findings, Error> {
     let mut findings = Findings::default();
-    for mut port in plan_ports(config)? {
-        port.doubt.take().map_or(Ok(()), Err)?;
+    for port in plan_ports(config)? {
+        let fresh = plan_fresh_port(config, &port.device.name, &port.variant.roles)?;
+        fresh.doubt.map_or(Ok(()), Err)?;
+        if fresh.mode != port.mode {
+            findings.warnings.push(format!(
+                "the filter will change between native and generic mode on {} when it is next attached, as after a reboot",
+                port.device.name
+            ));
+        }
         findings
             .verified
             .push((port.device.name.clone(), Program::trial(&port.variant)?.verified_instructions()?));

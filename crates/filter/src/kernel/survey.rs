@@ -64,6 +64,11 @@ impl Interface {
     }
 }
 
+/// Whether the kernel can say what the NIC's XDP does, as it can from Linux 6.3 on.
+pub(crate) fn lists_xdp_features(nic: &Nic) -> bool {
+    NicIndex::new(nic.device.index).query_capabilities().is_ok()
+}
+
 pub(crate) fn native_xdp(Nic { device: nic, offloads }: &Nic) -> Result<NativeXdp, Error> {
     /// `NETDEV_XDP_ACT_RX_SG`.
     const MULTI_BUFFER: u64 = 1 << 5;
