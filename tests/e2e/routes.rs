@@ -134,3 +134,23 @@ fn a_machine_with_its_neighbours_address_does_not_get_that_neighbours_traffic() 
         Ok(lab.explain(neighbour.lease.address4())?["drops"][0]["reason"] == "spoofed_source")
     })
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_link_local_gateway_counts_only_on_the_link_of_the_lease() -> Result<()> {
+    let lab = Lab::with_filter(&format!("{}\ninstall_routes = true", Lab::PORTS))?;
+    let (lease, router) = (lab.tenant("acme")?.lease, &lab.router().host);
+    let wait_for_routing = |state: &str, words: &str| {
+        wait_until(&format!("the routing to be {state}"), || {
+            let routing =
+                lab.operator.get(&format!("/v1/leases/{}", lease.id))?["effective"]["routing"].take();
+            Ok(routing["state"] == state && routing["reasons"].to_string().contains(words))
+        })
+    };
+    wait_for_routing("routed", "")?;
+    let gateway = lease.gateway6;
+    router.ip(&format!("address add {gateway}/64 dev up0 nodad\naddress delete {gateway}/64 dev cust0"))?;
+    wait_for_routing("failed", &format!("no router has the site's gateway {gateway} on the machine's link"))?;
+    router.ip(&format!("address add {gateway}/64 dev cust0 nodad"))?;
+    wait_for_routing("routed", "")
+}

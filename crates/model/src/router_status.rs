@@ -84,6 +84,10 @@ pub struct RouteStatus {
     /// machine cannot send if no router has its gateway.
     #[schema(value_type = Vec<String>)]
     pub missing_gateways: Vec<IpAddr>,
+    /// The customer VLANs whose links lack the site's link-local IPv6 gateway, which the router has on another
+    /// interface. 0 stands for the untagged link.
+    #[serde(default)]
+    pub vlans_without_gateway6: Vec<u16>,
 }
 
 /// A route that the router could not install.

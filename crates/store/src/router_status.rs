@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use crate::{Feed, Result, Store};
 
 const MAX_ATTACHMENTS: usize = 256;
+const MAX_VLANS: usize = 4096;
 /// Bytes of a name, and of a problem or a reason.
 const MAX_NAME: usize = 64;
 const MAX_SENTENCE: usize = 600;
@@ -32,6 +33,7 @@ fn bounded(mut status: RouterStatus) -> Result<RouterStatus, Problem> {
         if routes.missing_gateways.len() > 2 {
             return Err(Code::Invalid.because("routes.missing_gateways: a site has at most two gateways"));
         }
+        routes.vlans_without_gateway6.truncate(MAX_VLANS);
         routes.failed = routes.failed.max(routes.failures.len() as u64);
         routes.failures.truncate(MAX_ROUTE_FAILURES);
         for failure in &mut routes.failures {

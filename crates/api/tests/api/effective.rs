@@ -24,7 +24,7 @@ pub(crate) fn status(router: &str) -> Value {
         "attachments": [{"interface": "bond0", "uplink": true, "customer_port": true, "xdp": "native", "problem": null}],
         "routes": {
             "number": u32::MAX, "installed": 2, "failed": 0, "failures": [],
-            "forwards_ipv4": true, "forwards_ipv6": true, "missing_gateways": [],
+            "forwards_ipv4": true, "forwards_ipv6": true, "missing_gateways": [], "vlans_without_gateway6": [],
         },
     })
 }

@@ -1,6 +1,6 @@
 //! The router's network devices and their addresses, as the kernel describes them.
 
-use std::{collections::HashSet, net::IpAddr};
+use std::net::IpAddr;
 
 use glacis_model::router_status::XdpMode;
 use netlink_packet_core::NLM_F_DUMP;
@@ -120,15 +120,17 @@ fn list(selectors: Vec<LinkAttribute>, flags: u16) -> Result<Vec<Device>, Refusa
     Ok(devices.collect())
 }
 
-/// The router's own addresses, on any interface.
-pub(crate) fn own_addresses() -> Result<HashSet<IpAddr>, Error> {
+/// The router's own addresses, each with the index of its interface.
+pub(crate) fn own_addresses() -> Result<Vec<(IpAddr, u32)>, Error> {
     let answers = netlink::ask(RouteNetlinkMessage::GetAddress(AddressMessage::default()), NLM_F_DUMP)
         .doing(|| "list the router's addresses".to_owned())?;
     let addresses = answers.into_iter().filter_map(|answer| {
         let RouteNetlinkMessage::NewAddress(message) = answer else { return None };
         // With a peer, the first attribute is the far end's address and the second is ours.
         message.attributes.into_iter().rev().find_map(|attribute| match attribute {
-            AddressAttribute::Address(address) | AddressAttribute::Local(address) => Some(address),
+            AddressAttribute::Address(address) | AddressAttribute::Local(address) => {
+                Some((address, message.header.index))
+            }
             _ => None,
         })
     });

@@ -114,6 +114,8 @@ fn describe(node: &Value) -> String {
         add("routes", &route_counts(status));
     }
     items(&status["routes"]["missing_gateways"]).iter().for_each(|gateway| add("lacks_gateway", gateway));
+    let vlans = items(&status["routes"]["vlans_without_gateway6"]);
+    vlans.iter().for_each(|vlan| add("no_gateway6_on_vlan", vlan));
     items(&status["routes"]["failures"]).iter().for_each(|failure| add("failed_route", failure));
     items(&node["problems"]).iter().for_each(|problem| add("problem", problem));
     table::aligned(&rows)

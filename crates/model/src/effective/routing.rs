@@ -1,7 +1,5 @@
 //! Whether a lease's addresses are routed.
 
-use std::net::IpAddr;
-
 use super::{
     LeaseFacts, Router, SiteView,
     router::{Finding, Reason},
@@ -22,7 +20,7 @@ fn families(lease: &Lease) -> impl Iterator<Item = Family> {
 impl SiteView<'_> {
     pub(super) fn routing(self, lease: &Lease, facts: LeaseFacts) -> Effect {
         let gateway_problems =
-            Vec::from_iter(families(lease).filter_map(|family| self.gateway_problem(family)));
+            Vec::from_iter(families(lease).filter_map(|family| self.gateway_problem(lease, family)));
         let mut effect = self.combine(|router| {
             let finding = self.routes(router, lease, facts);
             match finding.state {
@@ -37,22 +35,30 @@ impl SiteView<'_> {
         effect
     }
 
-    /// Why machines cannot send in `family`. A gateway needs only one router: the others may be VRRP backups.
-    fn gateway_problem(self, family: Family) -> Option<String> {
+    /// Why the machine cannot send in `family`. A gateway needs only one router: the others may be VRRP backups.
+    fn gateway_problem(self, lease: &Lease, family: Family) -> Option<String> {
         let Some(gateway) = self.site.gateways.iter().find(|gateway| Family::of(**gateway) == family) else {
             return Some(format!(
                 "the site has no {family} gateway, so the machine cannot send over {family}"
             ));
         };
-        let is_nowhere = self.site.routers.iter().all(|router| self.lacks(router, gateway));
-        is_nowhere.then(|| {
-            format!("no router has the site's gateway {gateway}, so the machine cannot send over {family}")
+        let vlan = lease.network.as_ref().and_then(|network| network.vlan).unwrap_or(0);
+        let lacks = |routes: &RouteStatus| routes.missing_gateways.contains(gateway);
+        let lacks_on_link = |routes: &RouteStatus| {
+            lacks(routes) || family == Family::V6 && routes.vlans_without_gateway6.contains(&vlan)
+        };
+        let place = if self.every_router(lacks) { "" } else { " on the machine's link" };
+        self.every_router(lacks_on_link).then(|| {
+            format!(
+                "no router has the site's gateway {gateway}{place}, so the machine cannot send over {family}"
+            )
         })
     }
 
-    fn lacks(self, router: &Router, gateway: &IpAddr) -> bool {
-        let routes = router.status(self.now).and_then(|status| status.routes.as_ref());
-        routes.is_some_and(|routes| routes.missing_gateways.contains(gateway))
+    /// Whether every router is seen to manage routes, and passes `test`.
+    fn every_router(self, test: impl Fn(&RouteStatus) -> bool) -> bool {
+        let mut statuses = self.site.routers.iter().map(|router| router.status(self.now));
+        statuses.all(|status| status.and_then(|status| status.routes.as_ref()).is_some_and(&test))
     }
 
     fn routes(self, router: &Router, lease: &Lease, facts: LeaseFacts) -> Finding {

@@ -1,7 +1,7 @@
 //! Makes the kernel's routes those of the plan, and remembers which could not be installed.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     net::IpAddr,
 };
 
@@ -22,12 +22,29 @@ use crate::{
 struct KernelView {
     devices: CustomerDevices,
     routes: BTreeMap<IpNet, NextHop>,
+    missing_gateways: Vec<IpAddr>,
+    vlans_without_gateway6: Vec<u16>,
 }
 
 impl KernelView {
     fn read(plan: &Plan) -> Result<Self, Error> {
-        let devices = CustomerDevices::new(&plan.site.ports, &Device::all()?);
-        Ok(Self { devices, routes: table::installed().doing(|| "list the routes".to_owned())? })
+        let (all, addresses) = (Device::all()?, own_addresses()?);
+        let devices = CustomerDevices::new(&plan.site.ports, &all);
+        let (mut missing_gateways, mut vlans_without_gateway6) = (Vec::new(), Vec::new());
+        for &gateway in &plan.site.gateways {
+            let holders: HashSet<u32> = addresses
+                .iter()
+                .filter(|(address, _)| *address == gateway)
+                .map(|(_, index)| *index)
+                .collect();
+            if holders.is_empty() {
+                missing_gateways.push(gateway);
+            } else if matches!(gateway, IpAddr::V6(gateway) if gateway.is_unicast_link_local()) {
+                vlans_without_gateway6 = devices.vlans_without(&holders, &all);
+            }
+        }
+        let routes = table::installed().doing(|| "list the routes".to_owned())?;
+        Ok(Self { devices, routes, missing_gateways, vlans_without_gateway6 })
     }
 }
 
@@ -37,7 +54,6 @@ pub(super) struct Installer {
     kernel: Option<KernelView>,
     /// Why each route that failed did.
     failed: BTreeMap<IpNet, String>,
-    missing_gateways: Vec<IpAddr>,
 }
 
 impl Installer {
@@ -70,9 +86,6 @@ impl Installer {
                 kernel
             }
             unread => {
-                let addresses = own_addresses().unwrap_or_default();
-                self.missing_gateways.clone_from(&plan.site.gateways);
-                self.missing_gateways.retain(|gateway| !addresses.contains(gateway));
                 self.failed.clear();
                 let kernel = unread.insert(KernelView::read(plan)?);
                 prefixes.extend(plan.routes.keys().chain(kernel.routes.keys()));
@@ -117,12 +130,16 @@ impl Installer {
                 reason: reason.clone(),
             })
         });
+        let kernel = self.kernel.as_ref();
         RouteStatus {
             number: self.plan.number,
             installed: self.plan.leased - count,
             failed: count,
             failures: failures.take(MAX_ROUTE_FAILURES).collect(),
-            missing_gateways: self.missing_gateways.clone(),
+            missing_gateways: kernel.map(|kernel| kernel.missing_gateways.clone()).unwrap_or_default(),
+            vlans_without_gateway6: kernel
+                .map(|kernel| kernel.vlans_without_gateway6.clone())
+                .unwrap_or_default(),
             ..RouteStatus::default()
         }
     }

@@ -1,7 +1,7 @@
 //! Which routes a site's leases need, and on which interface each goes out. No I/O.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     net::{IpAddr, Ipv6Addr},
 };
 
@@ -181,6 +181,22 @@ impl CustomerDevices {
         Self(found)
     }
 
+    /// The VLANs, in order, whose links do not have a link-local address that only the devices `holders` have.
+    pub(crate) fn vlans_without(&self, holders: &HashSet<u32>, devices: &[Device]) -> Vec<u16> {
+        // VRRP daemons put the gateway on a macvlan device over the link.
+        let is_on_parents_link = |device: &&Device| {
+            holders.contains(&device.index)
+                && matches!(device.kind, Some(InfoKind::MacVlan | InfoKind::IpVlan))
+        };
+        let parents = devices.iter().filter(is_on_parents_link).filter_map(|device| device.parent);
+        let served: HashSet<u32> = parents.chain(holders.iter().copied()).collect();
+        let lacking =
+            self.0.iter().filter(|(_, links)| !links.iter().any(|(_, index)| served.contains(index)));
+        let mut vlans = Vec::from_iter(lacking.map(|(vlan, _)| *vlan));
+        vlans.sort_unstable();
+        vlans
+    }
+
     /// The index of the device for a machine on this VLAN, or why there is none.
     pub(crate) fn find(&self, vlan: Option<u16>) -> Result<u32, String> {
         let found = Vec::from_iter(self.0.get(&vlan.unwrap_or(0)).into_iter().flatten());
@@ -268,6 +284,14 @@ mod tests {
             assert!(devices.find(Some(vlan)).unwrap_err().contains(&format!("VLAN {vlan}")));
         }
         assert!(devices.find(None).unwrap_err().contains("no vlan"));
+    }
+
+    #[test]
+    fn a_link_local_address_serves_its_own_link_and_that_under_a_macvlan() {
+        let trunk = [("bond0", 0, 0, 0), ("v101", 101, 1, 0), ("v102", 102, 1, 0), ("v103", 103, 1, 0)];
+        let vrrp = Device { index: 5, kind: Some(InfoKind::MacVlan), parent: Some(4), ..Device::default() };
+        let devices = customer_devices(&["bond0:100-499"], &trunk);
+        assert_eq!(devices.vlans_without(&HashSet::from([1, 2, 5]), &[vrrp]), [102]);
     }
 
     #[test]
