@@ -163,7 +163,7 @@ fn grown_maps_know_the_open_connections_and_serve_a_restart_a_reboot_and_a_missi
 #[test]
 #[ignore = "needs root"]
 fn maps_that_cannot_grow_still_honour_port_25_and_a_suspension_and_grow_once_they_can() -> Result<()> {
-    let (lab, _tenant) = full_lab()?;
+    let (lab, tenant) = full_lab()?;
     // The router's BPF file system is the lab's own.
     let remount = |mode: &str| lab.router().host.run(&format!("mount -o remount,bind,{mode} /sys/fs/bpf"));
     remount("ro")?;
@@ -172,6 +172,18 @@ fn maps_that_cannot_grow_still_honour_port_25_and_a_suspension_and_grow_once_the
     assert!(lab.daemon.log().contains("the maps are full and cannot grow"));
     let wire = lab.outbound_wire(&machine)?;
     assert_eq!([can_send(&wire, &late, 80)?, can_send(&wire, &late, 25)?], [true, false]);
+    let wait_for_effects = |lease: &Lease, expected: [&str; 3]| {
+        wait_until(&format!("the lease's jobs to read {expected:?}"), || {
+            let effects = lab.operator.get(&format!("/v1/leases/{}", lease.id))?["effective"].take();
+            Ok(["ddos", "smtp", "source"].map(|job| effects[job]["state"].clone()) == expected)
+        })
+    };
+    wait_for_effects(&late, ["unfiltered", "enforce", "unfiltered"])?;
+    wait_for_effects(&tenant.lease, ["enforce"; 3])?;
+    for address in late.addresses() {
+        let said = lab.daemon.run(&format!("explain {address}"))?.success()?;
+        assert!(said.contains("a lease that found no room"), "{said}");
+    }
     suspend(&lab, &late)?;
     assert!(!can_send(&wire, &late, 80)?);
     let explanation = lab.explain(late.address4())?;
@@ -180,6 +192,7 @@ fn maps_that_cannot_grow_still_honour_port_25_and_a_suspension_and_grow_once_the
     remount("rw")?;
     lab.wait_for_filter(&late)?;
     wait_for_metric(&lab, r#"glacis_filter_unplaced{kind="slot"} 0"#)?;
+    wait_for_effects(&late, ["enforce"; 3])?;
     assert!(!can_send(&wire, &late, 80)?);
     Ok(())
 }

@@ -61,6 +61,7 @@ impl Shared {
         engine.update(desired, changed, Now::read())?;
         engine.tables.set_cursor(cursor);
         self.status.read_modes(&engine.tables);
+        self.status.update(|status| status.unplaced_leases = engine.slots.unplaced_leases());
         let config = engine.config.clone();
         drop(engine);
         self.routes.send(if !config.install_routes || desired.site.is_none() {

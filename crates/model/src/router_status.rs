@@ -12,6 +12,8 @@ use crate::filter_state::Mode;
 pub const REPORT_EVERY_SECONDS: u64 = 5;
 /// A report lists at most this many of the routes that failed; [`RouteStatus::failed`] counts them all.
 pub const MAX_ROUTE_FAILURES: usize = 1000;
+/// A report lists at most this many of the leases that have no slot; [`UnplacedLeases::count`] counts them all.
+pub const MAX_UNPLACED_LEASES: usize = 1000;
 
 /// The body of `POST /v1/sites/{id}/status`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -28,6 +30,8 @@ pub struct RouterStatus {
     pub attachments: Vec<Attachment>,
     /// Null unless its config has `install_routes`.
     pub routes: Option<RouteStatus>,
+    #[serde(default)]
+    pub unplaced_leases: UnplacedLeases,
 }
 
 impl RouterStatus {
@@ -35,6 +39,15 @@ impl RouterStatus {
     pub fn is_filtering(&self) -> bool {
         self.attachments.iter().all(|attachment| attachment.problem.is_none())
     }
+}
+
+/// The leases for which a router's maps have no room. Their port 25 and suspensions work, but they have no
+/// ceilings, rules or counters, and other machines can send from their addresses.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct UnplacedLeases {
+    pub count: u64,
+    /// The first 1,000 of them.
+    pub ids: Vec<String>,
 }
 
 /// The mode of each of the filter's jobs.

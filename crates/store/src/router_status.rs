@@ -3,7 +3,7 @@
 use glacis_model::{
     names::Id,
     problem::{Code, Problem},
-    router_status::{MAX_ROUTE_FAILURES, RouterStatus},
+    router_status::{MAX_ROUTE_FAILURES, MAX_UNPLACED_LEASES, RouterStatus},
 };
 use jiff::Timestamp;
 
@@ -29,6 +29,10 @@ fn bounded(mut status: RouterStatus) -> Result<RouterStatus, Problem> {
         shorten(&mut attachment.interface, MAX_NAME);
         attachment.problem.iter_mut().for_each(|problem| shorten(problem, MAX_SENTENCE));
     }
+    let unplaced = &mut status.unplaced_leases;
+    unplaced.count = unplaced.count.max(unplaced.ids.len() as u64);
+    unplaced.ids.truncate(MAX_UNPLACED_LEASES);
+    unplaced.ids.iter_mut().for_each(|id| shorten(id, MAX_NAME));
     if let Some(routes) = &mut status.routes {
         if routes.missing_gateways.len() > 2 {
             return Err(Code::Invalid.because("routes.missing_gateways: a site has at most two gateways"));

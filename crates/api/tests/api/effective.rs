@@ -26,6 +26,7 @@ pub(crate) fn status(router: &str) -> Value {
             "number": u32::MAX, "installed": 2, "failed": 0, "failures": [],
             "forwards_ipv4": true, "forwards_ipv6": true, "missing_gateways": [], "vlans_without_gateway6": [],
         },
+        "unplaced_leases": {"count": 0, "ids": []},
     })
 }
 

@@ -10,6 +10,7 @@ use glacis_model::{
     rule::{Action, Direction},
 };
 use glacis_packet::{
+    addr::Addr,
     ceiling::Rate,
     flow::tick,
     owner::{AddressOwner, Kind},
@@ -24,7 +25,7 @@ use crate::{
     Config, Counts, Error, HostRun, Now, Tables,
     kernel::{links, pins},
     report::status::{job_modes, router_mode},
-    sync::{rule_table, slots::SlotHolder},
+    sync::{owner_cache, rule_table, slots::SlotHolder},
 };
 
 #[derive(Debug, Serialize)]
@@ -32,6 +33,7 @@ pub struct Explanation {
     pub address: IpAddr,
     /// `lease`, `pool`, `operator`, `bogon` or `stranger`.
     pub holder: &'static str,
+    /// Null also for a lease that found no room in the maps.
     pub lease: Option<String>,
     pub pool: Option<IpNet>,
     pub port_gbps: Option<u32>,
@@ -157,6 +159,11 @@ impl Explanation {
             (Kind::Operator, "operator"),
             (Kind::Bogon, "bogon"),
         ];
+        // The filter treats the address of a lease without a slot as the operator's. Only the cache tells them apart.
+        let is_unplaced =
+            owner.is(Kind::Operator) && owner_cache::has_address(tables, Addr::from(address).hi);
+        let holder =
+            holders.into_iter().find(|(kind, _)| owner.is(*kind)).map_or("stranger", |(_, name)| name);
         let (lease, pool) = match SlotHolder::of(tables, owner.slot()) {
             Some(SlotHolder::Lease(id)) => (Some(id), None),
             Some(SlotHolder::Pool(prefix)) => (None, Some(prefix)),
@@ -199,10 +206,7 @@ impl Explanation {
         ];
         Self {
             address,
-            holder: holders
-                .into_iter()
-                .find(|(kind, _)| owner.is(*kind))
-                .map_or("stranger", |(_, name)| name),
+            holder: if is_unplaced { "lease" } else { holder },
             lease,
             pool,
             port_gbps: Some(record.port_gbps.get()).filter(|gbps| *gbps != 0),
@@ -267,7 +271,9 @@ impl fmt::Display for Explanation {
                 format!("belongs to lease {lease}, on a {} Gbit/s port", self.port_gbps.unwrap_or(0))
             }
             (_, Some(pool), _) => format!("is in pool {pool}, and not leased"),
-            (.., "lease") => "belongs to a suspended lease that found no room in the maps".to_owned(),
+            (.., "lease") => {
+                "belongs to a lease that found no room in the maps: it has no ceilings or rules".to_owned()
+            }
             (.., "operator") => "is the operator's own: it may send, and has no ceilings".to_owned(),
             (.., "bogon") => "is a configured bogon: it is dropped as a source".to_owned(),
             _ if self.has_site => "is not of this site: it may not send from a customer port".to_owned(),

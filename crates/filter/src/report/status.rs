@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use glacis_client::{Call, Client, Method};
 use glacis_model::{
     filter_state::Mode,
-    router_status::{JobModes, REPORT_EVERY_SECONDS, RouterStatus},
+    router_status::{JobModes, REPORT_EVERY_SECONDS, RouterStatus, UnplacedLeases},
 };
 use glacis_packet::{maps::ROUTER_SLOT, reason::job};
 use prometheus_client::{
@@ -37,6 +37,7 @@ impl Status {
             jobs: job_modes(0),
             attachments: Vec::new(),
             routes: None,
+            unplaced_leases: UnplacedLeases::default(),
         })))
     }
 

@@ -81,6 +81,12 @@ impl OwnerCache {
     }
 }
 
+/// Whether the cache has this [`Addr::hi`](glacis_packet::addr::Addr::hi). It has no addresses but leased ones.
+pub(crate) fn has_address(tables: &Tables, address: u64) -> bool {
+    let bucket = &tables.owners[CacheKey::Address(address).bucket(tables) as usize];
+    address != 0 && bucket.0.iter().any(|way| way.key() == address)
+}
+
 /// A key that stays keeps its way, so that no packet misses it meanwhile.
 fn write_bucket(bucket: &OwnerBucket, mut wanted: Vec<(u64, AddressOwner)>) {
     wanted.truncate(bucket.0.len());

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use glacis_detect::Pool;
+use glacis_model::router_status::{MAX_UNPLACED_LEASES, UnplacedLeases};
 use glacis_packet::{addr::Addr, maps::ROUTER_SLOT};
 use ipnet::IpNet;
 
@@ -129,6 +130,19 @@ impl Slots {
     /// How many leases and pools are waiting for a slot.
     pub(crate) fn unplaced(&self) -> usize {
         self.waiting.len()
+    }
+
+    /// The leases that are waiting for a slot, in order.
+    pub(crate) fn unplaced_leases(&self) -> UnplacedLeases {
+        let mut ids = Vec::from_iter(self.waiting.iter().filter_map(|holder| match holder {
+            SlotHolder::Lease(id) => Some(id),
+            SlotHolder::Pool(_) => None,
+        }));
+        ids.sort_unstable();
+        UnplacedLeases {
+            count: ids.len() as u64,
+            ids: ids.into_iter().take(MAX_UNPLACED_LEASES).cloned().collect(),
+        }
     }
 
     /// Whether every lease and pool would have a slot after a batch. Those that the batch ends free none yet.

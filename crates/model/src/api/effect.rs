@@ -11,7 +11,7 @@ pub enum EffectState {
     Enforce,
     /// Every router only counts what it would drop.
     Monitor,
-    /// On every router, an interface that the job needs has no filter.
+    /// On every router, an interface that the job needs has no filter, or the maps have no room for the lease.
     Unfiltered,
     /// Port 25: every router refuses connections to it.
     Closed,

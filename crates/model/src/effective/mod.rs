@@ -61,12 +61,13 @@ pub struct SiteView<'a> {
 
 impl SiteView<'_> {
     pub fn jobs(self) -> JobEffects {
-        let [ddos, smtp, source] = Job::ALL.map(|job| self.job(job, LeaseFacts::default()));
+        let [ddos, smtp, source] =
+            Job::ALL.map(|job| self.combine(|router| self.finding(router, job, LeaseFacts::default())));
         JobEffects { ddos, smtp, source }
     }
 
     pub fn lease(self, lease: &Lease, facts: LeaseFacts) -> LeaseEffects {
-        let [ddos, smtp, source] = Job::ALL.map(|job| self.job(job, facts));
+        let [ddos, smtp, source] = Job::ALL.map(|job| self.lease_job(job, lease, facts));
         let suspension = (lease.suspension.as_ref())
             .map(|_| self.combine(|router| router.suspension(self.latest(facts), self.now)));
         LeaseEffects { ddos, smtp, source, suspension, routing: self.routing(lease, facts) }
@@ -92,8 +93,14 @@ impl SiteView<'_> {
         })
     }
 
-    fn job(self, job: Job, facts: LeaseFacts) -> Effect {
-        self.combine(|router| self.finding(router, job, facts))
+    fn lease_job(self, job: Job, lease: &Lease, facts: LeaseFacts) -> Effect {
+        self.combine(|router| {
+            let finding = self.finding(router, job, facts);
+            match finding.state {
+                EffectState::Enforce => router.without_slot(job, &lease.id, self.now).unwrap_or(finding),
+                _ => finding,
+            }
+        })
     }
 
     fn finding(self, router: &Router, job: Job, facts: LeaseFacts) -> Finding {

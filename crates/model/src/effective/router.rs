@@ -151,6 +151,12 @@ impl Router {
                     .to_owned(),
             );
         }
+        if status.unplaced_leases.count > 0 {
+            problems.push(format!(
+                "its maps have no room for {} of the leases, which have no ceilings or rules there",
+                status.unplaced_leases.count
+            ));
+        }
         if let Some(routes) = &status.routes {
             if let Some(first) = routes.failures.first() {
                 let more = match routes.failed.saturating_sub(1) {
@@ -220,6 +226,23 @@ impl Router {
             // The acknowledgement has overtaken the status that follows it.
             (Mode::Monitor, Mode::Enforce) => Finding::pending(),
         }
+    }
+
+    /// What `job` fails to do for a lease that has, or may have, no slot in the maps.
+    pub(super) fn without_slot(&self, job: Job, lease: &str, now: Timestamp) -> Option<Finding> {
+        let loss = match job {
+            Job::Ddos => "applies no ceilings or rules to it",
+            Job::Source => "lets other machines send from its addresses",
+            Job::Smtp => return None,
+        };
+        let unplaced = &self.status(now)?.unplaced_leases;
+        if unplaced.ids.iter().any(|id| id == lease) {
+            let what = format!("has no room for the lease in its maps, and {loss}");
+            return Some(Finding::because(EffectState::Unfiltered, what));
+        }
+        (unplaced.count > unplaced.ids.len() as u64).then(|| {
+            Finding::because(EffectState::Unknown, "has no room in its maps for more leases than it can list")
+        })
     }
 
     /// A suspension has no mode of its own: only a router in monitor mode spares it.

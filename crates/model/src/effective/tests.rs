@@ -2,7 +2,11 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{api::effect::EffectState::*, filter_state::Mode, router_status::RouterStatus};
+use crate::{
+    api::effect::EffectState::*,
+    filter_state::Mode,
+    router_status::{RouterStatus, UnplacedLeases},
+};
 
 const NOW: Timestamp = Timestamp::constant(1_000_000, 0);
 const FACTS: LeaseFacts =
@@ -120,4 +124,15 @@ fn a_lease_is_routed_only_if_nothing_stands_in_the_way() {
     let Effect { state, reasons } =
         effects(&SiteFacts { gateways: Vec::new(), ..site(&[router(&[])]) }, FACTS).routing;
     assert!(state == Failed && reasons[0].contains("no IPv4 gateway"), "{reasons:?}");
+}
+
+#[test]
+fn a_lease_without_a_slot_has_only_its_port_25_and_its_suspension_enforced() {
+    for (count, id, expected) in [(1, "l", Unfiltered), (1, "other", Enforce), (1001, "other", Unknown)] {
+        let mut full = router(&[]);
+        full.report.as_mut().unwrap().1.unplaced_leases = UnplacedLeases { count, ids: vec![id.to_owned()] };
+        let LeaseEffects { ddos, smtp, source, suspension, .. } = effects(&site(&[full]), FACTS);
+        let states = [ddos.state, source.state, smtp.state, suspension.unwrap().state];
+        assert_eq!(states, [expected, expected, Enforce, Enforce]);
+    }
 }
