@@ -106,3 +106,23 @@ fn a_node_takes_a_new_token_and_keeps_its_old_one_if_the_file_is_empty() -> Resu
     glacis_lab::Dig::new(&lab.router().host, ([127, 0, 0, 1], 5353).into())
         .wait_for_ptr(address, "mail.example.org")
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_renamed_interface_keeps_the_filter_under_its_new_name() -> Result<()> {
+    let lab = Lab::start()?;
+    let router = lab.router();
+    router.host.ip("link set cust0 down\nlink set cust0 name cust1\nlink set cust1 up")?;
+
+    lab.daemon.configure(&Lab::config("uplinks = ['up0']\ncustomer_ports = ['cust0', 'cust1']"))?;
+    hang_up(&lab.daemon, "cust1 was called cust0")?;
+
+    lab.daemon.configure(&Lab::config("uplinks = ['up0']\ncustomer_ports = ['cust1']"))?;
+    lab.daemon.run("check")?.success()?;
+    let log = hang_up(&lab.daemon, "changed: filter.customer_ports")?;
+    assert!(!log.contains("the filter is off"), "{log}");
+    wait_for_metric(&lab, r#"glacis_filter_attached{interface="cust1"} 1"#)?;
+    assert!(router.host.link("cust1").xdp_program()?.is_some());
+    assert!(!router.pins()?.contains("cust0"));
+    Ok(())
+}

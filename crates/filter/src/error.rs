@@ -33,6 +33,11 @@ pub enum Error {
     )]
     Occupied { name: String, program: u32 },
     #[error(
+        "{name} was called {former} when the filter was attached to it, and [filter] still names {former}; take {former} \
+         out of [filter], or run glacis detach and then reload or restart glacis serve"
+    )]
+    Renamed { name: String, former: String },
+    #[error(
         "the driver of {0} has no native XDP; name the NIC or bond under it if it has one, or set generic_xdp = true \
          to filter there at several times the cost"
     )]

@@ -15,6 +15,7 @@ use crate::{
     error::{Doing, Error, chain},
     interface::Roles,
     kernel::{
+        devices::Device,
         ethtool, links,
         port::{Port, ethtool_command},
         programs::Programs,
@@ -27,14 +28,25 @@ const AFTER_A_REFUSAL: Duration = Duration::from_secs(5);
 
 /// Looks at an interface, and decides how the filter goes on it.
 pub(crate) fn plan_port(config: &Config, name: &str, roles: &Roles) -> Result<Port, Error> {
-    let our_program = links::program_on(&config.pin_dir, name);
-    Port::plan(Interface::survey(name)?, roles, our_program, config.generic_xdp, native_xdp)
+    let interface = Interface::survey(name)?;
+    let our_program = our_program(config, &interface.device)?;
+    Port::plan(interface, roles, our_program, config.generic_xdp, native_xdp)
+}
+
+/// The id of the program in our link for a device, which may be pinned under a name that the device had before.
+fn our_program(config: &Config, device: &Device) -> Result<Option<u32>, Error> {
+    match links::former_name(&config.pin_dir, device)? {
+        Some(former) if config.interfaces()?.contains_key(&former) => {
+            Err(Error::Renamed { name: device.name.clone(), former })
+        }
+        former => Ok(links::program_on(&config.pin_dir, former.as_ref().unwrap_or(&device.name))),
+    }
 }
 
 /// As [`plan_port`], but as if the filter were not attached yet: what a start after a reboot would decide.
 pub(crate) fn plan_fresh_port(config: &Config, name: &str, roles: &Roles) -> Result<Port, Error> {
     let mut interface = Interface::survey(name)?;
-    let our_program = links::program_on(&config.pin_dir, name);
+    let our_program = our_program(config, &interface.device)?;
     let attached = interface.device.program.take_if(|(id, _)| Some(*id) == our_program);
     let is_generic_bond = interface.device.is_bond() && matches!(attached, Some((_, XdpMode::Generic)));
     // The kernel refuses to probe the members of a bond that has a program. For a driver that lists no XDP features,
@@ -130,14 +142,17 @@ impl Attachments {
                 ports.push((self.programs.load(&port)?, port));
             }
         }
+        let pinned_before = links::pinned(&config.pin_dir)?;
         links::attach(&config.pin_dir, &mut ports)?;
         for (_, port) in &ports {
             self.programs.keep_only(&port.device.name, Some(port))?;
             port.warnings().for_each(|warning| warn!("{warning}"));
         }
         for name in links::detach(&config.pin_dir, |name| !wanted.contains_key(name))? {
-            self.programs.keep_only(&name, None)?;
             info!("{name} is no longer in [filter], and the filter is off it");
+        }
+        for name in pinned_before.iter().filter(|name| !wanted.contains_key(*name)) {
+            self.programs.keep_only(name, None)?;
         }
         self.config = config.clone();
         let follow = |(name, roles)| (name, Followed { roles, problem: None, refused_at: None });

@@ -46,6 +46,21 @@ pub(crate) fn program_on(pin_dir: &Path, interface: &str) -> Option<u32> {
     Some(open(&path(pin_dir, interface))?.info().ok()?.program_id())
 }
 
+/// The interfaces that have a pinned link, by the names that they had when it was pinned.
+pub(crate) fn pinned(pin_dir: &Path) -> Result<Vec<String>, Error> {
+    let name = |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().replace(':', ".");
+    Ok(entries(&pin_dir.join(FOLDER))?.iter().map(name).collect())
+}
+
+/// The name under which our link to a device is pinned, if the device has been renamed since.
+pub(crate) fn former_name(pin_dir: &Path, device: &Device) -> Result<Option<String>, Error> {
+    let holds_its_program = |name: &String| program_on(pin_dir, name) == device.program.map(|(id, _)| id);
+    if device.program.is_none() || holds_its_program(&device.name) {
+        return Ok(None);
+    }
+    Ok(pinned(pin_dir)?.into_iter().find(holds_its_program))
+}
+
 /// How our program is attached to an interface, if it is.
 pub(crate) fn mode_on(pin_dir: &Path, interface: &str) -> Option<XdpMode> {
     let (attached, mode) = Device::named(interface).ok()??.program?;
@@ -69,7 +84,13 @@ pub(crate) fn attach(pin_dir: &Path, ports: &mut [(Xdp, Port)]) -> Result<(), Er
         link.pin(&path).doing(|| format!("pin {}", path.display()))?;
         info!(?mode, "attached the filter to {name}");
     }
-    for (program, Port { device: Device { name, program: attached, .. }, .. }) in ports {
+    for (program, Port { device, .. }) in ports {
+        let Device { name, program: attached, .. } = &*device;
+        if let Some(former) = former_name(pin_dir, device)? {
+            fs::rename(path(pin_dir, &former), path(pin_dir, name))
+                .doing(|| format!("move the link of {former} to {name}"))?;
+            info!("{former} is now called {name}, and keeps the filter");
+        }
         let action = || format!("replace the filter on {name}");
         let id = program.info().doing(action)?.id();
         if attached.is_some_and(|(attached, _)| attached != id) {
@@ -106,9 +127,9 @@ fn new_link(program: &mut Xdp, Port { device, mode, .. }: &Port) -> Result<FdLin
 /// Removes the links of the chosen interfaces, and returns their names.
 pub(crate) fn detach(pin_dir: &Path, chosen: impl Fn(&str) -> bool) -> Result<Vec<String>, Error> {
     let (mut names, mut programs) = (Vec::new(), Vec::new());
-    for path in entries(&pin_dir.join(FOLDER))? {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().replace(':', ".");
+    for name in pinned(pin_dir)? {
         if chosen(&name) {
+            let path = path(pin_dir, &name);
             programs.extend(program_on(pin_dir, &name));
             fs::remove_file(&path).doing(|| format!("remove {}", path.display()))?;
             names.push(name);
