@@ -155,7 +155,11 @@ fn routes_of(lease: &LeaseState) -> Vec<(IpNet, Route)> {
 }
 
 /// The devices through which the router reaches machines, by VLAN. VLAN 0 stands for the untagged frames.
-pub(crate) struct CustomerDevices(HashMap<u16, BTreeSet<(String, u32)>>);
+pub(crate) struct CustomerDevices {
+    by_vlan: HashMap<u16, BTreeSet<(String, u32)>>,
+    /// The interfaces that the config names and the router does not have.
+    missing_ports: BTreeMap<String, Roles>,
+}
 
 impl CustomerDevices {
     pub(crate) fn new(ports: &BTreeMap<String, Roles>, devices: &[Device]) -> Self {
@@ -178,7 +182,9 @@ impl CustomerDevices {
                 }
             }
         }
-        Self(found)
+        let mut missing_ports = ports.clone();
+        missing_ports.retain(|name, _| devices.iter().all(|device| device.name != *name));
+        Self { by_vlan: found, missing_ports }
     }
 
     /// The VLANs, in order, whose links do not have a link-local address that only the devices `holders` have.
@@ -191,7 +197,7 @@ impl CustomerDevices {
         let parents = devices.iter().filter(is_on_parents_link).filter_map(|device| device.parent);
         let served: HashSet<u32> = parents.chain(holders.iter().copied()).collect();
         let lacking =
-            self.0.iter().filter(|(_, links)| !links.iter().any(|(_, index)| served.contains(index)));
+            self.by_vlan.iter().filter(|(_, links)| !links.iter().any(|(_, index)| served.contains(index)));
         let mut vlans = Vec::from_iter(lacking.map(|(vlan, _)| *vlan));
         vlans.sort_unstable();
         vlans
@@ -199,7 +205,15 @@ impl CustomerDevices {
 
     /// The index of the device for a machine on this VLAN, or why there is none.
     pub(crate) fn find(&self, vlan: Option<u16>) -> Result<u32, String> {
-        let found = Vec::from_iter(self.0.get(&vlan.unwrap_or(0)).into_iter().flatten());
+        let found = Vec::from_iter(self.by_vlan.get(&vlan.unwrap_or(0)).into_iter().flatten());
+        if found.is_empty()
+            && let Some((port, _)) =
+                self.missing_ports.iter().find(|(_, roles)| roles.has_customers_on(vlan.unwrap_or(0)))
+        {
+            return Err(format!(
+                "the customer port {port} does not exist; make it, or correct customer_ports"
+            ));
+        }
         match (found.as_slice(), vlan) {
             ([(_, index)], _) => Ok(*index),
             ([], Some(vlan)) => Err(format!(
@@ -292,6 +306,15 @@ mod tests {
         let vrrp = Device { index: 5, kind: Some(InfoKind::MacVlan), parent: Some(4), ..Device::default() };
         let devices = customer_devices(&["bond0:100-499"], &trunk);
         assert_eq!(devices.vlans_without(&HashSet::from([1, 2, 5]), &[vrrp]), [102]);
+    }
+
+    #[test]
+    fn a_missing_customer_port_is_named() {
+        let devices = customer_devices(&["cust0"], &[("bond0", 0, 0, 0)]);
+        for vlan in [None, Some(101)] {
+            assert!(devices.find(vlan).unwrap_err().contains("cust0 does not exist"));
+        }
+        assert!(customer_devices(&["cust0:100"], &[]).find(None).unwrap_err().contains("no vlan"));
     }
 
     #[test]
