@@ -106,6 +106,11 @@ impl Env for Maps {
     }
 
     #[inline(always)]
+    fn find_flow(&self, slot: u32, hash: u64, tick: u32) -> Flow {
+        Flow(find_flow(slot, hash, tick))
+    }
+
+    #[inline(always)]
     fn insert_flow(&self, slot: u32, flow: Flow, tick: u32) -> bool {
         insert_flow(slot, flow.0, tick) != 0
     }
@@ -159,6 +164,12 @@ impl Env for Maps {
 #[inline(never)]
 extern "C" fn store_flow(slot: u32, flow: u64, tick: u32) -> u32 {
     subprograms::store_flow(&Maps, slot, Flow(flow), tick).is_some().into()
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn find_flow(slot: u32, hash: u64, tick: u32) -> u64 {
+    subprograms::find_flow(&Maps, slot, hash, tick).0
 }
 
 #[unsafe(no_mangle)]

@@ -40,9 +40,10 @@ pub trait Env: Sized {
     /// Hands something for the site's other routers to the daemon, if there is room.
     fn share(&self, update: FlowUpdate);
 
-    // Each of the next four runs the function of that name in `crate::subprograms`. The kernel program makes them
+    // Each of the next five runs the function of that name in `crate::subprograms`. The kernel program makes them
     // functions of their own, for the verifier's sake.
     fn store_flow(&self, slot: u32, flow: Flow, tick: u32);
+    fn find_flow(&self, slot: u32, hash: u64, tick: u32) -> Flow;
     fn insert_flow(&self, slot: u32, flow: Flow, tick: u32) -> bool;
     fn first_match(&self, list: &RuleList, features: &Features, class_bit: u32, now: u64) -> u32;
     fn is_listed(&self, rule: u32, features: &Features) -> bool;

@@ -28,7 +28,7 @@ pub(crate) fn from<E: Env>(context: &PacketContext<E>, packet: &Packet) -> Optio
         return None;
     }
     let hash = Tuple::outbound(packet).hash(context.settings);
-    let held = context.flow_place(hash)?.find(context.tick());
+    let held = context.env.find_flow(context.slot, hash, context.tick());
     let ticks_left = if held == Flow::UNKNOWN { 0 } else { held.ticks_left(context.tick()) };
     let (next, class) = if packet.protocol == TCP {
         let opens = packet.flags & (SYN | ACK) == SYN;

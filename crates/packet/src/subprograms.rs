@@ -22,6 +22,14 @@ pub fn store_flow(env: &impl Env, slot: u32, flow: Flow, tick: u32) -> Option<()
     Some(())
 }
 
+/// The flow's entry, or [`Flow::UNKNOWN`]. Inlined, a look-up has a way out for each entry that it tries, and the
+/// verifier of Linux 6.1 would follow all that an outbound packet teaches from each of them.
+#[inline(always)]
+pub fn find_flow(env: &impl Env, slot: u32, hash: u64, tick: u32) -> Flow {
+    let place = env.settings().and_then(|settings| FlowPlace::new(env, settings, slot, hash));
+    place.map_or(Flow::UNKNOWN, |place| place.find(tick))
+}
+
 /// Gives a flow that has no entry one, and says whether there was room.
 #[inline(always)]
 pub fn insert_flow(env: &impl Env, slot: u32, flow: Flow, tick: u32) -> bool {

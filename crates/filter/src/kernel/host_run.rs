@@ -112,6 +112,10 @@ impl Env for HostRun<'_> {
         subprograms::store_flow(self, slot, flow, tick);
     }
 
+    fn find_flow(&self, slot: u32, hash: u64, tick: u32) -> Flow {
+        subprograms::find_flow(self, slot, hash, tick)
+    }
+
     fn insert_flow(&self, slot: u32, flow: Flow, tick: u32) -> bool {
         subprograms::insert_flow(self, slot, flow, tick)
     }
