@@ -107,14 +107,27 @@ pub fn in_guest<const N: usize>(
     // Its rates and deadlines then hold however slow or busy this computer is.
     let options = cables.iter().fold("-icount shift=1".to_owned(), |all, cable| all + &cable.qemu_options());
     let files = [env::current_exe()?, glacis_binary()?];
-    let mut guest =
-        Guest::start(&Host::new("qemu")?, kernel, "/usr/local/lib/guest/bare.sh", &files, &options)?;
+    let boot = || -> Result<Guest> {
+        let (init, options) = ("/usr/local/lib/guest/bare.sh", format!("{options} -no-reboot"));
+        let mut guest = Guest::start(&Host::new("qemu")?, kernel, init, &files, &options)?;
+        // A panic then ends QEMU at once.
+        guest.run("echo -1 >/proc/sys/kernel/panic")?;
+        Ok(guest)
+    };
 
     let [program, glacis] = files.each_ref().map(|file| file.file_name().unwrap_or_default().display());
     let test = thread::current().name().context("the test's thread has no name")?.to_owned();
-    let output = guest.run(&format!(
+    let command = format!(
         "{INSIDE}=1 GLACIS_BIN=/mnt/{glacis} /mnt/{program} --include-ignored --nocapture --exact {test}"
-    ))?;
+    );
+    let mut guest = boot()?;
+    let output = guest.run(&command).or_else(|error| {
+        // An emulated kernel has been seen to crash in the NIC driver of a sender. That says nothing of the test, so
+        // it gets one more guest. A failed assertion, a crash in the filter and a second crash all fail it.
+        let console = guest.unrelated_panic().ok_or(error)?;
+        writeln!(io::stderr(), "Linux {kernel} panicked during {test}, which runs once more:\n{console}")?;
+        boot()?.run(&command)
+    })?;
     ensure!(output.contains("test result: ok. 1 passed"), "{test} did not run in the guest:\n{output}");
     for (_, figure) in output.lines().filter_map(|line| line.split_once(REPORT)) {
         // Unlike `eprintln!`, this is shown for a test that passes.

@@ -116,6 +116,14 @@ impl Guest {
         self.shell.await_boot().with_context(|| self.console())
     }
 
+    /// The console's text, if the kernel has panicked and its report names nothing of BPF or XDP.
+    fn unrelated_panic(&self) -> Option<String> {
+        let console = fs::read(self.folder.path().join("console")).ok()?;
+        let console = String::from_utf8_lossy(&console).into_owned();
+        (console.contains("Kernel panic") && !console.contains("bpf_") && !console.contains("xdp"))
+            .then_some(console)
+    }
+
     /// What QEMU and the guest's console said last.
     fn console(&self) -> String {
         let console = fs::read(self.folder.path().join("console")).unwrap_or_default();
