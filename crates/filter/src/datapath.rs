@@ -20,6 +20,7 @@ use crate::{
     config::Config,
     engine::Engine,
     error::{Error, chain},
+    handover,
     kernel::{
         attachments::Attachments,
         map_set::{MapSet, growth_steps},
@@ -83,26 +84,21 @@ impl Datapath {
                 return Err(Error::RebuildWithoutState);
             }
             if let Some(old) = old {
-                pins::inherit_flows(&engine, &old, Now::read());
+                handover::inherit_flows(&engine.tables, &old, Now::read());
             }
         }
         lock(&self.attachments).configure(config)?;
         info!(mode = ?config.mode, maps_mb = sizes.bytes() / 1_000_000, "the filter is on");
-        self.retire_other_maps(config)
+        // The detector has yet to start, so nothing waits for the engine's lock.
+        self.retire_other_maps(config, &self.shared.engine().tables)
     }
 
-    fn retire_other_maps(&self, config: &Config) -> Result<(), Error> {
-        let mut maps = lock(&self.maps);
-        maps.keep();
-        let sizes = maps.sizes;
-        drop(maps);
+    /// To be called once the programs use the maps behind `tables`.
+    fn retire_other_maps(&self, config: &Config, tables: &Tables) -> Result<(), Error> {
+        lock(&self.maps).keep();
         // The old maps went on learning between the first copy of their flows and the swap.
-        for old in
-            pins::map_folders(&config.pin_dir, Some(sizes))?.iter().filter_map(|folder| folder.open().ok())
-        {
-            pins::inherit_flows(&self.shared.engine(), &old, Now::read());
-        }
-        pins::retire(&config.pin_dir, Some(sizes), &self.outbox, &self.router)
+        inherit_from_other_maps(config, tables)?;
+        handover::retire(&config.pin_dir, Some(tables.sizes), &self.outbox, &self.router)
     }
 
     /// Puts a batch into effect, in larger maps if it does not fit. If there can be none, it takes effect as far as
@@ -149,6 +145,8 @@ impl Datapath {
         let config = self.shared.engine().config.clone();
         let Some((machines, sizes)) = self.larger_sizes(&config, desired)? else { return Ok(()) };
         let (maps, tables, updates) = MapSet::open(&config, sizes)?;
+        // Flows are copied through a second mapping of the new maps, which needs no lock on the engine.
+        let flow_tables = Tables::pinned(&config.pin_dir.join(sizes.folder()), sizes)?;
         let mut engine = self.shared.engine().successor(tables, desired, Now::read());
         engine.apply(desired, Now::read())?;
         engine.tables.set_cursor(cursor);
@@ -156,11 +154,7 @@ impl Datapath {
         let mut attachments = lock(&self.attachments);
         let replacement = attachments.prepare_replacement(maps.programs())?;
         // The programs go through the verifier first, so that few flows are learnt between this copy and the swap.
-        for folder in pins::map_folders(&config.pin_dir, Some(sizes))? {
-            if let Ok(old) = folder.open() {
-                pins::inherit_flows(&engine, &old, Now::read());
-            }
-        }
+        inherit_from_other_maps(&config, &flow_tables)?;
         let mut in_use = self.shared.engine();
         engine.copy_mitigation(&in_use, Now::read())?;
         attachments.replace(replacement)?;
@@ -175,9 +169,19 @@ impl Datapath {
         drop((old_engine, old_maps));
         info!(maps_mb = sizes.bytes() / 1_000_000, "the maps have grown to hold {machines} machines");
         // During a start, an earlier daemon's programs may still be using other maps.
-        if is_attached && let Err(failure) = self.retire_other_maps(&config) {
+        if is_attached && let Err(failure) = self.retire_other_maps(&config, &flow_tables) {
             warn!("the former maps stay in memory: {}", chain(&failure));
         }
         Ok(())
     }
+}
+
+/// Copies into `tables` the flows of all other pinned maps that can be read.
+fn inherit_from_other_maps(config: &Config, tables: &Tables) -> Result<(), Error> {
+    for folder in pins::map_folders(&config.pin_dir, Some(tables.sizes))? {
+        if let Ok(old) = folder.open() {
+            handover::inherit_flows(tables, &old, Now::read());
+        }
+    }
+    Ok(())
 }

@@ -8,6 +8,7 @@ mod config;
 mod datapath;
 mod engine;
 mod error;
+mod handover;
 mod interface;
 mod kernel;
 mod mitigate;
@@ -23,10 +24,10 @@ pub use crate::{
     config::Config,
     engine::Engine,
     error::Error,
+    handover::{detach, inherit_flows},
     kernel::{
         check::{Findings, check, check_privileges, preflight},
         host_run::{HostRun, Outcome},
-        pins::detach,
         sizes::MapSizes,
         tables::Tables,
         test_run::KernelRun,

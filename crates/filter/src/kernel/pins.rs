@@ -1,20 +1,15 @@
 //! What lies under `pin_dir`: the links, and a folder of maps for each format and size that has been in use.
 
 use std::{
-    collections::HashMap,
     fs::{self, File, TryLockError},
     path::{Path, PathBuf},
 };
 
-use glacis_packet::{flow::tick, maps::LAYOUT};
-use tracing::warn;
+use glacis_packet::maps::LAYOUT;
 
 use crate::{
-    Config, Engine, Error, MapSizes, Now, Tables,
-    error::{Doing, chain, entries},
-    kernel::{format1, links, programs},
-    report::{outbox::Outbox, reporter::final_report},
-    sync::slots::Slots,
+    error::{Doing, Error, entries},
+    kernel::{format1, programs, sizes::MapSizes, tables::Tables},
 };
 
 /// Keeps other daemons off `pin_dir` for as long as the file is open.
@@ -67,63 +62,4 @@ pub(crate) fn current(pin_dir: &Path) -> Result<Tables, Error> {
     };
     // The daemon may remove the folder just as it is being opened.
     open().or_else(|_| open())
-}
-
-/// Copies the known flows of maps of another size or format, so that no connection is a stranger to the new ones.
-pub(crate) fn inherit_flows(engine: &Engine, old: &Tables, now: Now) {
-    let tick = tick(now.ms);
-    let old_slots = Slots::load(old, now.ms);
-    let slots: HashMap<u32, u32> =
-        old_slots.leases().filter_map(|(id, old)| Some((old, engine.slots.lease(id)?))).collect();
-    let own = slots.keys().flat_map(|&slot| old.own_flows(slot, tick).map(move |flow| (slot, flow)));
-    for (old_slot, flow) in own.chain(old.spilled_flows(old.shared_buckets_in_use(tick), tick)) {
-        if let Some(&slot) = slots.get(&old_slot) {
-            engine.tables.merge_flow(slot, flow, tick);
-        }
-    }
-}
-
-/// Removes the maps that no program uses any more. Their last counts go to the outbox.
-pub(crate) fn retire(
-    pin_dir: &Path,
-    keep: Option<MapSizes>,
-    outbox: &Outbox,
-    router: &str,
-) -> Result<(), Error> {
-    for folder in map_folders(pin_dir, keep)? {
-        let path = &folder.path;
-        let report = folder.open().map(|tables| final_report(&tables, router));
-        if let Err(error) =
-            report.and_then(|report| report.map_or(Ok(()), |report| outbox.keep_final(report)))
-        {
-            warn!("the last counts of {} are lost: {}", path.display(), chain(&error));
-        }
-        fs::remove_dir_all(path).doing(|| format!("remove {}", path.display()))?;
-    }
-    Ok(())
-}
-
-/// Takes the filter out of the kernel, and returns the interfaces that it was on.
-///
-/// It works while a daemon runs, since that is when it may be needed most; the maps then stay for that daemon.
-pub fn detach(config: &Config, state_folder: &Path, router: &str) -> Result<Vec<String>, Error> {
-    let pin_dir = &config.pin_dir;
-    let interfaces = links::detach(pin_dir, |_| true)?;
-    if pin_dir.exists() {
-        match claim(pin_dir) {
-            Ok(_claim) => {
-                retire(pin_dir, None, &Outbox::new(state_folder), router)?;
-                // Either may be missing, or hold something of somebody else's.
-                let _ = fs::remove_dir(pin_dir.join(links::FOLDER));
-                let _ = fs::remove_dir(pin_dir);
-            }
-            Err(Error::InUse(_)) => {
-                warn!(
-                    "glacis serve is running, and will attach the filter again when it is reloaded or restarted"
-                )
-            }
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(interfaces)
 }
