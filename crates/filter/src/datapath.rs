@@ -157,6 +157,7 @@ impl Datapath {
         inherit_from_other_maps(&config, &flow_tables)?;
         let mut in_use = self.shared.engine();
         engine.copy_mitigation(&in_use, Now::read())?;
+        engine.copy_flow_quotas(&in_use);
         attachments.replace(replacement)?;
         engine.take_over(&mut in_use, Now::read());
         let old_engine = std::mem::replace(&mut *in_use, engine);

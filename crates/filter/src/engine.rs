@@ -197,6 +197,18 @@ impl Engine {
         self.mitigation.write(&mut self.tables, &mut self.rule_table, attacks.into_iter(), now.ms).map(drop)
     }
 
+    /// Gives a [successor](Self::successor)'s maps the machines' quotas in the shared flow table, which hold until the
+    /// table is next counted. The flows must have been copied first, since a quota would keep them out.
+    pub fn copy_flow_quotas(&mut self, former: &Self) {
+        for (_, slot) in former.slots.leases().filter(|(_, slot)| self.keeps(former, *slot)) {
+            self.tables.record(slot).shared_flows.set(former.tables.record(slot).shared_flows.get());
+            self.tables.machine(slot).at_flow_quota.set(former.tables.machine(slot).at_flow_quota.get());
+        }
+        self.flow_quotas = FlowQuotas::load(&self.tables);
+        self.flow_quotas.total = former.flow_quotas.total;
+        self.flow_quotas.outgrown = former.flow_quotas.outgrown;
+    }
+
     /// Takes the detector and the attacks' reports from the `former` engine, whose maps see no more packets.
     pub fn take_over(&mut self, former: &mut Self, now: Now) {
         for slot in ROUTER_SLOT + 1..former.tables.sizes.slots {

@@ -27,6 +27,8 @@ pub fn inherit_flows(new: &Tables, old: &Tables, now: Now) {
     let (old_slots, new_slots) = (Slots::load(old, now.ms), Slots::load(new, now.ms));
     let slots: HashMap<u32, u32> =
         old_slots.leases().filter_map(|(id, old)| Some((old, new_slots.lease(id)?))).collect();
+    // A flow that found no room may have no entry to copy, and passes only by these marks.
+    new.merge_overflow(old, slots.iter().map(|(old, new)| (*old, *new)), tick);
     let own = slots.keys().flat_map(|&slot| old.own_flows(slot, tick).map(move |flow| (slot, flow)));
     for (old_slot, flow) in own.chain(old.spilled_flows(old.shared_buckets_in_use(tick), tick)) {
         if let Some(&slot) = slots.get(&old_slot) {

@@ -1,15 +1,20 @@
 //! Reads and writes the flow tables from user space.
 
-use std::ops::Range;
+use std::{mem::offset_of, ops::Range, slice};
 
 use glacis_packet::{
-    flow::{Flow, tick},
+    cell::Shared32,
+    flow::{Bucket, Flow, tick},
     flow_table::{self, FlowPlace},
 };
 
 use crate::{
     clock::Now,
-    kernel::{host_run::HostRun, mapped_array::wipe, tables::Tables},
+    kernel::{
+        host_run::HostRun,
+        mapped_array::{Cells, wipe, words},
+        tables::Tables,
+    },
 };
 
 impl Tables {
@@ -63,6 +68,18 @@ impl Tables {
         self.own_buckets_of(slot).iter().map(|bucket| bucket.overflow.until()).max().unwrap_or(0)
     }
 
+    /// Adds the marks with which the `old` maps let flows pass that found no room. `slots` has pairs of a slot there
+    /// and the same lease's slot here.
+    pub(crate) fn merge_overflow(&self, old: &Self, slots: impl Iterator<Item = (u32, u32)>, tick: u32) {
+        let outgrown = Vec::from_iter(slots.filter(|(old_slot, _)| old.unplaced_until(*old_slot) > tick));
+        for &(old_slot, slot) in &outgrown {
+            merge_overflow(old.own_buckets_of(old_slot), self.own_buckets_of(slot), tick);
+        }
+        if !outgrown.is_empty() {
+            merge_overflow(&old.shared_flows[..], &self.shared_flows[..], tick);
+        }
+    }
+
     /// Forgets the flows of slots that no address points to any more.
     pub(crate) fn forget_flows(&self, slots: &[u32]) {
         let has_spilled =
@@ -80,5 +97,22 @@ impl Tables {
             }
         }
         slots.iter().flat_map(|&slot| self.own_buckets_of(slot)).for_each(wipe);
+    }
+}
+
+/// Marks each bucket of `new` that a flow of a marked bucket of `old` can lead to. A bucket's index is the low bits
+/// of the flow's hash, so the smaller table repeats along the larger.
+fn merge_overflow<const WAYS: usize>(old: &[Bucket<WAYS>], new: &[Bucket<WAYS>], tick: u32)
+where
+    Bucket<WAYS>: Cells,
+{
+    /// A mark's word has a bit for each kind of flow here, and above them the tick until which it holds.
+    const KINDS: u32 = 3;
+    let at = offset_of!(Bucket<WAYS>, overflow) / size_of::<Shared32>();
+    let pairs = old.iter().cycle().zip(new.iter().cycle()).take(old.len().max(new.len()));
+    for (from, to) in pairs.filter(|(from, _)| from.overflow.until() > tick) {
+        let [mark, place] = [from, to].map(|bucket| &words(slice::from_ref(bucket))[at]);
+        let (mark, held) = (mark.get(), if to.overflow.until() > tick { place.get() } else { 0 });
+        place.set(mark.max(held) | (mark | held) & KINDS);
     }
 }

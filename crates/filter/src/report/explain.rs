@@ -328,9 +328,11 @@ impl fmt::Display for Explanation {
             writeln!(f, "The shared table is crowded, and it gets no more of it.")?;
         }
         if let Some(until) = unplaced_until {
+            // These maps have not counted what happened in earlier ones, or to the flows that came from a peer.
+            let often = if unplaced > 0 { format!("{unplaced} times ") } else { String::new() };
             writeln!(
                 f,
-                "IT HAS OUTGROWN THE FLOW TABLES: {unplaced} times a flow found no room. Until {until:.0}, what may \
+                "IT HAS OUTGROWN THE FLOW TABLES: {often}a flow found no room. Until {until:.0}, what may \
                  belong to those flows passes unmeasured, and so may part of a flood. Raise shared_flows."
             )?;
         }

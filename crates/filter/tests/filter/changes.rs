@@ -235,16 +235,10 @@ fn a_flood_keeps_its_rule_and_its_report_when_the_maps_grow() {
     reflect(&mut router, 600);
     let before = router.engine.attack_reports(router.now).remove(0);
 
-    let (mut larger, now) = (router.config.clone(), router.now);
+    let mut larger = router.config.clone();
     larger.max_machines *= 2;
     router.desired.delete(&FilterKey::Lease("l0".into()));
-    let tables = Tables::in_memory(MapSizes::new(&larger, 1)).unwrap();
-    let mut grown = router.engine.successor(tables, &router.desired, now);
-    grown.apply(&router.desired, now).unwrap();
-    grown.copy_mitigation(&router.engine, now).unwrap();
-    grown.take_over(&mut router.engine, now);
-    router.engine = grown;
-    router.skip(0);
+    router.grow(&larger);
 
     assert_eq!(reflect(&mut router, 500), 0.0);
     let [after] = &router.engine.attack_reports(router.now)[..] else { panic!("not one report") };

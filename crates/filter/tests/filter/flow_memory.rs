@@ -111,6 +111,31 @@ fn in_a_crowded_shared_table_only_the_largest_user_is_stopped() {
 }
 
 #[test]
+fn a_machine_that_has_outgrown_the_tables_keeps_its_connections_and_its_quota_in_new_maps() {
+    for (own, shared) in [(512, 1 << 14), (2048, 1 << 16), (64, 1 << 14)] {
+        let mut router = Router::new(2);
+        let all = || (0..30_000).map(|number| Ends::new(number, false));
+        all().take(5_000).for_each(|ends| accept(&mut router, ends));
+        let_the_daemon_count(&mut router);
+        all().skip(5_000).for_each(|ends| accept(&mut router, ends));
+
+        let mut config = router.config.clone();
+        (config.max_machines, config.flows_per_machine, config.shared_flows) = (150, Some(own), Some(shared));
+        router.grow(&config);
+        assert_eq!(all().filter(|ends| !is_connected(&mut router, *ends)).count(), 0, "{own}, {shared}");
+        let flows = router.explain(machine(0, false)).flows;
+        assert!(flows.at_quota && flows.shared > 4_500 && flows.unplaced_until.is_some(), "{flows:?}");
+        assert!(!router.knows(&Ends::new(40_000, false).udp_in(b"")));
+        assert_eq!(mistaken(&mut router, 1), 0.0);
+
+        router.skip(4 * 3_600_000);
+        let_the_daemon_count(&mut router);
+        let flows = router.explain(machine(0, false)).flows;
+        assert!(!flows.at_quota && flows.unplaced_until.is_none(), "{flows:?}");
+    }
+}
+
+#[test]
 fn a_flood_and_its_victims_answers_leave_nothing_in_the_shared_table() {
     let mut router = Router::new(1);
     let target = (machine(0, false), 443).into();

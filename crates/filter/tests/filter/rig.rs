@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use glacis_filter::{
-    Config, Desired, Engine, Explanation, HostRun, KernelRun, MapSizes, Now, Outcome, Tables,
+    Config, Desired, Engine, Explanation, HostRun, KernelRun, MapSizes, Now, Outcome, Tables, inherit_flows,
 };
 use glacis_lab::{Packet, Segment};
 use glacis_model::filter_state::FilterEntry;
@@ -70,6 +70,20 @@ impl Router {
     pub(crate) fn put(&mut self, entry: FilterEntry) {
         self.desired.put(entry);
         self.apply();
+    }
+
+    /// Replaces the maps with those of `config`, in the steps that the daemon takes when they are full.
+    pub(crate) fn grow(&mut self, config: &Config) {
+        let (tables, now) = (Tables::in_memory(MapSizes::new(config, 1)).unwrap(), self.now);
+        tables.hold_clock(now.ms);
+        let mut grown = self.engine.successor(tables, &self.desired, now);
+        grown.apply(&self.desired, now).unwrap();
+        inherit_flows(grown.tables(), self.engine.tables(), now);
+        grown.copy_mitigation(&self.engine, now).unwrap();
+        grown.copy_flow_quotas(&self.engine);
+        grown.take_over(&mut self.engine, now);
+        let former = std::mem::replace(&mut self.engine, grown);
+        inherit_flows(self.engine.tables(), former.tables(), now);
     }
 
     /// Moves the clock on with the daemon dead.
