@@ -12,7 +12,7 @@ use crate::{
     clock::Now,
     kernel::{
         host_run::HostRun,
-        mapped_array::{Cells, wipe, words},
+        mapped_array::{Cells, words},
         tables::Tables,
     },
 };
@@ -80,23 +80,25 @@ impl Tables {
         }
     }
 
-    /// Forgets the flows of slots that no address points to any more.
-    pub(crate) fn forget_flows(&self, slots: &[u32]) {
+    /// For every slot, whether it is one of `slots` and has ever had a flow in the shared table. `None` if none is.
+    pub(crate) fn spilled_among(&self, slots: impl Iterator<Item = u32>) -> Option<Vec<bool>> {
         let has_spilled =
             |slot: &u32| self.own_buckets_of(*slot).iter().any(|bucket| bucket.spilled_until.get() != 0);
         let mut spilled = vec![false; self.sizes.slots as usize];
-        slots.iter().filter(|slot| has_spilled(slot)).for_each(|&slot| spilled[slot as usize] = true);
-        if spilled.contains(&true) {
-            for way in self.shared_flows.iter().flat_map(|bucket| &bucket.ways) {
-                let word = way.get();
-                if word != 0
-                    && spilled.get((word as u32 & (self.sizes.shared_buckets - 1)) as usize) == Some(&true)
-                {
-                    way.clear_if(word);
-                }
+        slots.filter(has_spilled).for_each(|slot| spilled[slot as usize] = true);
+        spilled.contains(&true).then_some(spilled)
+    }
+
+    /// Clears, in these buckets of the shared table, the entries of the slots for which `slots` is true.
+    pub(crate) fn forget_spilled_flows(&self, slots: &[bool], buckets: Range<u32>) {
+        let buckets = &self.shared_flows[buckets.start as usize..buckets.end as usize];
+        for way in buckets.iter().flat_map(|bucket| &bucket.ways) {
+            let word = way.get();
+            if word != 0 && slots.get((word as u32 & (self.sizes.shared_buckets - 1)) as usize) == Some(&true)
+            {
+                way.clear_if(word);
             }
         }
-        slots.iter().flat_map(|&slot| self.own_buckets_of(slot)).for_each(wipe);
     }
 }
 

@@ -14,10 +14,11 @@ use tracing::warn;
 
 use crate::{
     clock::Now,
+    engine::Engine,
     error::chain,
     kernel::tables::Tables,
-    report::counters::Counts,
     report::{
+        counters::Counts,
         metrics::Totals,
         outbox::{Outbox, Report},
     },
@@ -34,6 +35,10 @@ const AT_LEAST_EVERY: Duration = Duration::from_secs(9);
 const PATIENCE: Duration = Duration::from_secs(10);
 /// The engine's lock is released after reading this many slots, so that the detector is not held up.
 const SLOTS_AT_ONCE: u32 = 256;
+/// The engine's lock is released after clearing this many buckets of the shared flow table, which are 2 MB.
+const BUCKETS_AT_ONCE: u32 = 1 << 14;
+/// A thread that takes a lock again at once gets it ahead of those that are waiting.
+const BETWEEN_PARTS: Duration = Duration::from_millis(1);
 /// A packet that was on its way when a lease ended has been counted within this many milliseconds.
 const STRAGGLERS: u64 = 500;
 
@@ -66,6 +71,28 @@ fn lease_counters(tables: &Tables, slot: u32, counts: Counts) -> Option<LeaseCou
         SlotHolder::Lease(id) => Some(counts.for_report(id)),
         SlotHolder::Pool(_) => None,
     }
+}
+
+/// Frees the slots that were vacated before `time`, and returns them.
+///
+/// `instance` names the maps whose counts have been reported. In any that have replaced those, no slot is freed.
+async fn release_slots(shared: &Shared, instance: &str, time: u64) -> Vec<u32> {
+    let same_maps = || Some(shared.engine()).filter(|engine| engine.tables.instance() == instance);
+    let spilled = same_maps().and_then(|engine| {
+        let slots = engine.tables.spilled_among(engine.slots.vacated_before(time))?;
+        Some((slots, engine.tables.sizes.shared_buckets))
+    });
+    if let Some((slots, buckets)) = spilled {
+        for first in (0..buckets).step_by(BUCKETS_AT_ONCE as usize) {
+            if let Some(engine) = same_maps() {
+                engine.tables.forget_spilled_flows(&slots, first..buckets.min(first + BUCKETS_AT_ONCE));
+            }
+            sleep(BETWEEN_PARTS).await;
+        }
+    }
+    let Some(engine) = &mut same_maps() else { return Vec::new() };
+    let Engine { slots, tables, .. } = &mut **engine;
+    slots.release(tables, time)
 }
 
 impl Reporter {
@@ -118,10 +145,8 @@ impl Reporter {
         }
         if outcome.is_ok() {
             reported.packets.extend(read);
-            let engine = &mut *self.shared.engine();
-            // Ended leases of maps that have replaced those that were read have yet to be reported.
-            let read_at = if engine.tables.instance() == reported.instance { now.ms } else { 0 };
-            for slot in engine.slots.release(&engine.tables, read_at.saturating_sub(STRAGGLERS)) {
+            let vacated_before = now.ms.saturating_sub(STRAGGLERS);
+            for slot in release_slots(&self.shared, &reported.instance, vacated_before).await {
                 reported.packets.remove(&slot);
                 self.shared.metrics.forget(slot);
             }
@@ -219,5 +244,44 @@ impl Reporter {
             Ok(Err(error)) => Err(chain(&error)),
             Err(_) => Err("it does not answer".to_owned()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use glacis_packet::flow::{Flow, state};
+
+    use super::*;
+    use crate::{config::Config, kernel::sizes::MapSizes};
+
+    #[tokio::test]
+    async fn an_ended_leases_flows_leave_the_shared_table_in_parts_and_its_neighbours_stay() {
+        let config = Config { shared_flows: Some(1 << 20), ..Config::offline("ams") };
+        let mut engine =
+            Engine::new(Tables::in_memory(MapSizes::new(&config, 1)).unwrap(), &config, Now::read());
+        let [ended, kept] = ["ended", "kept"].map(|id| {
+            let slot = engine.slots.admit(&engine.tables, SlotHolder::Lease(id.to_owned())).unwrap();
+            for number in 1..=5_000_u64 {
+                let flow = Flow::new(number.wrapping_mul(0x9e37_79b9_7f4a_7c15), state::CONNECTED, 100);
+                engine.tables.store_flow(slot, flow, 0);
+            }
+            slot
+        });
+        engine.slots.evict(&engine.tables, SlotHolder::Lease("ended".to_owned()), 10);
+        let (instance, shared) = (engine.tables.instance(), Shared::new(engine, "r1"));
+        let flows_of = |slot| {
+            let tables = &shared.engine().tables;
+            let spilled = tables.spilled_flows(0..tables.sizes.shared_buckets, 0);
+            spilled.filter(|(holder, _)| *holder == slot).count() + tables.own_flows(slot, 0).count()
+        };
+
+        assert!(release_slots(&shared, "other maps", 11).await.is_empty());
+        assert!(release_slots(&shared, &instance, 10).await.is_empty());
+        assert_eq!(flows_of(ended), 5_000);
+
+        let (released, meanwhile) =
+            tokio::join!(biased; release_slots(&shared, &instance, 11), async { flows_of(ended) });
+        assert!((1_000..5_000).contains(&meanwhile), "{meanwhile}");
+        assert_eq!((released, flows_of(ended), flows_of(kept)), (vec![ended], 0, 5_000));
     }
 }

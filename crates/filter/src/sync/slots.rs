@@ -204,12 +204,17 @@ impl Slots {
         Some(slot)
     }
 
-    /// Clears and frees the slots that were vacated before `time`.
+    pub(crate) fn vacated_before(&self, time: u64) -> impl Iterator<Item = u32> {
+        self.vacated.values().filter(move |(_, since)| *since < time).map(|(slot, _)| *slot)
+    }
+
+    /// Clears and frees the slots that were vacated before `time`. Their entries in the shared flow table must have
+    /// been cleared first.
     pub(crate) fn release(&mut self, tables: &Tables, time: u64) -> Vec<u32> {
         let released: Vec<u32> =
             self.vacated.extract_if(|_, (_, since)| *since < time).map(|(_, (slot, _))| slot).collect();
-        tables.forget_flows(&released);
         for &slot in &released {
+            tables.own_buckets_of(slot).iter().for_each(wipe);
             tables.clear_slot(slot);
             tables.record(slot).state.set(FREE);
             wipe(tables.record(slot));
