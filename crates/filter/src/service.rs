@@ -173,7 +173,10 @@ impl Filter {
         let status = self.datapath.shared.status.clone();
         spawn(Box::pin(self.handle().follow_interfaces()));
         spawn(Box::pin(self.handle().place_waiting()));
-        spawn(Box::pin(routes::keep(self.datapath.shared.routes.clone(), status.clone())));
+        spawn(Box::pin(routes::keep(self.datapath.shared.routes.clone(), {
+            let status = status.clone();
+            move |routes| status.update(|status| status.routes = routes)
+        })));
         spawn(Box::pin(status.report(reporter.client.clone(), reporter.site.clone())));
         if let Some(peering) = self.peering.take() {
             spawn(Box::pin(async { peering.run().await.doing(|| "share flows with the peers".to_owned()) }));

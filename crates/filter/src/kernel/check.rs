@@ -5,8 +5,8 @@ use std::{fs, path::Path};
 use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
 
 use crate::{
-    Config, Error,
-    error::Doing,
+    config::Config,
+    error::{Doing, Error},
     kernel::{
         attachments::{plan_fresh_port, plan_port},
         object::Program,

@@ -14,8 +14,7 @@ use netlink_packet_route::{
 };
 
 use crate::{
-    Error,
-    error::Doing,
+    error::{Doing, Error},
     kernel::netlink::{self, Refusal},
 };
 

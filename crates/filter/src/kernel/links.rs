@@ -17,8 +17,7 @@ use glacis_model::router_status::XdpMode;
 use tracing::info;
 
 use crate::{
-    Error,
-    error::{Doing, chain, entries},
+    error::{Doing, Error, chain, entries},
     kernel::{devices::Device, port::Port, survey::set_xdp},
 };
 

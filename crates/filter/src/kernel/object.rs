@@ -11,10 +11,13 @@ use ring::digest;
 use tracing::debug;
 
 use crate::{
-    Error, MapSizes, Now, Tables,
-    error::Doing,
+    clock::Now,
+    error::{Doing, Error},
     interface::{Roles, VLANS},
-    kernel::sizes::{MAX_PREFIXES, SAMPLE_RING_BYTES, UPDATE_RING_BYTES},
+    kernel::{
+        sizes::{MAX_PREFIXES, MapSizes, SAMPLE_RING_BYTES, UPDATE_RING_BYTES},
+        tables::Tables,
+    },
 };
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../glacis.bpf.o");

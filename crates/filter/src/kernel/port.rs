@@ -5,7 +5,7 @@ use glacis_packet::Role;
 use netlink_packet_route::link::{BondMode, BondXmitHashPolicy};
 
 use crate::{
-    Error,
+    error::Error,
     interface::Roles,
     kernel::{
         devices::Device,

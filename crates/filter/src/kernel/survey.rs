@@ -9,8 +9,7 @@ use netlink_packet_route::{
 use xdp::nic::NicIndex;
 
 use crate::{
-    Error,
-    error::Doing,
+    error::{Doing, Error},
     kernel::{
         devices::Device,
         ethtool::{self, Active},

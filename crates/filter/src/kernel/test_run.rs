@@ -11,12 +11,13 @@ use nix::{
 };
 
 use crate::{
-    Config, Error, MapSizes, Tables,
-    error::Doing,
+    config::Config,
+    error::{Doing, Error},
     interface::Roles,
     kernel::{
         object::{Program, Variant, possible_cpus},
-        tables::pinned_map,
+        sizes::MapSizes,
+        tables::{Tables, pinned_map},
     },
 };
 

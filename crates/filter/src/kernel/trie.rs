@@ -9,7 +9,7 @@ use aya::maps::{
 use glacis_packet::{addr::Addr, owner::PrefixKey};
 use ipnet::IpNet;
 
-use crate::{Error, error::Doing};
+use crate::error::{Doing, Error};
 
 pub(crate) type Entries = HashMap<PrefixKey, u32>;
 

@@ -15,7 +15,8 @@ use pcap_file::pcap::{PcapPacket, PcapWriter};
 use tracing::{info, warn};
 
 use crate::{
-    Now, Tables,
+    clock::Now,
+    kernel::tables::Tables,
     sync::{rule_table, slots::SlotHolder},
 };
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use glacis_detect::{Limits, Load, Pool, Reading, Site};
 use glacis_packet::{ceiling::Rate, class::Class};
 
-use crate::{Tables, sync::slots::Slots};
+use crate::{kernel::tables::Tables, sync::slots::Slots};
 
 pub(crate) struct View<'a> {
     pub tables: &'a Tables,

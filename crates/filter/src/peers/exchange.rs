@@ -9,7 +9,7 @@ use glacis_packet::{
 };
 
 use super::wire::{LeaseLoad, Message};
-use crate::{Engine, Now, Tables, sync::slots::SlotHolder};
+use crate::{clock::Now, engine::Engine, kernel::tables::Tables, sync::slots::SlotHolder};
 
 const FLOWS_PER_MESSAGE: usize = 50_000;
 const MOST_LOADS: usize = 5_000;

@@ -25,7 +25,7 @@ use tokio::{
 use tracing::{debug, info, warn};
 
 use self::wire::{Channel, Message};
-use crate::{Now, shared::Shared};
+use crate::{clock::Now, shared::Shared};
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(3);

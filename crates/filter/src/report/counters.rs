@@ -6,7 +6,7 @@ use glacis_packet::{
     reason::{REASONS, Reason},
 };
 
-use crate::{Now, Tables};
+use crate::{clock::Now, kernel::tables::Tables};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {

@@ -22,9 +22,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    Config, Counts, Error, HostRun, Now, Tables,
-    kernel::{links, pins},
-    report::status::{job_modes, router_mode},
+    clock::Now,
+    config::Config,
+    error::Error,
+    kernel::{host_run::HostRun, links, pins, tables::Tables},
+    report::{
+        counters::Counts,
+        status::{job_modes, router_mode},
+    },
     sync::{owner_cache, rule_table, slots::SlotHolder},
 };
 

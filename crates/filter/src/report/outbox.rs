@@ -13,10 +13,7 @@ use glacis_model::{attack::AttackReport, counters::CounterReport};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use crate::{
-    Error,
-    error::{Doing, entries},
-};
+use crate::error::{Doing, Error, entries};
 
 const FORMAT: u32 = 1;
 const PERIOD_SECONDS: i64 = 300;

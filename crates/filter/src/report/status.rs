@@ -19,7 +19,10 @@ use tokio::{
 };
 use tracing::warn;
 
-use crate::{Error, Tables, error::chain};
+use crate::{
+    error::{Error, chain},
+    kernel::tables::Tables,
+};
 
 /// A burst of changes makes at most one report in this time.
 const LEAST_PAUSE: Duration = Duration::from_millis(200);

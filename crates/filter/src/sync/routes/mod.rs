@@ -22,7 +22,6 @@ use self::{installer::Installer, plan::PlanUpdate};
 use crate::{
     error::{Doing, Error},
     kernel::netlink::Changes,
-    report::status::Status,
 };
 
 /// This brings back a route that was deleted by hand. Listening for that would mean hearing all of BGP's changes.
@@ -68,7 +67,9 @@ impl Inbox {
     }
 }
 
-pub(crate) async fn keep(inbox: Arc<Inbox>, status: Status) -> Result<(), Error> {
+/// Keeps the kernel's routes as the `inbox` wants them. `report` gets their status after each pass, or `None` while
+/// `install_routes` is off.
+pub(crate) async fn keep(inbox: Arc<Inbox>, report: impl Fn(Option<RouteStatus>)) -> Result<(), Error> {
     const RTNLGRP_IPV4_NETCONF: u32 = 24;
     const RTNLGRP_IPV6_NETCONF: u32 = 25;
     // The kernel drops the routes over a link that goes down, and takes a next hop only on a connected subnet.
@@ -93,7 +94,7 @@ pub(crate) async fn keep(inbox: Arc<Inbox>, status: Status) -> Result<(), Error>
                 Some(routes)
             }
         };
-        status.update(|status| status.routes = routes);
+        report(routes);
         tokio::select! {
             () = inbox.news.notified() => continue,
             () = changes.next() => sleep(SETTLE).await,
