@@ -18,7 +18,7 @@ use tracing::{error, info, warn};
 use crate::{
     clock::Now,
     config::Config,
-    engine::Engine,
+    engine::{Engine, Unplaced},
     error::{Error, chain},
     handover,
     kernel::{
@@ -124,10 +124,12 @@ impl Datapath {
     /// Tries again to place the leases, pools and rules that found no room, since no batch may come to do it.
     pub(crate) fn place_waiting(&self) -> Result<(), Error> {
         let (site, engine) = (lock(&self.shared.site), self.shared.engine());
-        let (overflow, cursor) = (engine.overflow, engine.tables.cursor());
+        let (unplaced, cursor) = (engine.unplaced, engine.tables.cursor());
         drop(engine);
         match &*site {
-            Some(desired) if overflow != (0, 0) => self.commit(desired, &ChangedKeys::default(), cursor),
+            Some(desired) if unplaced != Unplaced::default() => {
+                self.commit(desired, &ChangedKeys::default(), cursor)
+            }
             _ => Ok(()),
         }
     }

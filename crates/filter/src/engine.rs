@@ -30,6 +30,14 @@ use crate::{
     },
 };
 
+/// What has found no room in the maps.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Unplaced {
+    /// Leases and pools without a slot.
+    pub holders: usize,
+    pub rules: usize,
+}
+
 pub struct Engine {
     pub(crate) tables: Tables,
     pub(crate) config: Config,
@@ -42,9 +50,8 @@ pub struct Engine {
     pub(crate) attacks: Attacks,
     pub(crate) flow_quotas: FlowQuotas,
     /// What the site's other routers see of the slots that they watch.
-    pub(crate) heard: PeerLoads,
-    /// How many leases and pools, and how many rules, found no room in the maps.
-    pub(crate) overflow: (usize, usize),
+    pub(crate) peer_loads: PeerLoads,
+    pub(crate) unplaced: Unplaced,
 }
 
 impl Engine {
@@ -59,8 +66,8 @@ impl Engine {
             mitigation: Mitigation::default(),
             attacks: Attacks::default(),
             flow_quotas: FlowQuotas::load(&tables),
-            heard: PeerLoads::default(),
-            overflow: (0, 0),
+            peer_loads: PeerLoads::default(),
+            unplaced: Unplaced::default(),
             tables,
         };
 
@@ -115,11 +122,12 @@ impl Engine {
         writer.write(&mut written, changed)?;
         self.update_mitigation(desired, changed, now);
 
-        let overflow @ (holders, rules) = (self.slots.unplaced(), written.rules.unplaced());
-        if overflow != self.overflow && holders + rules > 0 {
+        let (holders, rules) = (self.slots.unplaced(), written.rules.unplaced());
+        let unplaced = Unplaced { holders, rules };
+        if unplaced != self.unplaced && holders + rules > 0 {
             error!("the maps have no room for {holders} leases or pools and {rules} rules");
         }
-        (self.overflow, self.written) = (overflow, Some(written));
+        (self.unplaced, self.written) = (unplaced, Some(written));
         Ok(())
     }
 
@@ -218,7 +226,7 @@ impl Engine {
         }
         std::mem::swap(&mut self.detector, &mut former.detector);
         std::mem::swap(&mut self.attacks, &mut former.attacks);
-        std::mem::swap(&mut self.heard, &mut former.heard);
+        std::mem::swap(&mut self.peer_loads, &mut former.peer_loads);
         self.detector.forget_readings();
         self.attacks.change_maps(&former.tables, &self.tables);
     }
@@ -238,7 +246,7 @@ impl Engine {
         let view = View {
             tables: &self.tables,
             slots: &self.slots,
-            peer_loads: self.heard.loads(now.ms),
+            peer_loads: self.peer_loads.loads(now.ms),
             now: now.ms,
         };
         for attack in self.detector.tick(now.ms, &view) {

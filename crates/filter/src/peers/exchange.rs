@@ -60,7 +60,7 @@ impl Engine {
         let (flows, events): (Vec<&FlowUpdate>, Vec<_>) =
             updates.iter().partition(|update| update.kind == FlowUpdate::FLOW);
         let events =
-            (!events.is_empty()).then(|| Message::Notes(events.iter().map(|event| event.value).collect()));
+            (!events.is_empty()).then(|| Message::Events(events.iter().map(|event| event.value).collect()));
         let flows = flows.iter().map(|update| (update.slot, Flow(update.value)));
         events.into_iter().chain(self.flow_messages(flows, false, tick(now.ms))).collect()
     }
@@ -97,7 +97,7 @@ impl Engine {
         let (tables, settings, tick) = (&self.tables, self.tables.settings(), tick(now.ms));
         match message {
             Message::Hello { .. } => {}
-            Message::Notes(keys) => {
+            Message::Events(keys) => {
                 keys.into_iter()
                     .map(EventKey)
                     .for_each(|key| tables.recent[key.bucket() as usize].write(key, now.ms, 0));
@@ -113,8 +113,8 @@ impl Engine {
             Message::Loads(loads) => {
                 let loads =
                     loads.iter().filter_map(|of| Some((self.slots.lease(&of.lease)?, of.watched, of.load())));
-                self.heard.insert(router, loads.collect(), now.ms);
-                if let Some(until) = self.heard.complete_until(self.config.peers.len()) {
+                self.peer_loads.insert(router, loads.collect(), now.ms);
+                if let Some(until) = self.peer_loads.complete_until(self.config.peers.len()) {
                     settings.peers_fresh_until.set(until);
                 }
             }

@@ -38,8 +38,9 @@ pub(crate) enum Message {
         tag_ends: Vec<u16>,
         copy: bool,
     },
-    /// The keys of recent events.
-    Notes(Vec<u64>),
+    /// The keys of recent events. On the wire it has the name that a router with maps of format 1 expects.
+    #[serde(rename = "notes")]
+    Events(Vec<u64>),
     /// Comes every 100 ms, once the sender has copied all its flows.
     Loads(Vec<LeaseLoad>),
 }
@@ -142,9 +143,9 @@ mod tests {
     async fn only_the_sites_secret_is_heard() {
         for (secret, heard) in [(b"ams", true), (b"fra", false)] {
             let (mut sender, mut receiver) = pair([secret, b"ams"]).await;
-            sender.send(&Message::Notes(vec![7])).await.unwrap();
+            sender.send(&Message::Events(vec![7])).await.unwrap();
             assert_eq!(
-                matches!(receiver.receive().await, Ok(Some(Message::Notes(notes))) if notes == [7]),
+                matches!(receiver.receive().await, Ok(Some(Message::Events(keys))) if keys == [7]),
                 heard
             );
         }
@@ -153,9 +154,9 @@ mod tests {
     #[tokio::test]
     async fn a_message_is_not_heard_twice() {
         let (mut sender, mut receiver) = pair([b"ams"; 2]).await;
-        sender.send(&Message::Notes(vec![7])).await.unwrap();
+        sender.send(&Message::Events(vec![7])).await.unwrap();
         sender.messages = 0;
-        sender.send(&Message::Notes(vec![7])).await.unwrap();
+        sender.send(&Message::Events(vec![7])).await.unwrap();
         assert!(receiver.receive().await.is_ok() && receiver.receive().await.is_err());
     }
 }

@@ -160,9 +160,9 @@ impl Metrics {
         self.shared_flows_capacity.set(FlowQuotas::capacity(&engine.tables) as i64);
         self.flows_outgrown.set(engine.flow_quotas.outgrown as i64);
         self.peers.set(engine.config.peers.len() as i64);
-        self.peers_heard.set(engine.heard.fresh_peers(Now::read().ms) as i64);
+        self.peers_heard.set(engine.peer_loads.fresh_peers(Now::read().ms) as i64);
         self.leases.set(engine.slots.leases().len() as i64);
-        self.unplaced.get_or_create(&[("kind", "slot")]).set(engine.overflow.0 as i64);
-        self.unplaced.get_or_create(&[("kind", "rule")]).set(engine.overflow.1 as i64);
+        self.unplaced.get_or_create(&[("kind", "slot")]).set(engine.unplaced.holders as i64);
+        self.unplaced.get_or_create(&[("kind", "rule")]).set(engine.unplaced.rules as i64);
     }
 }
