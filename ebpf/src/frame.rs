@@ -54,8 +54,8 @@ impl XdpFrame {
 impl Frame for XdpFrame {
     #[inline(always)]
     fn get<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
-        if let Some(bytes) = self.get_from_first_buffer(offset) {
-            return Some(bytes);
+        if let Some(bytes) = self.view(offset) {
+            return Some(*bytes);
         }
         if offset > MAX_OFFSET {
             return None;
@@ -69,9 +69,9 @@ impl Frame for XdpFrame {
     }
 
     #[inline(always)]
-    fn get_from_first_buffer<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+    fn view<const N: usize>(&self, offset: usize) -> Option<&[u8; N]> {
         // SAFETY: the address is null, or of bytes within the frame, which outlives the program's run.
-        unsafe { self.at(offset).as_ref() }.copied()
+        unsafe { self.at(offset).as_ref() }
     }
 
     #[inline(always)]
@@ -152,6 +152,12 @@ impl Parse for XdpFrame {
     fn read_packet(&self, link: &Link, packet: &mut Packet) -> bool {
         // SAFETY: the pointers come from references.
         unsafe { parse_packet(self.0, link, packet) != 0 }
+    }
+
+    #[inline(always)]
+    fn start_afresh(&mut self) {
+        // SAFETY: it copies a register to itself.
+        unsafe { asm!("{0} = {0}", inout(reg) self.0, options(nostack)) };
     }
 
     /// It writes one byte, of which the verifier knows only that it lies within the packet. So the verifier must

@@ -1,24 +1,27 @@
 //! The maps. The loader gives each its size, and pins it.
 
 use aya_ebpf::{
-    bindings::{BPF_F_MMAPABLE, BPF_RB_NO_WAKEUP},
+    bindings::{BPF_F_MMAPABLE, BPF_RB_NO_WAKEUP, xdp_md},
     helpers::{bpf_get_smp_processor_id, bpf_jiffies64},
     macros::map,
     maps::{Array, LpmTrie, RingBuf, lpm_trie::Key},
 };
 use glacis_packet::{
     Env,
+    addr::Addr,
     ceiling::Ceiling,
-    cell::Shared64,
     flow::{Flow, OwnBucket, SharedBucket},
-    maps::{CpuCounters, FlowUpdate, Sample, Settings, SlotConfig, SlotRecord, TrafficCounters},
+    global::Global,
+    maps::{CpuCounters, FlowUpdate, Sample, SlotConfig, SlotRecord, TrafficCounters},
     owner::{OwnerBucket, PrefixKey},
-    prefix_list::PrefixBucket,
     recent::RecentBucket,
-    rule::{Features, MAX_RULES, Rule, RuleCounters, RuleList},
+    rule::{Features, MAX_RULES, RuleCounters, RuleList},
+    spot_check::{self, SpotCheck},
     subprograms,
     syn_retry::SynRetryBucket,
 };
+
+use crate::frame::XdpFrame;
 
 pub(crate) struct Maps;
 
@@ -37,22 +40,19 @@ macro_rules! arrays {
 }
 
 arrays! {
-    SETTINGS: Settings,
+    GLOBAL: Global,
     RECORDS: SlotRecord,
     SLOTS: SlotConfig,
     TRAFFIC: TrafficCounters,
     COUNTERS: CpuCounters,
     CEILINGS: Ceiling,
     OWNERS: OwnerBucket,
-    HINTS: Shared64,
     OWN_FLOWS: OwnBucket,
     SHARED_FLOWS: SharedBucket,
     RECENT: RecentBucket,
     SYN_RETRIES: SynRetryBucket,
     RULE_LISTS: RuleList,
-    RULES: Rule,
     RULE_COUNTERS: RuleCounters,
-    LISTED_PREFIXES: PrefixBucket,
 }
 
 #[map]
@@ -78,20 +78,17 @@ impl Env for Maps {
         counters: COUNTERS -> CpuCounters,
         ceiling: CEILINGS -> Ceiling,
         owners: OWNERS -> OwnerBucket,
-        hints: HINTS -> Shared64,
         own_flows: OWN_FLOWS -> OwnBucket,
         shared_flows: SHARED_FLOWS -> SharedBucket,
         recent: RECENT -> RecentBucket,
         syn_retries: SYN_RETRIES -> SynRetryBucket,
         rule_list: RULE_LISTS -> RuleList,
-        rule: RULES -> Rule,
         rule_counters: RULE_COUNTERS -> RuleCounters,
-        listed_prefixes: LISTED_PREFIXES -> PrefixBucket,
     }
 
     #[inline(always)]
-    fn settings(&self) -> Option<&Settings> {
-        SETTINGS.0.get(0)
+    fn global(&self) -> Option<&Global> {
+        GLOBAL.0.get(0)
     }
 
     #[inline(always)]
@@ -116,15 +113,32 @@ impl Env for Maps {
     }
 
     #[inline(always)]
+    fn matching_fields(
+        &self,
+        list: &RuleList,
+        head: u32,
+        features: &Features,
+        class_bit: u32,
+        now: u64,
+    ) -> u32 {
+        // SAFETY: the pointers come from references.
+        unsafe { matching_fields(list, head, features, class_bit, now) }
+    }
+
+    #[inline(always)]
     fn first_match(&self, list: &RuleList, features: &Features, class_bit: u32, now: u64) -> u32 {
         // SAFETY: the pointers come from references.
         unsafe { first_match(list, features, class_bit, now) }
     }
 
     #[inline(always)]
-    fn is_listed(&self, rule: u32, features: &Features) -> bool {
-        // SAFETY: the pointer comes from a reference.
-        unsafe { is_listed(rule, features) != 0 }
+    fn is_listed(&self, rule: u32, address: Addr, v6: bool) -> bool {
+        is_listed(rule, address.hi, address.lo, v6.into()) != 0
+    }
+
+    #[inline(always)]
+    fn standing(&self, slot: u32, hash: u64, now: u64, is_tcp: bool) -> u32 {
+        standing(slot, hash, now, is_tcp.into())
     }
 
     #[inline(always)]
@@ -156,6 +170,14 @@ impl Env for Maps {
     }
 }
 
+impl SpotCheck<XdpFrame> for Maps {
+    #[inline(always)]
+    fn spot_check(&self, frame: &XdpFrame, slot: u32, hash: u64, frame_length: u32, is_tcp: bool) {
+        // SAFETY: the context is the one that the kernel passed.
+        unsafe { take_spot_check(frame.0, slot, hash, frame_length, is_tcp.into()) };
+    }
+}
+
 // The global functions. The verifier goes through inlined code once for each way that leads to it, which on Linux 6.1
 // and 6.12 comes to more than its limit of a million instructions. It goes through a global function once. Such a
 // function takes only numbers and raw pointers, must check each pointer for null, and must return a number.
@@ -180,6 +202,20 @@ extern "C" fn insert_flow(slot: u32, flow: u64, tick: u32) -> u32 {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
+unsafe extern "C" fn matching_fields(
+    list: *const RuleList,
+    head: u32,
+    features: *const Features,
+    class_bit: u32,
+    now: u64,
+) -> u32 {
+    // SAFETY: the pointers come from references.
+    let (Some(list), Some(features)) = (unsafe { (list.as_ref(), features.as_ref()) }) else { return 0 };
+    subprograms::matching_fields(&Maps, list, head, features, class_bit, now)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
 unsafe extern "C" fn first_match(
     list: *const RuleList,
     features: *const Features,
@@ -195,7 +231,24 @@ unsafe extern "C" fn first_match(
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-unsafe extern "C" fn is_listed(rule: u32, features: *const Features) -> u32 {
-    // SAFETY: the pointer comes from a reference.
-    unsafe { features.as_ref() }.is_some_and(|features| subprograms::is_listed(&Maps, rule, features)).into()
+extern "C" fn is_listed(rule: u32, hi: u64, lo: u64, v6: u32) -> u32 {
+    subprograms::is_listed(&Maps, rule, Addr { hi, lo }, v6 != 0).into()
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn standing(slot: u32, hash: u64, now: u64, is_tcp: u32) -> u32 {
+    subprograms::standing(&Maps, slot, hash, now, is_tcp != 0)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn take_spot_check(
+    context: *mut xdp_md,
+    slot: u32,
+    hash: u64,
+    frame_length: u32,
+    is_tcp: u32,
+) -> u32 {
+    spot_check::take(&Maps, &XdpFrame(context), slot, hash, frame_length, is_tcp != 0).is_some().into()
 }

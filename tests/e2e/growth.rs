@@ -65,7 +65,7 @@ fn can_send(wire: &Wire, lease: &Lease, port: u16) -> Result<bool> {
 }
 
 fn sets_of_maps(lab: &Lab) -> Result<usize> {
-    Ok(lab.router().pins()?.lines().filter(|pin| pin.ends_with("/SETTINGS")).count())
+    Ok(lab.router().pins()?.lines().filter(|pin| pin.ends_with("/GLOBAL")).count())
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The meters of all slots, kept so that a tick visits only those that something has happened to.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use glacis_packet::class::Class;
 
@@ -14,8 +14,8 @@ pub(crate) type MeterKey = (u32, Class);
 #[derive(Default)]
 pub(crate) struct Meters {
     meters: HashMap<MeterKey, Meter>,
-    /// The meters that the next tick must visit.
-    due: HashSet<MeterKey>,
+    /// The meters that the next tick must visit. They are in order, so that the same traffic always gets the same alarms.
+    due: BTreeSet<MeterKey>,
     /// Each meter once, with the time at which to see whether it has run out of samples.
     expiries: VecDeque<(u64, MeterKey)>,
 }

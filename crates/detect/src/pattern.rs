@@ -62,11 +62,7 @@ impl Pattern {
     }
 
     pub fn write(&self, rule: &Rule) {
-        rule.mask.iter().zip(self.mask.0).for_each(|(word, bits)| word.set(bits));
-        rule.value.iter().zip(self.value.0).for_each(|(word, bits)| word.set(bits));
-        for (word, (first, last)) in rule.ranges.iter().zip(self.ranges) {
-            word.set(u32::from(last) << 16 | u32::from(first));
-        }
+        rule.set_pattern(self.mask, self.value, self.ranges);
     }
 
     pub fn read(rule: &Rule) -> Self {

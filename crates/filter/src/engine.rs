@@ -210,7 +210,10 @@ impl Engine {
     pub fn copy_flow_quotas(&mut self, former: &Self) {
         for (_, slot) in former.slots.leases().filter(|(_, slot)| self.keeps(former, *slot)) {
             self.tables.record(slot).shared_flows.set(former.tables.record(slot).shared_flows.get());
-            self.tables.machine(slot).at_flow_quota.set(former.tables.machine(slot).at_flow_quota.get());
+            self.tables
+                .slot_config(slot)
+                .at_flow_quota
+                .set(former.tables.slot_config(slot).at_flow_quota.get());
         }
         self.flow_quotas = FlowQuotas::load(&self.tables);
         self.flow_quotas.total = former.flow_quotas.total;

@@ -6,7 +6,7 @@
 use crate::cell::{Shared32, Shared64};
 
 /// The unit of time is 2^-24 ms.
-const SHIFT: u32 = 24;
+pub(crate) const SHIFT: u32 = 24;
 const BURST: u64 = 100 << SHIFT;
 const LEASE: u64 = 1 << SHIFT >> 2;
 
@@ -33,11 +33,16 @@ impl Rate {
         (Self::SECOND * 256 * 8).checked_div(self.0 & 0xffff_ffff)
     }
 
+    /// The time that a frame of `length` bytes takes at this rate.
+    #[inline(always)]
+    pub(crate) fn cost(self, length: u32) -> u64 {
+        (self.0 >> 32).max(((self.0 & 0xffff_ffff) * u64::from(length)) >> 8)
+    }
+
     /// Whether a frame of `length` bytes fits under this rate; if so, it is paid for.
     #[inline(always)]
     pub(crate) fn admits(self, spent_until: &Shared64, credit: &Shared32, length: u32, now: u64) -> bool {
-        let cost = (self.0 >> 32).max(((self.0 & 0xffff_ffff) * u64::from(length)) >> 8);
-        let held = u64::from(credit.get());
+        let (cost, held) = (self.cost(length), u64::from(credit.get()));
         if held >= cost {
             credit.set((held - cost) as u32);
             return true;
@@ -72,4 +77,17 @@ pub struct Ceiling {
     pub spent_until: Shared64,
     /// The same for the budget of samples, in milliseconds.
     pub sampled_until: Shared64,
+    /// About when the last [spot check](crate::spot_check) was, in milliseconds.
+    pub(crate) checked_at: Shared64,
+    /// Until about then every packet is looked up. It has the unit of `spent_until`.
+    pub(crate) exact_until: Shared64,
+}
+
+impl Ceiling {
+    #[inline(always)]
+    pub(crate) fn stay_exact_until(&self, time: u64) {
+        if self.exact_until.get() < time {
+            self.exact_until.set(time);
+        }
+    }
 }

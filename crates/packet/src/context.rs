@@ -7,13 +7,14 @@ use crate::{
     flow::{Flow, lifetime, tick},
     flow_table::FlowPlace,
     frame::WholeFrame,
+    global::Global,
     maps::{
         ClassCounters, CpuCounters, FlowUpdate, SAMPLE_EVERY, Settings, SlotConfig, TrafficCounters,
         rule_list_index,
     },
     reason::Reason,
     recent::{Event, EventKey},
-    rule::{Features, ListKind, MAX_RULES, action},
+    rule::{FeatureSource, Features, ListKind, MAX_RULES, Rule, RuleCounters, action},
     verifier::opaque,
 };
 
@@ -31,6 +32,7 @@ pub(crate) enum Ruling {
 
 pub(crate) struct PacketContext<'a, E> {
     pub env: &'a E,
+    pub global: &'a Global,
     pub settings: &'a Settings,
     pub slot: u32,
     pub config: &'a SlotConfig,
@@ -41,9 +43,20 @@ pub(crate) struct PacketContext<'a, E> {
 
 impl<'a, E: Env> PacketContext<'a, E> {
     #[inline(always)]
-    pub(crate) fn new(env: &'a E, settings: &'a Settings, slot: u32, frame_length: u32) -> Option<Self> {
-        let config = env.slot_config(slot)?;
-        Some(Self { env, settings, slot, config, frame_length, now: settings.now(env.jiffies()) })
+    pub(crate) fn new(env: &'a E, global: &'a Global, slot: u32, frame_length: u32) -> Option<Self> {
+        Some(Self::with(env, global, slot, env.slot_config(slot)?, frame_length))
+    }
+
+    #[inline(always)]
+    pub(crate) fn with(
+        env: &'a E,
+        global: &'a Global,
+        slot: u32,
+        config: &'a SlotConfig,
+        frame_length: u32,
+    ) -> Self {
+        let settings = &global.settings;
+        Self { env, global, settings, slot, config, frame_length, now: settings.now(env.jiffies()) }
     }
 
     /// This CPU's count of what passes for a slot, which need not be the packet's own.
@@ -88,11 +101,22 @@ impl<'a, E: Env> PacketContext<'a, E> {
         }
     }
 
+    /// False while the job that has this reason only monitors.
+    #[inline(always)]
+    pub(crate) fn enforces(&self, reason: Reason) -> bool {
+        self.config.monitor.get() & reason.job() == 0
+    }
+
     /// Counts a reason to drop, and says whether to. In monitor mode the packet goes on to the other jobs.
     #[inline(always)]
     pub(crate) fn drops(&self, reason: Reason) -> bool {
-        let Some(counters) = self.counters() else { return false };
-        let enforced = self.config.monitor.get() & reason.job() == 0;
+        self.counters().is_some_and(|counters| self.drops_with(counters, reason))
+    }
+
+    /// As [`Self::drops`], with [the counters](Self::counters) at hand.
+    #[inline(always)]
+    pub(crate) fn drops_with(&self, counters: &CpuCounters, reason: Reason) -> bool {
+        let enforced = self.enforces(reason);
         if enforced {
             counters.filtered.count(self.frame_length);
         }
@@ -105,67 +129,118 @@ impl<'a, E: Env> PacketContext<'a, E> {
         enforced
     }
 
-    /// Counts the packet as load offered in a class, and samples it now and then. Returns the class's ceiling and
-    /// this CPU's counters for it.
+    /// Counts so many packets like this one as load offered in a class. Returns this CPU's counters for the class.
+    #[inline(always)]
+    pub(crate) fn count_offered(
+        &self,
+        counters: &'a CpuCounters,
+        class: Class,
+        packets: u32,
+    ) -> Option<&'a ClassCounters> {
+        let offered = counters.classes.get(opaque(class as u64) as usize)?;
+        offered.packets.add(packets);
+        offered
+            .size
+            .add((self.frame_length + ClassCounters::SIZE_UNIT / 2) / ClassCounters::SIZE_UNIT * packets);
+        Some(offered)
+    }
+
+    /// Counts the packet as load offered in a class, and samples it now and then.
     #[inline(always)]
     pub(crate) fn offer(
         &self,
+        counters: &'a CpuCounters,
         class: Class,
         frame: &impl WholeFrame,
-    ) -> Option<(&'a Ceiling, &'a ClassCounters)> {
-        let (ceiling, offered) =
-            (self.ceiling(class)?, self.counters()?.classes.get(opaque(class as u64) as usize)?);
-        offered.packets.add(1);
-        offered.size.add((self.frame_length + ClassCounters::SIZE_UNIT / 2) / ClassCounters::SIZE_UNIT);
+    ) -> Option<&'a ClassCounters> {
+        let offered = self.count_offered(counters, class, 1)?;
         // A fixed stride would keep step with a flood that repeats; the slot sets machines apart.
         let random =
             offered.sample_rng.get().wrapping_mul(1_664_525).wrapping_add(1_013_904_223 + (self.slot << 13));
         offered.sample_rng.set(random);
-        let last = ceiling.sampled_until.get();
-        let chosen = random < u32::MAX / SAMPLE_EVERY;
-        if (chosen && last < self.now + SAMPLE_BURST) || last + SILENCE < self.now {
-            ceiling.sampled_until.set(last.max(self.now) + 1);
+        if random < u32::MAX / SAMPLE_EVERY {
+            self.sample(class, frame, SAMPLE_EVERY);
+        }
+        Some(offered)
+    }
+
+    /// Hands the packet to the daemon as one that stands for `weight`, unless its class has had too many samples.
+    #[inline(always)]
+    pub(crate) fn sample(&self, class: Class, frame: &impl WholeFrame, weight: u32) -> Option<()> {
+        let sampled_until = &self.ceiling(class)?.sampled_until;
+        let last = sampled_until.get();
+        if last < self.now + SAMPLE_BURST {
+            sampled_until.set(last.max(self.now) + 1);
             self.env.sample(|sample| {
                 sample.time = self.now;
                 sample.slot = self.slot;
                 sample.class = class as u32;
-                sample.weight = if chosen { SAMPLE_EVERY } else { 1 };
+                sample.weight = weight;
                 sample.frame_length = self.frame_length;
                 sample.captured = frame.copy_to(&mut sample.bytes, self.frame_length).into();
             });
         }
-        Some((ceiling, offered))
+        Some(())
     }
 
+    /// Samples the packet if its class has had no sample for long, so that the detector sees rare traffic too.
     #[inline(always)]
-    pub(crate) fn has_rules(&self, kind: ListKind) -> bool {
-        self.config.has_rules[kind as usize].get() != 0
-    }
-
-    /// What one of the slot's lists says: the first rule that matches decides. An operator's rules ignore `class`.
-    #[inline(always)]
-    pub(crate) fn apply_rules(&self, kind: ListKind, features: Features, class: Class) -> Option<Ruling> {
-        let Self { env, now, frame_length, .. } = *self;
-        let (list, class_bit) = (env.rule_list(rule_list_index(self.slot, kind))?, 1 << class as u32);
-        let head = list.head.get() as usize;
-        // A flood mostly has one rule, which is tried here without the cost of a call.
-        let mut index = list.banks[head & 1][0].get();
-        let mut rule = env.rule(index).filter(|_| head >> 1 != 0)?;
-        let matches_fields = rule.matches_fields(&features, class_bit, now) != 0;
-        if !(matches_fields && rule.prefixes.get() == 0) {
-            // The copy is what goes to memory for the call, so that `features` need not.
-            let copy = Features(features.0.map(opaque));
-            if head >> 1 > 1 {
-                index = env.first_match(list, &copy, class_bit, now);
-                rule = env.rule(index)?;
-            } else if !(matches_fields && env.is_listed(index, &copy)) {
-                return None;
-            }
+    pub(crate) fn sample_after_silence(&self, ceiling: &Ceiling, class: Class, frame: &impl WholeFrame) {
+        if ceiling.sampled_until.get() + SILENCE < self.now {
+            self.sample(class, frame, 1);
         }
+    }
+
+    /// The first rule of one of the slot's lists that matches, and its index. An operator's rules ignore `class`.
+    #[inline(always)]
+    pub(crate) fn first_match(
+        &self,
+        kind: ListKind,
+        features: &impl FeatureSource,
+        class: Class,
+    ) -> Option<(u32, &'a Rule)> {
+        let Self { env, global, now, .. } = *self;
+        let (head, class_bit) = (self.config.rules[kind as usize].get(), 1 << class as u32);
+        // A list mostly has one rule, which is tried here without the cost of a call.
+        let index = head % MAX_RULES;
+        let rule = &global.rules[index as usize];
+        if head >> 16 != 0
+            && rule.matches_fields(features, class_bit, now)
+            && (kind == ListKind::Fingerprints
+                || !rule.has_list()
+                || env.is_listed(index, features.remote(), features.is_v6()))
+        {
+            return Some((index, rule));
+        }
+        if head >> 16 < 2 {
+            return None;
+        }
+        let list = env.rule_list(rule_list_index(self.slot, kind))?;
+        let word = |index| opaque(features.word(index));
+        let copy = Features([word(0), word(1), word(2), word(3), word(4), word(5)]);
+        let index = env.first_match(list, &copy, class_bit, now);
+        Some((index, global.rule(index)?))
+    }
+
+    #[inline(always)]
+    pub(crate) fn rule_counters(&self, index: u32) -> Option<&'a RuleCounters> {
+        self.env.rule_counters(self.env.cpu() * MAX_RULES + index)
+    }
+
+    /// What one of the slot's lists says: the first rule that matches decides.
+    #[inline(always)]
+    pub(crate) fn apply_rules(
+        &self,
+        kind: ListKind,
+        features: &impl FeatureSource,
+        class: Class,
+    ) -> Option<Ruling> {
+        let Self { now, frame_length, .. } = *self;
+        let (index, rule) = self.first_match(kind, features, class)?;
         if rule.lifted_until.get() > now {
             return None;
         }
-        let counters = env.rule_counters(env.cpu() * MAX_RULES + index)?;
+        let counters = self.rule_counters(index)?;
         let ruling = match rule.action.get() {
             action::DROP => Ruling::Drop,
             action::ALLOW => Ruling::Allow,
@@ -185,7 +260,7 @@ impl<'a, E: Env> PacketContext<'a, E> {
 
     #[inline(always)]
     pub(crate) fn flow_place(&self, hash: u64) -> Option<FlowPlace<'a, E>> {
-        FlowPlace::new(self.env, self.settings, self.slot, hash)
+        FlowPlace::new(self.env, self.global, self.slot, hash)
     }
 
     /// Makes the flow with this hash known, in `state` and for that state's whole lifetime.

@@ -1,27 +1,26 @@
 //! The way from the packet path to the maps, in the kernel and on the host alike.
 
 use crate::{
+    addr::Addr,
     ceiling::Ceiling,
-    cell::Shared64,
     flow::{Flow, OwnBucket, SharedBucket},
-    maps::{CpuCounters, FlowUpdate, Sample, Settings, SlotConfig, TrafficCounters},
+    global::Global,
+    maps::{CpuCounters, FlowUpdate, Sample, SlotConfig, TrafficCounters},
     owner::{OwnerBucket, PrefixKey},
-    prefix_list::PrefixBucket,
     reason::Reason,
     recent::RecentBucket,
-    rule::{Features, Rule, RuleCounters, RuleList},
+    rule::{Features, RuleCounters, RuleList},
     syn_retry::SynRetryBucket,
 };
 
 /// The maps, the clock and the CPU, as one packet sees them.
 pub trait Env: Sized {
-    fn settings(&self) -> Option<&Settings>;
+    fn global(&self) -> Option<&Global>;
     fn slot_config(&self, slot: u32) -> Option<&SlotConfig>;
     fn traffic(&self, index: u32) -> Option<&TrafficCounters>;
     fn counters(&self, index: u32) -> Option<&CpuCounters>;
     fn ceiling(&self, index: u32) -> Option<&Ceiling>;
     fn owners(&self, index: u32) -> Option<&OwnerBucket>;
-    fn hints(&self, index: u32) -> Option<&Shared64>;
     /// The value of the longest prefix in the trie that matches.
     fn prefix(&self, key: &PrefixKey) -> Option<u32>;
     fn own_flows(&self, index: u32) -> Option<&OwnBucket>;
@@ -29,10 +28,8 @@ pub trait Env: Sized {
     fn recent(&self, index: u32) -> Option<&RecentBucket>;
     fn syn_retries(&self, index: u32) -> Option<&SynRetryBucket>;
     fn rule_list(&self, index: u32) -> Option<&RuleList>;
-    fn rule(&self, index: u32) -> Option<&Rule>;
     /// At `cpu * MAX_RULES + rule`.
     fn rule_counters(&self, index: u32) -> Option<&RuleCounters>;
-    fn listed_prefixes(&self, index: u32) -> Option<&PrefixBucket>;
     fn cpu(&self) -> u32;
     fn jiffies(&self) -> u64;
     /// Hands a sample to the daemon, if there is room for one.
@@ -40,13 +37,22 @@ pub trait Env: Sized {
     /// Hands something for the site's other routers to the daemon, if there is room.
     fn share(&self, update: FlowUpdate);
 
-    // Each of the next five runs the function of that name in `crate::subprograms`. The kernel program makes them
+    // Each of the next seven runs the function of that name in `crate::subprograms`. The kernel program makes them
     // functions of their own, for the verifier's sake.
     fn store_flow(&self, slot: u32, flow: Flow, tick: u32);
     fn find_flow(&self, slot: u32, hash: u64, tick: u32) -> Flow;
+    fn standing(&self, slot: u32, hash: u64, now: u64, is_tcp: bool) -> u32;
     fn insert_flow(&self, slot: u32, flow: Flow, tick: u32) -> bool;
+    fn matching_fields(
+        &self,
+        list: &RuleList,
+        head: u32,
+        features: &Features,
+        class_bit: u32,
+        now: u64,
+    ) -> u32;
     fn first_match(&self, list: &RuleList, features: &Features, class_bit: u32, now: u64) -> u32;
-    fn is_listed(&self, rule: u32, features: &Features) -> bool;
+    fn is_listed(&self, rule: u32, address: Addr, v6: bool) -> bool;
 
     /// Hears of each reason to drop as it is counted.
     #[inline(always)]

@@ -5,6 +5,7 @@
 
 use crate::{
     cell::{Shared32, Shared64},
+    hash::stir,
     verifier::{below, equal, least},
 };
 
@@ -99,6 +100,12 @@ impl Flow {
         self.ticks_left(tick).wrapping_sub(1) < LONGEST_LIFE && self.state() != 0
     }
 
+    /// Whether the entry has gone unwritten for so long that a packet which keeps it in `state` writes it again.
+    #[inline(always)]
+    pub(crate) fn is_due(self, state: u32, tick: u32) -> bool {
+        self == Self::UNKNOWN || self.ticks_left(tick) <= lifetime(state) - lifetime(state) / 16
+    }
+
     #[inline(always)]
     #[must_use]
     pub(crate) fn in_state(self, state: u32) -> Self {
@@ -151,15 +158,27 @@ impl Overflow {
     }
 
     /// The tick at which the last such flow expires.
+    #[inline(always)]
     pub fn until(&self) -> u32 {
         self.0.get() >> 2
     }
 
     #[inline(always)]
+    fn extend(&self, kinds: u32, until: u32, tick: u32) {
+        self.0.set(self.until().max(until) << 2 | self.kinds(tick) | kinds);
+    }
+
+    #[inline(always)]
     pub(crate) fn add(&self, flow: Flow, tick: u32) {
         let kind = if flow.state() == state::CONNECTED { Self::TCP } else { Self::DATAGRAMS };
-        let until = (self.0.get() >> 2).max(tick + flow.ticks_left(tick));
-        self.0.set(until << 2 | self.kinds(tick) | kind);
+        self.extend(kind, tick + flow.ticks_left(tick), tick);
+    }
+
+    /// Makes this mark cover what `other` does, too.
+    pub fn merge(&self, other: &Self, tick: u32) {
+        if other.until() > tick {
+            self.extend(other.kinds(tick), other.until(), tick);
+        }
     }
 }
 
@@ -167,8 +186,8 @@ impl Overflow {
 #[repr(C, align(64))]
 pub struct Bucket<const WAYS: usize> {
     pub ways: [Shared64; WAYS],
-    /// In a machine's own table: until this tick, flows of this bucket may be in the shared table.
-    pub spilled_until: Shared32,
+    /// Its meaning differs between the two tables: see [`OwnBucket::spilled_until`] and [`SharedBucket::is_marked_by`].
+    note: Shared32,
     pub overflow: Overflow,
 }
 
@@ -176,6 +195,36 @@ pub struct Bucket<const WAYS: usize> {
 pub type OwnBucket = Bucket<7>;
 /// A bucket of the table that all machines share.
 pub type SharedBucket = Bucket<15>;
+
+impl OwnBucket {
+    /// Until this tick, flows of this bucket may be in the shared table.
+    #[inline(always)]
+    pub fn spilled_until(&self) -> &Shared32 {
+        &self.note
+    }
+}
+
+impl SharedBucket {
+    /// The bit that stands for a slot. It varies with the bucket, so no two slots have the same one everywhere, and
+    /// only with the low bits of the bucket's index, so it is the same in a table of any size.
+    #[inline(always)]
+    fn slot_bit(slot: u32, index: u32) -> u32 {
+        1 << (stir(u64::from(slot) << 8 | u64::from(index & 0xff)) >> 59)
+    }
+
+    /// Whether the [overflow mark](Self::overflow) may be this slot's. `index` is the bucket's, or a hash that leads to it.
+    #[inline(always)]
+    pub fn is_marked_by(&self, slot: u32, index: u32) -> bool {
+        self.note.get() & Self::slot_bit(slot, index) != 0
+    }
+
+    /// Names a slot as one whose flows the overflow mark is for. Call it before that mark is extended.
+    #[inline(always)]
+    pub fn sign(&self, slot: u32, index: u32, tick: u32) {
+        let others = if self.overflow.until() > tick { self.note.get() } else { 0 };
+        self.note.set(others | Self::slot_bit(slot, index));
+    }
+}
 
 impl<const WAYS: usize> Bucket<WAYS> {
     /// How many of the ways established flows can take. The others are kept for the flows that are being opened.

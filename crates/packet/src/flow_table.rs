@@ -4,13 +4,14 @@
 //! large table that all machines share, so memory follows use with no help from the daemon. A bucket of the
 //! machine's own table says whether any of its flows have spilled, and only then is the shared table read.
 //!
-//! If an established flow finds no room in either, both of its buckets are marked. Packets that lead to both
-//! marks are taken for known, since in doubt a packet of a real connection passes.
+//! If an established flow finds no room in either, both of its buckets are marked. That machine's packets that lead
+//! to both marks are taken for known, since in doubt a packet of a real connection passes.
 
 use crate::{
     class::Class,
     env::Env,
-    flow::{Bucket, Flow, OwnBucket, SharedBucket, state},
+    flow::{self, Bucket, Flow, OwnBucket, SharedBucket, state},
+    global::Global,
     maps::Settings,
     verifier::opaque,
 };
@@ -26,6 +27,7 @@ pub enum Stored {
 /// One machine's flows, as far as they have one hash.
 pub struct FlowPlace<'a, E> {
     env: &'a E,
+    global: &'a Global,
     settings: &'a Settings,
     own: &'a OwnBucket,
     slot: u32,
@@ -35,11 +37,12 @@ pub struct FlowPlace<'a, E> {
 impl<'a, E: Env> FlowPlace<'a, E> {
     /// `hash` may also be an entry's tag.
     #[inline(always)]
-    pub fn new(env: &'a E, settings: &'a Settings, slot: u32, hash: u64) -> Option<Self> {
+    pub fn new(env: &'a E, global: &'a Global, slot: u32, hash: u64) -> Option<Self> {
+        let settings = &global.settings;
         let buckets = settings.own_buckets.get();
         let own =
             env.own_flows(slot.wrapping_mul(buckets).wrapping_add(hash as u32 & buckets.wrapping_sub(1)))?;
-        Some(Self { env, settings, own, slot, hash })
+        Some(Self { env, global, settings, own, slot, hash })
     }
 
     #[inline(always)]
@@ -61,12 +64,20 @@ impl<'a, E: Env> FlowPlace<'a, E> {
 
     #[inline(always)]
     fn find_spilled(&self, tick: u32) -> Option<(&'a SharedBucket, usize, Flow)> {
-        if self.own.spilled_until.get() <= tick {
+        if self.own.spilled_until().get() <= tick {
             return None;
         }
         let bucket = self.shared(self.hash)?;
         let (way, flow) = bucket.find(self.with_slot(Flow(self.hash)).0, tick)?;
         Some((bucket, way, flow))
+    }
+
+    /// False for most flows that have no entry, and for none that has one or [may lack one](Self::may_be_unplaced).
+    #[inline(always)]
+    pub(crate) fn may_hold(&self, tick: u32) -> bool {
+        self.own.spilled_until().get() > tick
+            || self.own.overflow.until() > tick
+            || self.own.ways.iter().any(|way| way.get() as u16 == self.hash as u16)
     }
 
     /// The flow's entry, or [`Flow::UNKNOWN`].
@@ -86,12 +97,23 @@ impl<'a, E: Env> FlowPlace<'a, E> {
     #[inline(always)]
     pub(crate) fn may_be_unplaced(&self, is_tcp: bool, tick: u32) -> bool {
         self.own.overflow.covers(is_tcp, tick)
-            && self.shared(self.hash).is_some_and(|shared| shared.overflow.covers(is_tcp, tick))
+            && self.shared(self.hash).is_some_and(|shared| {
+                shared.overflow.covers(is_tcp, tick) && shared.is_marked_by(self.slot, self.hash as u32)
+            })
     }
 
     /// Stores the flow's entry, in place of any that it has. `flow` must have this place's hash.
     #[inline(always)]
     pub fn store(&self, flow: Flow, tick: u32) -> Stored {
+        let stored = self.store_in_tables(flow, tick);
+        if flow.state() != state::CONNECTED {
+            self.global.connections.remove(self.hash);
+        }
+        stored
+    }
+
+    #[inline(always)]
+    fn store_in_tables(&self, flow: Flow, tick: u32) -> Stored {
         let own_way = self.own.find(self.hash, tick).map(|(way, _)| opaque(way as u64) as usize);
         if own_way.is_some_and(|way| replace(self.own, way, flow)) {
             return Stored::Yes;
@@ -99,7 +121,7 @@ impl<'a, E: Env> FlowPlace<'a, E> {
         let spilled = if own_way.is_none() { self.find_spilled(tick) } else { None };
         let spilled = spilled.map(|(bucket, way, held)| (bucket, opaque(way as u64) as usize, held));
         if let Some((bucket, way, held)) = spilled
-            && (held.is_established() || self.may_spill(flow))
+            && (held.is_established() || self.may_spill(flow, tick))
             && replace(bucket, way, self.with_slot(flow))
         {
             self.note_spill(flow, tick);
@@ -115,10 +137,6 @@ impl<'a, E: Env> FlowPlace<'a, E> {
         let before = former.map_or(0, |way| way.get());
         let placed = self.env.insert_flow(self.slot, flow, tick);
         if !placed && flow.is_established() {
-            self.own.overflow.add(flow, tick);
-            if let Some(shared) = self.shared(self.hash) {
-                shared.overflow.add(flow, tick);
-            }
             // With an entry of some kind, its next packets do not all come here again.
             self.env.insert_flow(self.slot, flow.in_state(state::REPLIED), tick);
         }
@@ -128,14 +146,30 @@ impl<'a, E: Env> FlowPlace<'a, E> {
         if placed || !flow.is_established() { Stored::Yes } else { Stored::Unplaced }
     }
 
+    /// Marks both buckets of an established flow, so that its packets pass whether or not it has an entry.
+    #[inline(always)]
+    fn mark_unplaced(&self, flow: Flow, tick: u32) {
+        self.own.overflow.add(flow, tick);
+        if let Some(shared) = self.shared(self.hash) {
+            shared.sign(self.slot, self.hash as u32, tick);
+            shared.overflow.add(flow, tick);
+        }
+    }
+
+    /// Has an established flow give its way up to whichever flow needs it, as if it had found no room.
+    pub fn evict(&self, flow: Flow, tick: u32) {
+        self.mark_unplaced(flow, tick);
+        self.store(flow.in_state(state::REPLIED), tick);
+    }
+
     /// Gives a flow that has no entry one, and says whether there was room. What it pushes out of the machine's own
-    /// table goes on to the shared one.
+    /// table goes on to the shared one. An established flow that finds no room is marked as unplaced.
     #[inline(always)]
     pub fn insert(&self, flow: Flow, tick: u32) -> bool {
         let pushed_out = self.own.insert(flow, tick);
         let homeless = pushed_out.unwrap_or(flow);
         let spilled = homeless.is_live(tick)
-            && self.may_spill(homeless)
+            && self.may_spill(homeless, tick)
             && self
                 .shared(homeless.0)
                 .and_then(|shared| shared.insert(self.with_slot(homeless), tick))
@@ -143,16 +177,19 @@ impl<'a, E: Env> FlowPlace<'a, E> {
         if spilled {
             self.note_spill(homeless, tick);
         }
-        pushed_out.is_some() || spilled
+        let placed = pushed_out.is_some() || spilled;
+        if !placed && flow.is_established() {
+            self.mark_unplaced(flow, tick);
+        }
+        placed
     }
 
     /// A machine that has its fair share of a crowded table gets no more, and neither do answers to a flood.
     #[inline(always)]
-    fn may_spill(&self, flow: Flow) -> bool {
+    fn may_spill(&self, flow: Flow, tick: u32) -> bool {
         if flow.state() == state::ANSWERED {
             let ceiling = self.env.ceiling(self.settings.ceiling_index(self.slot, Class::Answered));
-            return ceiling
-                .is_some_and(|ceiling| ceiling.alarm_until.get() <= self.settings.now(self.env.jiffies()));
+            return ceiling.is_some_and(|ceiling| flow::tick(ceiling.alarm_until.get()) <= tick);
         }
         !flow.is_established()
             || self.env.slot_config(self.slot).is_some_and(|config| config.at_flow_quota.get() == 0)
@@ -161,7 +198,7 @@ impl<'a, E: Env> FlowPlace<'a, E> {
     #[inline(always)]
     fn note_spill(&self, flow: Flow, tick: u32) {
         let expiry = tick + flow.ticks_left(tick);
-        for until in [&self.own.spilled_until, &self.settings.spilled_until] {
+        for until in [self.own.spilled_until(), &self.settings.spilled_until] {
             if until.get() < expiry {
                 until.set(expiry);
             }

@@ -6,13 +6,13 @@ pub const MAX_OFFSET: usize = 4095;
 /// An Ethernet frame. A driver may spread it over several buffers, and end the first of them anywhere.
 pub trait Frame: Sized {
     /// The `N` bytes at `offset`, if the frame has them.
-    fn get<const N: usize>(&self, offset: usize) -> Option<[u8; N]>;
-
-    /// As [`Frame::get`], but only for bytes that are in the first buffer.
     #[inline(always)]
-    fn get_from_first_buffer<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
-        self.get(offset)
+    fn get<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        self.view(offset).copied()
     }
+
+    /// The `N` bytes at `offset`, in place, if all of them are in the first buffer.
+    fn view<const N: usize>(&self, offset: usize) -> Option<&[u8; N]>;
 
     #[inline(always)]
     fn first_buffer_length(&self) -> u32 {
@@ -41,8 +41,8 @@ pub(crate) struct FirstBuffer<'a, F>(pub &'a F);
 
 impl<F: Frame> Frame for FirstBuffer<'_, F> {
     #[inline(always)]
-    fn get<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
-        self.0.get_from_first_buffer(offset)
+    fn view<const N: usize>(&self, offset: usize) -> Option<&[u8; N]> {
+        self.0.view(offset)
     }
 
     #[inline(always)]
@@ -80,8 +80,8 @@ impl<'a> Captured<'a> {
 }
 
 impl Frame for Captured<'_> {
-    fn get<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
-        self.bytes.get(offset..).filter(|_| offset <= MAX_OFFSET)?.first_chunk().copied()
+    fn view<const N: usize>(&self, offset: usize) -> Option<&[u8; N]> {
+        self.bytes.get(offset..).filter(|_| offset <= MAX_OFFSET)?.first_chunk()
     }
 
     fn first_buffer_length(&self) -> u32 {

@@ -1,27 +1,24 @@
 //! Traffic from an uplink: static signatures, known flows, rules, then ceilings.
 
 use crate::{
-    ceiling::Rate,
-    class::{Class, is_amplifier},
+    class::Class,
     context::{PacketContext, Ruling},
-    download,
     env::Env,
-    flow::{Flow, state},
+    flow::{Flow, lifetime, state},
     frame::WholeFrame,
+    global::Global,
     link::Link,
     maps::ROUTER_SLOT,
     owner::{AddressOwner, Kind},
-    packet::{ACK, Packet, RST, SYN, TCP, UDP, traits},
+    packet::{ACK, Packet, RST, SYN, TCP, traits},
     parse::Parse,
     reason::{Reason, Verdict},
-    recent::Event,
+    recent::{Event, HANDSHAKE_SECONDS},
     rule::{Features, ListKind},
-    syn_retry::SYN_RETRY_BUCKETS,
     tuple::{self, Tuple},
+    unsolicited,
 };
 
-/// How long the last packet of a handshake is waited for.
-const HANDSHAKE_SECONDS: u64 = 64;
 /// How long a first fragment vouches for the rest of its datagram.
 const DATAGRAM_SECONDS: u64 = 2;
 /// How long a flow of datagrams vouches for stray fragments from its far end.
@@ -39,17 +36,14 @@ pub(crate) fn judge(
     link: &Link,
     packet: &mut Packet,
 ) -> Option<Verdict> {
-    if download::pass(env, frame, link).is_some() {
-        return Some(Verdict::Pass);
-    }
     if !packet.fill(frame, link) || packet.stays_on_link() {
         return None;
     }
-    let (settings, v6) = (env.settings()?, packet.is_v6());
-    let owner = AddressOwner::of_local(env, settings, packet.destination, v6);
-    let context = PacketContext::new(env, settings, owner.slot(), packet.frame_length)?;
+    let (global, v6) = (env.global()?, packet.is_v6());
+    let owner = AddressOwner::of_local(env, global, packet.destination, v6);
+    let context = PacketContext::new(env, global, owner.slot(), packet.frame_length)?;
 
-    let fault = packet.signature().or_else(|| impossible_source(env, packet, owner));
+    let fault = packet.signature().or_else(|| impossible_source(env, global, packet, owner));
     if fault.is_some_and(|reason| context.drops(reason)) {
         return Some(Verdict::Drop);
     }
@@ -67,12 +61,17 @@ pub(crate) fn judge(
 }
 
 #[inline(always)]
-fn impossible_source(env: &impl Env, packet: &Packet, destination: AddressOwner) -> Option<Reason> {
+fn impossible_source(
+    env: &impl Env,
+    global: &Global,
+    packet: &Packet,
+    destination: AddressOwner,
+) -> Option<Reason> {
     // The router's own sessions often run over private ranges, or over addresses from a pool.
     if destination.slot() == ROUTER_SLOT && !destination.is(Kind::Stranger) {
         return None;
     }
-    let source = AddressOwner::of(env, packet.source, packet.is_v6());
+    let source = AddressOwner::of(env, global, packet.source, packet.is_v6());
     if source.slot() != ROUTER_SLOT {
         Some(Reason::OwnSource)
     } else {
@@ -92,30 +91,37 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
         tuple::quoted(packet, frame).unwrap_or_else(|| Tuple::inbound(packet))
     };
     let hash = tuple.hash(context.settings);
-    // A flood's packets are dropped before they need any of this.
-    if packet.protocol == UDP && !is_amplifier(packet.source_port) && !context.is_alarmed(Class::Udp) {
-        context.prefetch_for_request(hash);
-    }
-    let mut class = classify(context, packet, hash, tuple.protocol == TCP);
+    let mut changed = Flow::UNKNOWN;
+    let mut class = classify(context, packet, hash, tuple.protocol == TCP, &mut changed);
     if class.is_none() {
         context.env.witness_known();
     }
-    download::observe(context, packet, class.is_none());
 
-    if context.has_rules(ListKind::Inbound) {
+    if context.config.has_rules(ListKind::Inbound) {
         let features = Features::new(packet, packet.destination, packet.source, class.is_none());
-        match context.apply_rules(ListKind::Inbound, features, Class::Other) {
+        match context.apply_rules(ListKind::Inbound, &features, Class::Other) {
             Some(Ruling::Drop) if context.drops(Reason::OperatorRule) => return true,
             Some(Ruling::Allow) => class = None,
             _ => {}
         }
     }
-    if let Some(class) = class {
-        if objection(context, frame, packet, class, hash).is_some_and(|reason| context.drops(reason)) {
-            return true;
+    // A packet that a rule has dropped never reaches the machine, so it changes no flow.
+    match changed.state() {
+        0 => {}
+        state::CLOSING => context.env.store_flow(context.slot, changed, context.tick()),
+        state => {
+            if state == state::CONNECTED {
+                context.count_accepted()
+            } else {
+                context.count_connected()
+            }
+            context.store_flow(changed);
         }
-        if matches!(class, Class::Amplifier | Class::Udp | Class::Other | Class::Answered) {
-            context.remember_event(Event::Request.key(hash, 0), 0);
+    }
+    if let Some(class) = class {
+        let features = Features::new(packet, packet.destination, packet.source, false);
+        if unsolicited::is_dropped(context, frame, &features, class, hash) {
+            return true;
         }
     }
     if packet.has(traits::FIRST_FRAGMENT) {
@@ -129,12 +135,14 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
 /// The class of an unsolicited packet, or `None` for one that the machine asked for.
 ///
 /// `hash` is that of the packet's flow, or for an ICMP error of the flow that it quotes, and `flow_is_tcp` goes with it.
+/// If the packet changes its flow's state, `changed` is set to the new entry.
 #[inline(always)]
 fn classify<E: Env>(
     context: &PacketContext<E>,
     packet: &Packet,
     hash: u64,
     flow_is_tcp: bool,
+    changed: &mut Flow,
 ) -> Option<Class> {
     if packet.has(traits::LATER_FRAGMENT) {
         return match context.recall_event(Event::Datagram.key(hash, 0), DATAGRAM_SECONDS) {
@@ -157,13 +165,12 @@ fn classify<E: Env>(
         if is_tcp {
             // It stays known for as long, in case the reset is forged, but no longer holds on to its way.
             if packet.flags & RST != 0 && flow.state() != state::CLOSING {
-                context.env.store_flow(context.slot, flow.in_state(state::CLOSING), context.tick());
+                *changed = flow.in_state(state::CLOSING);
             }
         } else if flow.state() == state::ANSWERED {
             return Some(Class::Answered);
         } else if flow.state() == state::OPENED && !packet.has(traits::ICMP_ERROR) {
-            context.count_connected();
-            context.store_flow(flow.in_state(state::REPLIED));
+            *changed = flow.in_state(state::REPLIED);
         }
         return None;
     }
@@ -173,44 +180,8 @@ fn classify<E: Env>(
             .recall_event(Event::Handshake.key(hash, packet.acknowledgement), HANDSHAKE_SECONDS)
             .is_some()
     {
-        context.count_accepted();
-        context.remember_flow(hash, state::CONNECTED);
+        *changed = Flow::new(hash, state::CONNECTED, context.tick() + lifetime(state::CONNECTED));
         return None;
     }
     (!place.may_be_unplaced(flow_is_tcp, context.tick())).then(|| Class::unsolicited(packet))
-}
-
-/// Counts an unsolicited packet, and says why it should not pass.
-#[inline(always)]
-fn objection<E: Env>(
-    context: &PacketContext<E>,
-    frame: &impl WholeFrame,
-    packet: &Packet,
-    class: Class,
-    hash: u64,
-) -> Option<Reason> {
-    let PacketContext { env, settings, now, frame_length, .. } = *context;
-    let (ceiling, counters) = context.offer(class, frame)?;
-    if context.has_rules(ListKind::Fingerprints) {
-        let features = Features::new(packet, packet.destination, packet.source, false);
-        if context.apply_rules(ListKind::Fingerprints, features, class) == Some(Ruling::Drop) {
-            return Some(Reason::Fingerprint);
-        }
-    }
-    let alarmed = ceiling.alarm_until.get() > now;
-    if alarmed && class == Class::Syn {
-        let key = Event::RefusedSyn.key(hash, packet.sequence);
-        if !env.syn_retries(key.0 as u32 % SYN_RETRY_BUCKETS)?.is_retry(key, now) {
-            return Some(Reason::SynRetry);
-        }
-    }
-    // What looks unsolicited here may have been asked for through another router.
-    if settings.has_peers.get() != 0
-        && class.holds_replies()
-        && !(alarmed && settings.peers_fresh_until.get() > now)
-    {
-        return None;
-    }
-    let rate = Rate(if alarmed { ceiling.alarmed.get() } else { ceiling.normal.get() });
-    (!rate.admits(&ceiling.spent_until, &counters.credit, frame_length, now)).then(|| class.ceiling_reason())
 }

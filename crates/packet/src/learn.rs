@@ -9,8 +9,9 @@ use crate::{
     env::Env,
     flow::{Flow, lifetime, state},
     maps::FlowUpdate,
-    packet::{ACK, FIN, Packet, RST, SYN, TCP, traits},
+    packet::{ACK, FIN, Packet, RST, SYN, TCP, UDP, traits},
     recent::Event,
+    spot_check,
     tuple::Tuple,
 };
 
@@ -41,8 +42,11 @@ pub(crate) fn from<E: Env>(context: &PacketContext<E>, packet: &Packet) -> Optio
     // An established flow that found no room keeps its long expiry, and so is not tried again at every packet.
     let unchanged = next == held.state() || (next > state::REPLIED && held.state() == state::REPLIED);
     // A flow whose state is unchanged is written again only now and then.
-    if !unchanged || ticks_left <= lifetime(next) - lifetime(next) / 16 {
+    if !unchanged || held.is_due(next, context.tick()) {
         context.remember_flow(hash, next);
+        if matches!(next, state::OPENED | state::ANSWERED) && packet.protocol == UDP {
+            spot_check::expect_datagrams(context.env, context.settings, context.slot, context.now);
+        }
         if matches!(next, state::OPENED | state::TWO_WAY) && packet.protocol != TCP {
             let partner = Event::Partner.key(Tuple::outbound(packet).hosts().hash(context.settings), 0);
             context.remember_event(partner, 0);

@@ -11,12 +11,14 @@ pub mod addr;
 pub mod ceiling;
 pub mod cell;
 pub mod class;
+pub mod connections;
 mod context;
-mod download;
 mod env;
+mod fast;
 pub mod flow;
 pub mod flow_table;
 mod frame;
+pub mod global;
 mod hash;
 mod inbound;
 mod learn;
@@ -28,15 +30,18 @@ pub mod owner;
 mod ownership;
 pub mod packet;
 mod parse;
+mod plain;
 pub mod prefix_list;
 pub mod reason;
 pub mod recent;
 mod reset;
 pub mod rule;
+pub mod spot_check;
 pub mod subprograms;
 pub mod syn_retry;
 mod transport;
 mod tuple;
+mod unsolicited;
 mod verifier;
 
 pub use crate::{
@@ -49,9 +54,30 @@ pub use crate::{
 
 /// Judges one frame, counts it, and learns from it.
 #[inline(always)]
-pub fn judge(env: &impl Env, port: &impl Port, frame: &mut (impl Parse + WholeFrame)) -> Verdict {
-    let Some(link) = Link::parse(frame) else { return Verdict::Pass };
-    let role = port.role(if link.vlan == 0 && link.is_opaque() { HIDDEN_VLAN } else { link.vlan });
+pub fn judge<F: Parse + WholeFrame>(
+    env: &impl spot_check::SpotCheck<F>,
+    port: &impl Port,
+    frame: &mut F,
+) -> Verdict {
+    let Some((link, role)) = link_and_role(port, frame) else { return Verdict::Pass };
+    let verdict = match role {
+        Role::Uplink => fast::inbound(env, frame, &link),
+        Role::Customer => fast::outbound(env, frame, &link, port.hides_tags()),
+        Role::Untouched => return Verdict::Pass,
+    };
+    match verdict {
+        Some(verdict) => verdict,
+        None => {
+            frame.start_afresh();
+            judge_in_general(env, port, frame)
+        }
+    }
+}
+
+/// As [`judge`], without the fast path. It takes any frame, and looks up the flow of each.
+#[inline(always)]
+pub fn judge_in_general(env: &impl Env, port: &impl Port, frame: &mut (impl Parse + WholeFrame)) -> Verdict {
+    let Some((link, role)) = link_and_role(port, frame) else { return Verdict::Pass };
     // Both directions use this one, since a program that has both is near the verifier's limit for its stack.
     let packet = &mut packet::Packet::default();
     let verdict = match role {
@@ -61,4 +87,10 @@ pub fn judge(env: &impl Env, port: &impl Port, frame: &mut (impl Parse + WholeFr
     };
     // The filter fails open: a look-up that finds nothing is no reason to drop.
     verdict.unwrap_or(Verdict::Pass)
+}
+
+#[inline(always)]
+fn link_and_role(port: &impl Port, frame: &impl Frame) -> Option<(Link, Role)> {
+    let link = Link::parse(frame)?;
+    Some((link, port.role(if link.vlan == 0 && link.is_opaque() { HIDDEN_VLAN } else { link.vlan })))
 }

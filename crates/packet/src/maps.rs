@@ -11,6 +11,8 @@ use bytemuck::{Pod, Zeroable};
 use crate::{
     cell::{Shared32, Shared64, Volume},
     class::{CLASSES, Class},
+    frame::Frame,
+    link::Link,
     reason::MAX_REASONS,
     rule::ListKind,
 };
@@ -88,14 +90,50 @@ pub struct SlotConfig {
     pub suspended: Shared32,
     /// The VLAN that the machine's frames must carry, or 0.
     pub vlan: Shared32,
-    /// For each [`ListKind`]: not zero if the slot's list has any rule.
-    pub has_rules: [Shared32; ListKind::ALL.len()],
+    /// For each [`ListKind`]: the length of the slot's list in the upper half, and its first rule in the lower.
+    pub rules: [Shared32; ListKind::ALL.len()],
     /// Not zero while the machine may establish no more flows in the shared table.
     pub at_flow_quota: Shared32,
-    /// How many spot checks in a row have found the machine's inbound TCP data to be of known flows.
-    pub spot_checks_passed: Shared32,
+    /// A bit for each [`Class`] that has only [spot checks](crate::spot_check) for now.
+    skipping: Shared32,
     /// The MAC addresses that its frames may come from. If the first is 0, any will do.
     pub macs: [Shared64; MAX_MACS],
+}
+
+impl SlotConfig {
+    #[inline(always)]
+    pub(crate) fn has_rules(&self, kind: ListKind) -> bool {
+        self.rules[kind as usize].get() != 0
+    }
+
+    /// Whether the frame has the machine's VLAN and one of its MAC addresses, as far as it has any.
+    #[inline(always)]
+    pub(crate) fn is_bound(&self, frame: &impl Frame, link: &Link, hidden_tags: bool) -> bool {
+        let vlan = self.vlan.get();
+        (vlan == 0 || vlan == link.vlan || hidden_tags)
+            && (self.macs[0].get() == 0 || {
+                let mac = Link::source_mac(frame);
+                mac != 0 && self.macs.iter().any(|own| own.get() == mac)
+            })
+    }
+
+    #[inline(always)]
+    pub(crate) fn skips_look_ups(&self, class: Class) -> bool {
+        self.skipping.get() & 1 << class as u32 != 0
+    }
+
+    /// If two CPUs write at once and one change is lost, the next spot check makes it again.
+    #[inline(always)]
+    pub(crate) fn set_skipping(&self, class: Class, skips: bool) {
+        if self.skips_look_ups(class) != skips {
+            self.skipping.set(self.skipping.get() ^ 1 << class as u32);
+        }
+    }
+
+    /// Has every packet of a class looked up, until a spot check finds that there is no need.
+    pub fn stop_skipping(&self, class: Class) {
+        self.set_skipping(if class == Class::Answered { Class::Udp } else { class }, false);
+    }
 }
 
 /// What one CPU has let through for one slot: IPv4, and then IPv6.
@@ -175,7 +213,7 @@ pub struct Sample {
     pub slot: u32,
     /// An index into [`Class::ALL`](crate::class::Class::ALL).
     pub class: u32,
-    /// How many packets it stands for: [`SAMPLE_EVERY`], or 1 for the first after a silence.
+    /// How many packets it stands for: [`SAMPLE_EVERY`], one fewer for a spot check, or 1 for the first after a silence.
     pub weight: u32,
     pub frame_length: u32,
     /// How many of `bytes` are filled.

@@ -8,7 +8,7 @@ use crate::{
     frame::{Frame, WholeFrame},
     learn,
     link::Link,
-    maps::{ROUTER_SLOT, Settings, SlotConfig},
+    maps::{ROUTER_SLOT, Settings},
     neighbour,
     owner::{AddressOwner, Kind, mac_key, vlan_key},
     packet::{Packet, RST, TCP, traits},
@@ -27,12 +27,13 @@ pub(crate) fn judge(
     packet: &mut Packet,
     hidden_tags: bool,
 ) -> Option<Verdict> {
-    let settings = env.settings()?;
+    let global = env.global()?;
+    let settings = &global.settings;
     if !packet.fill(frame, link) {
         // Linux strips any number of priority tags, and would forward whatever lies beneath them.
         if link.is_opaque() {
             let slot = sender(env, settings, Link::source_mac(frame), link);
-            return PacketContext::new(env, settings, slot, frame.length())?
+            return PacketContext::new(env, global, slot, frame.length())?
                 .drops(Reason::Smtp)
                 .then_some(Verdict::Drop);
         }
@@ -48,9 +49,9 @@ pub(crate) fn judge(
         return None;
     }
     let v6 = packet.is_v6();
-    let owner = AddressOwner::of_local(env, settings, packet.source, v6);
+    let owner = AddressOwner::of_local(env, global, packet.source, v6);
     let (slot, genuine) =
-        if owner.is(Kind::Lease) && is_bound(env.slot_config(owner.slot())?, frame, link, hidden_tags) {
+        if owner.is(Kind::Lease) && env.slot_config(owner.slot())?.is_bound(frame, link, hidden_tags) {
             (owner.slot(), true)
         } else {
             // A packet answers to the machine that sent it, whatever its source. If the frame names none, it may be
@@ -63,7 +64,7 @@ pub(crate) fn judge(
         };
     // A forged packet gets beyond the source check only in monitor mode, which must not cost its holder anything.
     let from_holder = slot == owner.slot();
-    let context = PacketContext::new(env, settings, slot, packet.frame_length)?;
+    let context = PacketContext::new(env, global, slot, packet.frame_length)?;
 
     let checks_source = settings.has_site.get() != 0;
     if (!genuine && checks_source && context.drops(Reason::SpoofedSource))
@@ -83,9 +84,9 @@ pub(crate) fn judge(
         });
     }
     let mut watched = true;
-    if context.has_rules(ListKind::Outbound) {
+    if context.config.has_rules(ListKind::Outbound) {
         let features = Features::new(packet, packet.source, packet.destination, false);
-        match context.apply_rules(ListKind::Outbound, features, Class::Other) {
+        match context.apply_rules(ListKind::Outbound, &features, Class::Other) {
             Some(Ruling::Drop) if context.drops(Reason::OperatorRule) => return Some(Verdict::Drop),
             Some(Ruling::Allow) => watched = false,
             _ => {}
@@ -93,7 +94,7 @@ pub(crate) fn judge(
     }
 
     context.traffic_of(slot)?.outbound[usize::from(v6)].count(packet.frame_length);
-    let recipient = AddressOwner::of(env, packet.destination, v6);
+    let recipient = AddressOwner::of(env, global, packet.destination, v6);
     if recipient.is(Kind::Lease) {
         // It will pass no uplink, so it is counted for both machines here, and there is nothing to learn.
         context.traffic_of(recipient.slot())?.inbound[usize::from(v6)].count(packet.frame_length);
@@ -102,7 +103,8 @@ pub(crate) fn judge(
         && let Some(class) = learn::from(&context, packet)
         && watched
     {
-        context.offer(class, frame);
+        context.offer(context.counters()?, class, frame);
+        context.sample_after_silence(context.ceiling(class)?, class, frame);
     }
     Some(Verdict::Pass)
 }
@@ -117,29 +119,19 @@ fn judge_claim(
     claimed: Addr,
     v6: bool,
 ) -> Option<Verdict> {
-    let settings = env.settings()?;
-    let owner = AddressOwner::of(env, claimed, v6);
-    if !owner.is(Kind::Lease) || is_bound(env.slot_config(owner.slot())?, frame, link, hidden_tags) {
+    let global = env.global()?;
+    let settings = &global.settings;
+    let owner = AddressOwner::of(env, global, claimed, v6);
+    if !owner.is(Kind::Lease) || env.slot_config(owner.slot())?.is_bound(frame, link, hidden_tags) {
         return None;
     }
     let slot = match sender(env, settings, Link::source_mac(frame), link) {
         ROUTER_SLOT => owner.slot(),
         slot => slot,
     };
-    PacketContext::new(env, settings, slot, frame.length())?
+    PacketContext::new(env, global, slot, frame.length())?
         .drops(Reason::SpoofedSource)
         .then_some(Verdict::Drop)
-}
-
-/// Whether the frame has the machine's VLAN and one of its MAC addresses, as far as it has any.
-#[inline(always)]
-fn is_bound(machine: &SlotConfig, frame: &impl Frame, link: &Link, hidden_tags: bool) -> bool {
-    let vlan = machine.vlan.get();
-    (vlan == 0 || vlan == link.vlan || hidden_tags)
-        && (machine.macs[0].get() == 0 || {
-            let mac = Link::source_mac(frame);
-            mac != 0 && machine.macs.iter().any(|own| own.get() == mac)
-        })
 }
 
 /// The slot of the machine that a frame's VLAN or MAC address points to.

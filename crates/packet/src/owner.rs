@@ -92,18 +92,42 @@ impl OwnerWay {
 pub struct OwnerBucket(pub [OwnerWay; 4]);
 
 impl OwnerBucket {
+    /// A pool's addresses are consecutive. Each run of 128 lies in 64 consecutive buckets, so that few cache lines and
+    /// pages hold them all.
     #[inline(always)]
     pub fn index(key: u64, buckets: u32) -> u32 {
-        ((key ^ key >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as u32 & buckets.wrapping_sub(1)
+        let run = ((key >> 7).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as u32;
+        run.wrapping_add(key as u32 >> 1) & buckets.wrapping_sub(1)
+    }
+
+    /// The ways, in the order in which a key tries them. Two consecutive addresses each have the first that they try,
+    /// which a CPU can predict.
+    #[inline(always)]
+    pub fn ways_for(&self, key: u64) -> [&OwnerWay; 4] {
+        let first = key as usize & 1;
+        [&self.0[first], &self.0[first ^ 1], &self.0[2], &self.0[3]]
     }
 }
 
 /// The bitmap: a bit for each /20 of either family, and hashed bits for IPv6's /40s.
 pub mod hint {
+    use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
     use crate::addr::Addr;
 
     const REGION: u32 = 1 << 20;
     pub const WORDS: u32 = 3 * REGION / 64;
+
+    /// Loopback, link-local, multicast and broadcast addresses. Their bits are set like those of the site's own.
+    pub const SPECIAL: [(IpAddr, u8); 7] = [
+        (IpAddr::V4(Ipv4Addr::new(127, 0, 0, 0)), 8),
+        (IpAddr::V4(Ipv4Addr::new(169, 254, 0, 0)), 16),
+        (IpAddr::V4(Ipv4Addr::new(224, 0, 0, 0)), 4),
+        (IpAddr::V4(Ipv4Addr::BROADCAST), 32),
+        (IpAddr::V6(Ipv6Addr::LOCALHOST), 128),
+        (IpAddr::V6(Ipv6Addr::from_bits(0xfe80 << 112)), 10),
+        (IpAddr::V6(Ipv6Addr::from_bits(0xff00 << 112)), 8),
+    ];
 
     #[inline(always)]
     pub(crate) fn coarse(address: Addr, v6: bool) -> u32 {

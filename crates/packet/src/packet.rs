@@ -12,6 +12,12 @@ pub const SYN: u32 = 0x02;
 pub const RST: u32 = 0x04;
 pub const ACK: u32 = 0x10;
 
+/// Whether no stack sends these TCP flags.
+#[inline(always)]
+pub(crate) fn has_impossible_flags(flags: u32) -> bool {
+    flags & (SYN | ACK | RST) == 0 || (flags & SYN != 0 && flags & (FIN | RST) != 0)
+}
+
 /// Bits of [`Packet::traits`].
 pub mod traits {
     pub const V6: u32 = 1;

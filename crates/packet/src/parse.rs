@@ -24,6 +24,11 @@ pub trait Parse: Frame {
     /// through the rest of the program once for each kind of packet that the parser tells apart.
     #[inline(always)]
     fn blur_packet(&self, _packet: &mut Packet) {}
+
+    /// Makes the compiler forget what it has read from the frame, so that the fast path keeps nothing in registers
+    /// for the general one.
+    #[inline(always)]
+    fn start_afresh(&mut self) {}
 }
 
 impl Parse for crate::frame::Captured<'_> {}

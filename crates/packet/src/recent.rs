@@ -8,6 +8,9 @@ use crate::{
 
 pub const RECENT_BUCKETS: u32 = 1 << 18;
 
+/// How long the last packet of a handshake is waited for.
+pub(crate) const HANDSHAKE_SECONDS: u64 = 64;
+
 /// What has happened. With a flow's hash and a number, it makes the event's key.
 #[derive(Clone, Copy)]
 pub(crate) enum Event {

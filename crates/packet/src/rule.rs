@@ -4,6 +4,7 @@ use crate::{
     addr::Addr,
     cell::{Shared32, Shared64, Volume},
     packet::Packet,
+    prefix_list::ListPlace,
     verifier::{below, is_zero},
 };
 
@@ -28,7 +29,7 @@ impl Field {
     pub const TTL: Self = Self::new(0, 8, 8);
     pub const FLAGS: Self = Self::new(0, 16, 8);
     /// The packet's [traits](crate::packet::traits), and [`Field::KNOWN`].
-    const TRAITS: Self = Self::new(0, 24, 8);
+    pub(crate) const TRAITS: Self = Self::new(0, 24, 8);
     pub const V6: Self = Self::new(0, 24, 1);
     pub const LATER_FRAGMENT: Self = Self::new(0, 26, 1);
     pub const TCP_OPTIONS: Self = Self::new(0, 28, 1);
@@ -95,7 +96,34 @@ impl Features {
 
     #[inline(always)]
     pub fn get(&self, field: Field) -> u64 {
-        (self.0[field.word] & field.mask()) >> field.shift
+        FeatureSource::get(self, field)
+    }
+}
+
+/// A packet's [`Features`], of which each word may be worked out only when a rule tests it.
+pub(crate) trait FeatureSource {
+    fn word(&self, index: usize) -> u64;
+
+    #[inline(always)]
+    fn get(&self, field: Field) -> u64 {
+        (self.word(field.word) & field.mask()) >> field.shift
+    }
+
+    #[inline(always)]
+    fn is_v6(&self) -> bool {
+        self.get(Field::V6) != 0
+    }
+
+    #[inline(always)]
+    fn remote(&self) -> Addr {
+        Addr { hi: self.get(Field::REMOTE[0]), lo: self.get(Field::REMOTE[1]) }
+    }
+}
+
+impl FeatureSource for Features {
+    #[inline(always)]
+    fn word(&self, index: usize) -> u64 {
+        self.0[index]
     }
 }
 
@@ -118,45 +146,94 @@ pub struct Rule {
     /// A bit for each [`Class`](crate::class::Class) that the rule applies to. A fingerprint has one, and an
     /// operator's rule all.
     pub classes: Shared32,
-    /// Where the rule's [list of prefixes](crate::prefix_list) is kept: a bit for each length that it has in the hash
-    /// table, and one for the trie. With no bit set the rule has no list, and any far end matches.
-    pub prefixes: Shared32,
+    /// A bit for each word of `mask` that is not zero, and the next bit if any of `ranges` is narrowed.
+    tested: Shared32,
     pub action: Shared32,
-    /// The random key of the list's entries in the hash table.
-    pub salt: Shared64,
     pub expires: Shared64,
     /// Until then, what the rule matches is let be.
     pub lifted_until: Shared64,
     /// The [`Rate`] of a limit.
     pub rate: Shared64,
     pub spent_until: Shared64,
+    pub list: ListPlace,
     /// The rest is the daemon's own. This is a hash of what the rule was made from, or 0 for a free place.
     pub identity: Shared64,
     pub installed: Shared64,
     /// The slot whose flood a fingerprint was made from.
     pub origin: Shared32,
-    /// How many prefixes its list has.
-    pub prefix_count: Shared32,
     /// The rule's id, as text.
     pub name: [Shared64; 4],
 }
 
 impl Rule {
-    /// 1 if the rule is in force and matches the packet in all but its list of prefixes, and otherwise 0.
-    /// It has no branches, for the verifier's sake.
-    #[inline(always)]
-    pub(crate) fn matches_fields(&self, features: &Features, class_bit: u32, now: u64) -> u64 {
-        let mut differences = u64::from(!self.classes.get() & class_bit);
+    /// Sets what the rule matches. `ranges` has the least and the greatest value for each of [`RANGED`].
+    pub fn set_pattern(&self, mask: Features, value: Features, ranges: [(u16, u16); 3]) {
+        let mut tested = u32::from(ranges != [(0, u16::MAX); 3]) << WORDS;
         for word in 0..WORDS {
-            differences |= (features.0[word] ^ self.value[word].get()) & self.mask[word].get();
+            self.mask[word].set(mask.0[word]);
+            self.value[word].set(value.0[word]);
+            tested |= u32::from(mask.0[word] != 0) << word;
         }
-        for (field, range) in RANGED.iter().zip(&self.ranges) {
-            let (value, range) = (features.get(*field), u64::from(range.get()));
-            differences |= (value.wrapping_sub(range & 0xffff) | (range >> 16).wrapping_sub(value)) >> 16;
+        for (word, (first, last)) in self.ranges.iter().zip(ranges) {
+            word.set(u32::from(last) << 16 | u32::from(first));
+        }
+        self.tested.set(tested);
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_list(&self) -> bool {
+        self.list.parts.get() != 0
+    }
+
+    /// Whether the rule drops what it matches, whether or not that is of a known flow.
+    #[inline(always)]
+    pub(crate) fn drops_known_flows(&self, now: u64) -> bool {
+        self.action.get() == action::DROP
+            && self.mask[Field::KNOWN.word].get() & Field::KNOWN.mask() == 0
+            && self.lifted_until.get() <= now
+    }
+
+    #[inline(always)]
+    fn differences_in(&self, features: &impl FeatureSource, word: usize) -> u64 {
+        (features.word(word) ^ self.value[word].get()) & self.mask[word].get()
+    }
+
+    /// Zero if the field at this index of [`RANGED`] is within its range.
+    #[inline(always)]
+    fn excess(&self, features: &impl FeatureSource, index: usize) -> u64 {
+        let (value, range) = (features.get(RANGED[index]), u64::from(self.ranges[index].get()));
+        (value.wrapping_sub(range & 0xffff) | (range >> 16).wrapping_sub(value)) >> 16
+    }
+
+    #[inline(always)]
+    fn out_of_range(&self, features: &impl FeatureSource) -> u64 {
+        self.excess(features, 0) | self.excess(features, 1) | self.excess(features, 2)
+    }
+
+    /// Whether the rule is in force and matches the packet in all but its list of prefixes.
+    #[inline(always)]
+    pub(crate) fn matches_fields(&self, features: &impl FeatureSource, class_bit: u32, now: u64) -> bool {
+        let tested = self.tested.get();
+        let differ = |word: usize| self.differences_in(features, word);
+        self.classes.get() & class_bit != 0
+            && now < self.expires.get()
+            && (tested & 0b11 == 0 || differ(0) | differ(1) == 0)
+            && (tested & 0b100 == 0 || differ(2) == 0)
+            && (tested >> 3 == 0 || differ(3) | differ(4) | differ(5) | self.out_of_range(features) == 0)
+    }
+
+    /// As [`Rule::matches_fields`], but as 1 or 0. It has no branches, so that the verifier can follow it in a loop.
+    #[inline(always)]
+    pub(crate) fn match_bit(&self, features: &Features, class_bit: u32, now: u64) -> u64 {
+        let mut differences = u64::from(!self.classes.get() & class_bit) | self.out_of_range(features);
+        for word in 0..WORDS {
+            differences |= self.differences_in(features, word);
         }
         is_zero(differences) & below(now, self.expires.get() & u64::MAX >> 1)
     }
 }
+
+const _: () = assert!(size_of::<Rule>() == 256);
 
 /// What one CPU has counted for one rule.
 #[repr(C)]

@@ -2,7 +2,7 @@
 
 use crate::{
     frame::{Frame, be16, be32, be64},
-    packet::{ACK, FIN, Packet, RST, SYN, TCP, UDP, traits},
+    packet::{Packet, TCP, UDP, has_impossible_flags, traits},
     reason::Reason,
 };
 
@@ -47,10 +47,9 @@ fn read_tcp(packet: &mut Packet, frame: &impl Frame, offset: usize, length: u32)
     if header_length > 20 {
         packet.traits |= traits::TCP_OPTIONS;
     }
-    let flags = packet.flags;
     if header_length < 20 || (header_length > length && !packet.has(traits::FIRST_FRAGMENT)) {
         packet.fault = Some(Reason::Malformed);
-    } else if flags & (SYN | ACK | RST) == 0 || (flags & SYN != 0 && flags & (FIN | RST) != 0) {
+    } else if has_impossible_flags(packet.flags) {
         packet.fault = Some(Reason::TcpFlags);
     }
     Some(header_length)

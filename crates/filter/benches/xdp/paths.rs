@@ -150,10 +150,16 @@ impl<'a> Paths<'a> {
         self.row("Known flow of a machine under attack", &known, Fate::Known, None);
     }
 
-    /// The other ways to be dropped, each with changing packets and with one hot packet. Then the hot packets of
-    /// the two paths whose target for changing packets is above 1.
+    /// The packets that pass and get no spot checks. Then the other ways to be dropped, each with changing packets
+    /// and with one hot packet, and the hot packets of the two paths whose target for changing packets is above 1.
     pub(crate) fn others(mut self) {
         let strangers = self.strangers();
+        let known = self.connect(0..self.machines, 0..self.machines * FLOWS_EACH);
+        let acks = Traffic { packet: packets::ack, ..known };
+        self.row("Known flow, bare ACKs", &acks, Fate::Known, None);
+        self.router.lower_udp_ceilings(0..self.machines);
+        self.row("Unsolicited, each looked up", &strangers, Fate::Unsolicited, None);
+
         let from_machines = Traffic { source: End::Machine, client: End::Machine, ..strangers.clone() };
         let unleased = Some(machine(self.machines + 1, self.v6));
         let syns = Traffic { packet: packets::syn, advances: true, machines: 0..1, ..strangers.clone() };

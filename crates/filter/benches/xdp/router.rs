@@ -7,7 +7,10 @@ use std::{
 };
 
 use glacis_filter::{Config, Desired, Engine, KernelRun, Now};
-use glacis_model::{filter_state::FilterEntry, rule::RuleState};
+use glacis_model::{
+    filter_state::FilterEntry,
+    rule::{LeasePolicy, Limit, RuleState, TrafficClass},
+};
 use glacis_packet::{
     Role,
     class::INBOUND_CLASSES,
@@ -77,6 +80,16 @@ impl Router {
             RuleState { id: "list".into(), lease: None, by_customer: false, spec, expires_at: None };
         rule.spec.prefixes = prefixes;
         self.desired.put(FilterEntry::Rule(rule));
+        self.apply();
+    }
+
+    /// Gives the machines a ceiling for UDP that is too low for spot checks, so that each datagram is looked up.
+    pub(crate) fn lower_udp_ceilings(&mut self, machines: Range<u32>) {
+        let limit = Limit { packets_per_second: Some(15_000), bits_per_second: None };
+        for number in machines {
+            let (lease, ceilings) = (format!("l{number}"), [(TrafficClass::Udp, limit)].into());
+            self.desired.put(FilterEntry::Policy(LeasePolicy { lease, suspended: false, ceilings }));
+        }
         self.apply();
     }
 

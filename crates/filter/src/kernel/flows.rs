@@ -1,20 +1,15 @@
 //! Reads and writes the flow tables from user space.
 
-use std::{mem::offset_of, ops::Range, slice};
+use std::ops::Range;
 
 use glacis_packet::{
-    cell::Shared32,
-    flow::{Bucket, Flow, tick},
+    flow::{Flow, tick},
     flow_table::{self, FlowPlace},
 };
 
 use crate::{
     clock::Now,
-    kernel::{
-        host_run::HostRun,
-        mapped_array::{Cells, words},
-        tables::Tables,
-    },
+    kernel::{host_run::HostRun, tables::Tables},
 };
 
 impl Tables {
@@ -46,8 +41,15 @@ impl Tables {
 
     /// Stores a flow as the kernel program would, in place of any entry that it has.
     pub(crate) fn store_flow(&self, slot: u32, flow: Flow, tick: u32) {
-        if let Some(place) = FlowPlace::new(&HostRun::new(self), self.settings(), slot, flow.tag()) {
+        if let Some(place) = FlowPlace::new(&HostRun::new(self), self.global(), slot, flow.tag()) {
             place.store(flow, tick);
+        }
+    }
+
+    /// Takes an established flow's way back for other flows. Its packets still pass.
+    pub(crate) fn evict_flow(&self, slot: u32, flow: Flow, tick: u32) {
+        if let Some(place) = FlowPlace::new(&HostRun::new(self), self.global(), slot, flow.tag()) {
+            place.evict(flow, tick);
         }
     }
 
@@ -56,7 +58,7 @@ impl Tables {
         /// Two routers' ticks are not in step, so each copy can seem this much later than its original.
         const SLACK: u32 = 8;
         let host = HostRun::new(self);
-        let held = FlowPlace::new(&host, self.settings(), slot, flow.tag())
+        let held = FlowPlace::new(&host, self.global(), slot, flow.tag())
             .map_or(Flow::UNKNOWN, |place| place.find(tick));
         if held == Flow::UNKNOWN || held.ticks_left(tick) + SLACK < flow.ticks_left(tick) {
             self.store_flow(slot, flow, tick);
@@ -72,18 +74,27 @@ impl Tables {
     /// and the same lease's slot here.
     pub(crate) fn merge_overflow(&self, old: &Self, slots: impl Iterator<Item = (u32, u32)>, tick: u32) {
         let outgrown = Vec::from_iter(slots.filter(|(old_slot, _)| old.unplaced_until(*old_slot) > tick));
-        for &(old_slot, slot) in &outgrown {
-            merge_overflow(old.own_buckets_of(old_slot), self.own_buckets_of(slot), tick);
+        if outgrown.is_empty() {
+            return;
         }
-        if !outgrown.is_empty() {
-            merge_overflow(&old.shared_flows[..], &self.shared_flows[..], tick);
+        for &(old_slot, slot) in &outgrown {
+            for (_, from, to) in paired(old.own_buckets_of(old_slot), self.own_buckets_of(slot)) {
+                to.overflow.merge(&from.overflow, tick);
+            }
+        }
+        let shared = paired(&old.shared_flows[..], &self.shared_flows[..]);
+        for (index, from, to) in shared.filter(|(_, from, _)| from.overflow.until() > tick) {
+            for &(_, slot) in outgrown.iter().filter(|(old_slot, _)| from.is_marked_by(*old_slot, index)) {
+                to.sign(slot, index, tick);
+                to.overflow.merge(&from.overflow, tick);
+            }
         }
     }
 
     /// For every slot, whether it is one of `slots` and has ever had a flow in the shared table. `None` if none is.
     pub(crate) fn spilled_among(&self, slots: impl Iterator<Item = u32>) -> Option<Vec<bool>> {
         let has_spilled =
-            |slot: &u32| self.own_buckets_of(*slot).iter().any(|bucket| bucket.spilled_until.get() != 0);
+            |slot: &u32| self.own_buckets_of(*slot).iter().any(|bucket| bucket.spilled_until().get() != 0);
         let mut spilled = vec![false; self.sizes.slots as usize];
         slots.filter(has_spilled).for_each(|slot| spilled[slot as usize] = true);
         spilled.contains(&true).then_some(spilled)
@@ -102,19 +113,9 @@ impl Tables {
     }
 }
 
-/// Marks each bucket of `new` that a flow of a marked bucket of `old` can lead to. A bucket's index is the low bits
-/// of the flow's hash, so the smaller table repeats along the larger.
-fn merge_overflow<const WAYS: usize>(old: &[Bucket<WAYS>], new: &[Bucket<WAYS>], tick: u32)
-where
-    Bucket<WAYS>: Cells,
-{
-    /// A mark's word has a bit for each kind of flow here, and above them the tick until which it holds.
-    const KINDS: u32 = 3;
-    let at = offset_of!(Bucket<WAYS>, overflow) / size_of::<Shared32>();
+/// The buckets of two tables that one hash can lead to, with their index in the larger. A bucket's index is the low
+/// bits of the hash, so the smaller table repeats along the larger.
+fn paired<'a, B>(old: &'a [B], new: &'a [B]) -> impl Iterator<Item = (u32, &'a B, &'a B)> {
     let pairs = old.iter().cycle().zip(new.iter().cycle()).take(old.len().max(new.len()));
-    for (from, to) in pairs.filter(|(from, _)| from.overflow.until() > tick) {
-        let [mark, place] = [from, to].map(|bucket| &words(slice::from_ref(bucket))[at]);
-        let (mark, held) = (mark.get(), if to.overflow.until() > tick { place.get() } else { 0 });
-        place.set(mark.max(held) | (mark | held) & KINDS);
-    }
+    (0..).zip(pairs).map(|(index, (from, to))| (index, from, to))
 }

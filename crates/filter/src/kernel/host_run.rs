@@ -5,15 +5,16 @@ use std::cell::RefCell;
 use bytemuck::Zeroable;
 use glacis_packet::{
     Captured, Env, Role, Verdict,
+    addr::Addr,
     ceiling::Ceiling,
-    cell::Shared64,
     flow::{Flow, OwnBucket, SharedBucket},
-    maps::{CpuCounters, FlowUpdate, Sample, Settings, SlotConfig, TrafficCounters},
+    global::Global,
+    maps::{CpuCounters, FlowUpdate, Sample, SlotConfig, TrafficCounters},
     owner::{OwnerBucket, PrefixKey},
-    prefix_list::PrefixBucket,
     reason::Reason,
     recent::RecentBucket,
-    rule::{Features, Rule, RuleCounters, RuleList},
+    rule::{Features, RuleCounters, RuleList},
+    spot_check::{self, SpotCheck},
     subprograms,
     syn_retry::SynRetryBucket,
 };
@@ -26,7 +27,7 @@ pub struct Outcome {
     pub verdict: Verdict,
     /// In monitor mode there can be several, and the frame passes.
     pub reasons: Vec<Reason>,
-    /// It came from an uplink and the machine had asked for it.
+    /// It came from an uplink, and a look-up found that the machine had asked for it.
     pub known: bool,
     pub sample: Option<Sample>,
     pub update: Option<FlowUpdate>,
@@ -50,6 +51,13 @@ impl<'a> HostRun<'a> {
         Self::judge_on(tables, 0, role, frame)
     }
 
+    /// As [`HostRun::judge`], without the fast path.
+    pub fn judge_in_general(tables: &'a Tables, role: Role, frame: &mut Captured<'_>) -> Outcome {
+        let host = Self::new(tables);
+        let verdict = glacis_packet::judge_in_general(&host, &role, frame);
+        Outcome { verdict, ..host.outcome.into_inner() }
+    }
+
     /// Judges a frame, and counts it for this one of the tables' CPUs.
     pub fn judge_on(tables: &'a Tables, cpu: u32, role: Role, frame: &mut Captured<'_>) -> Outcome {
         let host = Self { cpu, ..Self::new(tables) };
@@ -66,26 +74,29 @@ macro_rules! lookups {
     )*};
 }
 
+impl SpotCheck<Captured<'_>> for HostRun<'_> {
+    fn spot_check(&self, frame: &Captured<'_>, slot: u32, hash: u64, frame_length: u32, is_tcp: bool) {
+        spot_check::take(self, frame, slot, hash, frame_length, is_tcp);
+    }
+}
+
 impl Env for HostRun<'_> {
     lookups! {
-        slot_config: machines -> SlotConfig,
+        slot_config: slot_configs -> SlotConfig,
         traffic: traffic -> TrafficCounters,
         counters: counters -> CpuCounters,
         ceiling: ceilings -> Ceiling,
         owners: owners -> OwnerBucket,
-        hints: hints -> Shared64,
         own_flows: own_flows -> OwnBucket,
         shared_flows: shared_flows -> SharedBucket,
         recent: recent -> RecentBucket,
         syn_retries: syn_retries -> SynRetryBucket,
         rule_list: rule_lists -> RuleList,
-        rule: rules -> Rule,
         rule_counters: rule_counters -> RuleCounters,
-        listed_prefixes: listed_prefixes -> PrefixBucket,
     }
 
-    fn settings(&self) -> Option<&Settings> {
-        Some(self.tables.settings())
+    fn global(&self) -> Option<&Global> {
+        Some(self.tables.global())
     }
 
     fn prefix(&self, key: &PrefixKey) -> Option<u32> {
@@ -120,12 +131,27 @@ impl Env for HostRun<'_> {
         subprograms::insert_flow(self, slot, flow, tick)
     }
 
+    fn matching_fields(
+        &self,
+        list: &RuleList,
+        head: u32,
+        features: &Features,
+        class_bit: u32,
+        now: u64,
+    ) -> u32 {
+        subprograms::matching_fields(self, list, head, features, class_bit, now)
+    }
+
     fn first_match(&self, list: &RuleList, features: &Features, class_bit: u32, now: u64) -> u32 {
         subprograms::first_match(self, list, features, class_bit, now)
     }
 
-    fn is_listed(&self, rule: u32, features: &Features) -> bool {
-        subprograms::is_listed(self, rule, features)
+    fn is_listed(&self, rule: u32, address: Addr, v6: bool) -> bool {
+        subprograms::is_listed(self, rule, address, v6)
+    }
+
+    fn standing(&self, slot: u32, hash: u64, now: u64, is_tcp: bool) -> u32 {
+        subprograms::standing(self, slot, hash, now, is_tcp)
     }
 
     fn witness_known(&self) {

@@ -5,9 +5,7 @@
 use std::{num::NonZeroUsize, ops::Deref, os::fd::BorrowedFd, ptr::NonNull};
 
 use glacis_packet::{
-    ceiling,
-    cell::{Shared32, Shared64},
-    flow, maps, owner, prefix_list, recent, rule, syn_retry,
+    ceiling, cell::Shared32, flow, global, maps, owner, prefix_list, recent, rule, syn_retry,
 };
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
@@ -27,10 +25,10 @@ macro_rules! cells {
     )*};
 }
 pub(crate) use cells;
-cells!(Shared64, ceiling::Ceiling, flow::OwnBucket, flow::SharedBucket, owner::OwnerBucket);
-cells!(prefix_list::PrefixBucket, recent::RecentBucket, syn_retry::SynRetryBucket);
+cells!(global::Global, ceiling::Ceiling, flow::OwnBucket, flow::SharedBucket, owner::OwnerBucket);
+cells!(prefix_list::ListPlace, recent::RecentBucket, syn_retry::SynRetryBucket);
 cells!(rule::Rule, rule::RuleCounters, rule::RuleList);
-cells!(maps::CpuCounters, maps::Settings, maps::SlotConfig, maps::SlotRecord, maps::TrafficCounters);
+cells!(maps::CpuCounters, maps::SlotConfig, maps::SlotRecord, maps::TrafficCounters);
 
 pub(crate) struct MappedArray<T> {
     start: NonNull<T>,

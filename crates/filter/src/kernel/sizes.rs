@@ -2,14 +2,13 @@
 
 use glacis_packet::{
     ceiling::Ceiling,
-    cell::Shared64,
     class::CLASSES,
     flow::{OwnBucket, SharedBucket},
-    maps::{CpuCounters, LAYOUT, Sample, Settings, SlotConfig, SlotRecord, TrafficCounters},
-    owner::{OwnerBucket, hint},
-    prefix_list::{PREFIX_BUCKETS, PrefixBucket},
+    global::Global,
+    maps::{CpuCounters, LAYOUT, Sample, SlotConfig, SlotRecord, TrafficCounters},
+    owner::OwnerBucket,
     recent::{RECENT_BUCKETS, RecentBucket},
-    rule::{ListKind, MAX_RULES, Rule, RuleCounters, RuleList},
+    rule::{ListKind, MAX_RULES, RuleCounters, RuleList},
     syn_retry::{SYN_RETRY_BUCKETS, SynRetryBucket},
 };
 
@@ -63,25 +62,22 @@ impl MapSizes {
     }
 
     /// Each array's name, entries, and bytes an entry.
-    pub(crate) fn arrays(self) -> [(&'static str, u32, usize); 16] {
+    pub(crate) fn arrays(self) -> [(&'static str, u32, usize); 13] {
         let Self { slots, cpus, .. } = self;
         [
-            ("SETTINGS", 1, size_of::<Settings>()),
+            ("GLOBAL", 1, size_of::<Global>()),
             ("SLOTS", slots, size_of::<SlotConfig>()),
             ("RECORDS", slots, size_of::<SlotRecord>()),
             ("TRAFFIC", slots.saturating_mul(cpus), size_of::<TrafficCounters>()),
             ("COUNTERS", slots.saturating_mul(cpus), size_of::<CpuCounters>()),
             ("CEILINGS", slots * CLASSES as u32, size_of::<Ceiling>()),
             ("OWNERS", self.owner_buckets(), size_of::<OwnerBucket>()),
-            ("HINTS", hint::WORDS, size_of::<Shared64>()),
             ("OWN_FLOWS", slots.saturating_mul(self.own_buckets), size_of::<OwnBucket>()),
             ("SHARED_FLOWS", self.shared_buckets, size_of::<SharedBucket>()),
             ("RECENT", RECENT_BUCKETS, size_of::<RecentBucket>()),
             ("SYN_RETRIES", SYN_RETRY_BUCKETS, size_of::<SynRetryBucket>()),
             ("RULE_LISTS", slots * ListKind::ALL.len() as u32, size_of::<RuleList>()),
-            ("RULES", MAX_RULES, size_of::<Rule>()),
             ("RULE_COUNTERS", MAX_RULES * cpus, size_of::<RuleCounters>()),
-            ("LISTED_PREFIXES", PREFIX_BUCKETS, size_of::<PrefixBucket>()),
         ]
     }
 

@@ -9,11 +9,11 @@ use glacis_packet::{
     cell::Shared64,
     class::{Class, INBOUND_CLASSES},
     flow::{OwnBucket, SharedBucket},
+    global::Global,
     maps::{CpuCounters, Settings, SlotConfig, SlotRecord, TrafficCounters, rule_list_index},
     owner::OwnerBucket,
-    prefix_list::PrefixBucket,
     recent::RecentBucket,
-    rule::{ListKind, MAX_RULES, Rule, RuleCounters, RuleList},
+    rule::{ListKind, MAX_LISTED, MAX_RULES, RuleCounters, RuleList},
     syn_retry::SynRetryBucket,
 };
 
@@ -28,22 +28,19 @@ use crate::{
 
 pub struct Tables {
     pub(crate) sizes: MapSizes,
-    settings: MappedArray<Settings>,
-    pub(crate) machines: MappedArray<SlotConfig>,
+    global: MappedArray<Global>,
+    pub(crate) slot_configs: MappedArray<SlotConfig>,
     pub(crate) records: MappedArray<SlotRecord>,
     pub(crate) traffic: MappedArray<TrafficCounters>,
     pub(crate) counters: MappedArray<CpuCounters>,
     pub(crate) ceilings: MappedArray<Ceiling>,
     pub(crate) owners: MappedArray<OwnerBucket>,
-    pub(crate) hints: MappedArray<Shared64>,
     pub(crate) own_flows: MappedArray<OwnBucket>,
     pub(crate) shared_flows: MappedArray<SharedBucket>,
     pub(crate) recent: MappedArray<RecentBucket>,
     pub(crate) syn_retries: MappedArray<SynRetryBucket>,
     pub(crate) rule_lists: MappedArray<RuleList>,
-    pub(crate) rules: MappedArray<Rule>,
     pub(crate) rule_counters: MappedArray<RuleCounters>,
-    pub(crate) listed_prefixes: MappedArray<PrefixBucket>,
     pub(crate) trie: Trie,
 }
 
@@ -68,22 +65,19 @@ impl Tables {
         // These are in the order of `MapSizes::arrays`.
         Ok(Self {
             sizes,
-            settings: open_array(next(), folder)?,
-            machines: open_array(next(), folder)?,
+            global: open_array(next(), folder)?,
+            slot_configs: open_array(next(), folder)?,
             records: open_array(next(), folder)?,
             traffic: open_array(next(), folder)?,
             counters: open_array(next(), folder)?,
             ceilings: open_array(next(), folder)?,
             owners: open_array(next(), folder)?,
-            hints: open_array(next(), folder)?,
             own_flows: open_array(next(), folder)?,
             shared_flows: open_array(next(), folder)?,
             recent: open_array(next(), folder)?,
             syn_retries: open_array(next(), folder)?,
             rule_lists: open_array(next(), folder)?,
-            rules: open_array(next(), folder)?,
             rule_counters: open_array(next(), folder)?,
-            listed_prefixes: open_array(next(), folder)?,
             trie: folder
                 .map_or_else(|| Ok(Trie::default()), |folder| Trie::open(pinned_map(folder, "PREFIXES")?))?,
         })
@@ -102,8 +96,12 @@ impl Tables {
         self
     }
 
+    pub(crate) fn global(&self) -> &Global {
+        &self.global[0]
+    }
+
     pub(crate) fn settings(&self) -> &Settings {
-        &self.settings[0]
+        &self.global().settings
     }
 
     /// Stops the filter's clock at `ms`.
@@ -135,8 +133,8 @@ impl Tables {
         format!("{:016x}", self.settings().instance.get())
     }
 
-    pub(crate) fn machine(&self, slot: u32) -> &SlotConfig {
-        &self.machines[slot as usize]
+    pub(crate) fn slot_config(&self, slot: u32) -> &SlotConfig {
+        &self.slot_configs[slot as usize]
     }
 
     pub(crate) fn record(&self, slot: u32) -> &SlotRecord {
@@ -158,12 +156,13 @@ impl Tables {
 
     pub(crate) fn set_rule_list(&self, slot: u32, kind: ListKind, indices: &[u32]) {
         self.rule_list(slot, kind).set(indices);
-        self.machine(slot).has_rules[kind as usize].set((!indices.is_empty()).into());
+        let head = indices.first().map_or(0, |first| (indices.len().min(MAX_LISTED) as u32) << 16 | first);
+        self.slot_config(slot).rules[kind as usize].set(head);
     }
 
     /// Clears a slot's config, ceilings, lists of rules and counters, for its next holder.
     pub(crate) fn clear_slot(&self, slot: u32) {
-        wipe(self.machine(slot));
+        wipe(self.slot_config(slot));
         Class::ALL.into_iter().for_each(|class| wipe(self.ceiling(slot, class)));
         ListKind::ALL.into_iter().for_each(|kind| wipe(self.rule_list(slot, kind)));
         self.traffic_of(slot).for_each(wipe);

@@ -102,7 +102,7 @@ impl Attacks {
             Ongoing { id, holder, baseline, rules: BTreeMap::new(), carried: HashMap::new() }
         });
         for &index in places {
-            let rule = &tables.rules[index as usize];
+            let rule = &tables.global().rules[index as usize];
             let id = rule_table::name_of(rule);
             if ongoing.rules.len() < MOST_RULES_REPORTED && !ongoing.rules.contains_key(&id) {
                 let text = rule_table::text_of(rule);

@@ -1,4 +1,5 @@
 //! Counts each machine's established flows in the shared table, and stops the largest users once it is crowded.
+//! A machine can fill the table faster than it is counted, so what it has taken far beyond its share is taken back.
 //!
 //! The kernel cannot keep such counts, since entries expire unseen. So the daemon reads a part of the table at each
 //! tick. With the daemon dead the quotas stay as they are, and each machine still has its own table.
@@ -14,6 +15,8 @@ const TICKS_A_PASS: u32 = 64;
 /// The table is crowded once established flows have this share of their ways. Buckets fill unevenly, and from about
 /// here on one flow in ten thousand finds its bucket full.
 const CROWDED: f64 = 1.0 / 3.0;
+/// Ways are taken back until the table is no more than a quarter over that.
+const TOLERATED: f64 = 1.25;
 
 #[derive(Default)]
 pub(crate) struct FlowQuotas {
@@ -21,6 +24,8 @@ pub(crate) struct FlowQuotas {
     position: u32,
     /// By slot, what the pass under way has found.
     counting: HashMap<u32, u32>,
+    /// By slot, the share of its flows that the pass under way evicts.
+    excess: HashMap<u32, f64>,
     /// The slots that had any at the last pass.
     users: BTreeSet<u32>,
     /// How many established flows the last pass found in all.
@@ -49,7 +54,12 @@ impl FlowQuotas {
         let (buckets, in_use) = (tables.sizes.shared_buckets, tables.shared_buckets_in_use(tick).end);
         let end = (self.position + buckets.div_ceil(TICKS_A_PASS)).min(buckets);
         for (slot, flow) in tables.spilled_flows(self.position..end.min(in_use), tick) {
-            *self.counting.entry(slot).or_default() += u32::from(flow.is_established());
+            let evicts = flow.is_established()
+                && self.excess.get(&slot).is_some_and(|share| rand::random_bool(*share));
+            if evicts {
+                tables.evict_flow(slot, flow, tick);
+            }
+            *self.counting.entry(slot).or_default() += u32::from(flow.is_established() && !evicts);
         }
         self.position = end % buckets;
         if self.position == 0 {
@@ -61,11 +71,16 @@ impl FlowQuotas {
         let mut counts = std::mem::take(&mut self.counting);
         counts.retain(|slot, _| *slot < tables.sizes.slots);
         let quota = fair_share(counts.values().copied().collect(), Self::capacity(tables));
+        let tolerated = (Self::capacity(tables) as f64 * TOLERATED) as u64;
+        let limit = fair_share(counts.values().copied().collect(), tolerated).unwrap_or(u64::MAX);
+        let over_limit = counts.iter().filter(|(_, count)| u64::from(**count) > limit);
+        self.excess =
+            over_limit.map(|(slot, count)| (*slot, 1.0 - limit as f64 / f64::from(*count))).collect();
         for &slot in self.users.iter().chain(counts.keys()) {
             let count = counts.get(&slot).copied().unwrap_or(0);
             tables.record(slot).shared_flows.set(count);
             tables
-                .machine(slot)
+                .slot_config(slot)
                 .at_flow_quota
                 .set(quota.is_some_and(|quota| u64::from(count) >= quota).into());
         }

@@ -7,7 +7,8 @@ use glacis_model::rule::Action;
 use glacis_packet::{ceiling::Rate, rule::ListKind};
 
 use crate::{
-    Error, Tables,
+    error::Error,
+    kernel::tables::Tables,
     sync::{
         desired::identity,
         rule_table::{self, Draft, RuleTable},
@@ -40,7 +41,7 @@ impl Mitigation {
             for (index, rule) in tables
                 .rule_list(slot, ListKind::Fingerprints)
                 .indices()
-                .filter_map(|at| Some((at, tables.rules.get(at as usize)?)))
+                .filter_map(|at| Some((at, tables.global().rules.get(at as usize)?)))
             {
                 self.stale.insert(slot);
                 self.written.insert(index, (rule_table::name_of(rule), 0));
@@ -111,6 +112,9 @@ impl Mitigation {
                 let ceiling = tables.ceiling(attack.slot, *class);
                 ceiling.alarm_since.set(alarm.since);
                 ceiling.alarm_until.set(alarm.until);
+                if alarm.until > now {
+                    tables.slot_config(attack.slot).stop_skipping(*class);
+                }
             }
         }
 
@@ -163,7 +167,7 @@ impl Mitigation {
             return Ok(None);
         };
 
-        let rule = &tables.rules[index as usize];
+        let rule = &tables.global().rules[index as usize];
         let (name, written) = self.written.entry(index).or_insert((name, 0));
         if rule.lifted_until.get() != *written {
             *written = rule.lifted_until.get();

@@ -3,13 +3,19 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use glacis_packet::{
-    flow::{Flow, tick},
+    flow::{Flow, state, tick},
     maps::FlowUpdate,
     recent::EventKey,
+    spot_check,
 };
 
 use super::wire::{LeaseLoad, Message};
-use crate::{clock::Now, engine::Engine, kernel::tables::Tables, sync::slots::SlotHolder};
+use crate::{
+    clock::Now,
+    engine::Engine,
+    kernel::{host_run::HostRun, tables::Tables},
+    sync::slots::SlotHolder,
+};
 
 const FLOWS_PER_MESSAGE: usize = 50_000;
 const MOST_LOADS: usize = 5_000;
@@ -107,7 +113,12 @@ impl Engine {
                 let store = if copy { Tables::merge_flow } else { Tables::store_flow };
                 for (word, tag_end) in flows.into_iter().zip(tag_ends.into_iter().chain(std::iter::repeat(0)))
                 {
-                    store(tables, slot, from_wire(word, tag_end, tick), tick);
+                    let flow = from_wire(word, tag_end, tick);
+                    store(tables, slot, flow, tick);
+                    // Its reply may come through this router. An entry does not say whether its flow is TCP.
+                    if matches!(flow.state(), state::OPENED | state::ANSWERED) {
+                        spot_check::expect_datagrams(&HostRun::new(tables), settings, slot, now.ms);
+                    }
                 }
             }
             Message::Loads(loads) => {

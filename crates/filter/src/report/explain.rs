@@ -86,7 +86,7 @@ impl FlowView {
         Self {
             own: tables.own_flows(slot, tick).filter(|flow| flow.is_established()).count(),
             shared: tables.record(slot).shared_flows.get(),
-            at_quota: tables.machine(slot).at_flow_quota.get() != 0,
+            at_quota: tables.slot_config(slot).at_flow_quota.get() != 0,
             unplaced: tables.counters_of(slot).map(|counters| u64::from(counters.unplaced_flows.get())).sum(),
             unplaced_until: (until > tick).then(|| now.wall_at(u64::from(until) << 8)),
         }
@@ -144,8 +144,11 @@ pub fn explain(config: &Config, address: IpAddr) -> Result<Explanation, Error> {
 /// Lets what an automatic rule matches be, on this router, for a time. Returns when that ends.
 pub fn lift(config: &Config, rule: &str, time: Duration) -> Result<Timestamp, Error> {
     let (tables, now) = (pins::current(&config.pin_dir)?, Now::read());
-    let mut automatic =
-        tables.rules.iter().filter(|held| held.identity.get() != 0 && rule_table::class_of(held).is_some());
+    let mut automatic = tables
+        .global()
+        .rules
+        .iter()
+        .filter(|held| held.identity.get() != 0 && rule_table::class_of(held).is_some());
     let held = automatic
         .find(|held| rule_table::name_of(held) == rule)
         .ok_or_else(|| Error::NoSuchRule(rule.to_owned()))?;
@@ -156,8 +159,9 @@ pub fn lift(config: &Config, rule: &str, time: Duration) -> Result<Timestamp, Er
 
 impl Explanation {
     pub fn of(tables: &Tables, address: IpAddr, now: Now) -> Self {
-        let owner = AddressOwner::of(&HostRun::new(tables), address.into(), address.is_ipv6());
-        let (machine, record) = (tables.machine(owner.slot()), tables.record(owner.slot()));
+        let owner =
+            AddressOwner::of(&HostRun::new(tables), tables.global(), address.into(), address.is_ipv6());
+        let (machine, record) = (tables.slot_config(owner.slot()), tables.record(owner.slot()));
         let holders = [
             (Kind::Lease, "lease"),
             (Kind::Pool, "pool"),
@@ -253,7 +257,7 @@ fn rule_views(
     now: Now,
 ) -> impl Iterator<Item = RuleView> {
     list.indices().filter_map(move |index| {
-        let rule = tables.rules.get(index as usize).filter(|rule| rule.expires.get() > now.ms)?;
+        let rule = tables.global().rules.get(index as usize).filter(|rule| rule.expires.get() > now.ms)?;
         let ahead = |time: u64| (time > now.ms && time != u64::MAX).then(|| now.wall_at(time));
         Some(RuleView {
             id: rule_table::name_of(rule),

@@ -63,7 +63,7 @@ impl Status {
 
     /// Takes the modes from the maps, which can differ from the config until the site's state has arrived.
     pub(crate) fn read_modes(&self, tables: &Tables) {
-        let monitored = tables.machine(ROUTER_SLOT).monitor.get();
+        let monitored = tables.slot_config(ROUTER_SLOT).monitor.get();
         self.update(|status| {
             status.mode = router_mode(monitored);
             status.jobs = job_modes(monitored);

@@ -94,24 +94,33 @@ impl Addresses {
             entries.extend(tables.trie.keys(PrefixKey::SITE).map(|key| (key, None)));
         }
         let mut hints: HashMap<u32, u64> = HashMap::new();
+        let mut hint_at = |prefix: IpNet| {
+            for bit in hint::bits(prefix.network().into(), prefix.addr().is_ipv6(), prefix.prefix_len()) {
+                *hints.entry(bit / 64).or_default() |= 1 << (bit % 64);
+            }
+        };
+        if self.has_leftovers {
+            hint::SPECIAL
+                .into_iter()
+                .map(|(network, length)| IpNet::new_assert(network, length))
+                .for_each(&mut hint_at);
+        }
         for (prefix, owner) in changes {
             entries.insert(trie::key(PrefixKey::SITE, prefix), owner.map(|owner| owner.0));
             if owner.is_some() {
-                for bit in hint::bits(prefix.network().into(), prefix.addr().is_ipv6(), prefix.prefix_len()) {
-                    *hints.entry(bit / 64).or_default() |= 1 << (bit % 64);
-                }
+                hint_at(prefix);
             }
         }
 
         for (&index, bits) in &hints {
-            let word = &tables.hints[index as usize];
+            let word = &tables.global().hints[index as usize];
             word.set(word.get() | bits);
         }
         write_trie(tables, entries)?;
         self.cache.write(tables);
         // A hint too many only costs a look into the trie, so hints are cleared only when all prefixes are at hand.
         if std::mem::take(&mut self.has_leftovers) {
-            for (index, word) in (0..).zip(tables.hints.iter()).filter(|(_, word)| word.get() != 0) {
+            for (index, word) in (0..).zip(tables.global().hints.iter()).filter(|(_, word)| word.get() != 0) {
                 word.set(hints.get(&index).copied().unwrap_or(0));
             }
         }

@@ -96,7 +96,9 @@ fn write_bucket(bucket: &OwnerBucket, mut wanted: Vec<(u64, AddressOwner)>) {
             None => way.clear(),
         }
     }
-    for (way, (key, owner)) in bucket.0.iter().filter(|way| way.key() == 0).zip(wanted) {
-        way.set(key, owner);
+    for (key, owner) in wanted {
+        if let Some(way) = bucket.ways_for(key).into_iter().find(|way| way.key() == 0) {
+            way.set(key, owner);
+        }
     }
 }

@@ -1,87 +1,96 @@
 //! Writes the rules' lists of prefixes: into the hash table as far as they fit, and the rest into the trie.
 
-use std::collections::HashMap;
-
 use glacis_packet::{
     addr::Addr,
-    prefix_list::{ListEntry, PREFIX_BUCKETS, lengths, level_bit, trie_bit, trie_list},
+    prefix_list::{
+        Anchor, ListPlace, PREFIX_BUCKETS, PrefixBucket, anchors, level_bit, overflow_bit, trie_bit,
+        trie_list,
+    },
 };
 use ipnet::IpNet;
 
 use crate::{
     error::Error,
-    kernel::{tables::Tables, trie},
+    kernel::{mapped_array::wipe, tables::Tables, trie},
 };
 
-/// A prefix is rewritten to one of the hash table's lengths only if that adds at most this many bits.
-const MOST_ADDED_BITS: u8 = 8;
-/// A list takes at most this many entries beyond one for each of its prefixes, so that it leaves room for others.
-const MOST_ADDED_ENTRIES: usize = PREFIX_BUCKETS as usize;
+/// At three prefixes a bucket, one bucket in a hundred overflows.
+const PREFIXES_A_BUCKET: usize = 3;
+/// A short list is spread over this many buckets, which costs little and keeps it from overflowing.
+const FEWEST_BUCKETS: usize = 1024;
 
-/// By the index of its rule, the buckets of the hash table in which each list has entries.
-#[derive(Default)]
-pub(crate) struct PrefixLists(HashMap<u32, Vec<u32>>);
-
-impl PrefixLists {
-    /// Finds the lists that an earlier daemon has written.
-    pub(crate) fn load(tables: &Tables) -> Self {
-        let mut lists = Self::default();
-        if tables.rules.iter().any(|rule| rule.prefixes.get() != 0) {
-            for (bucket, ways) in (0..).zip(tables.listed_prefixes.iter()) {
-                for rule in ways.0.iter().filter_map(|way| ListEntry::rule_of(way.get())) {
-                    lists.0.entry(rule).or_default().push(bucket);
-                }
-            }
-        }
-        lists
+/// Writes the list of the rule at `index`, which has none.
+pub(crate) fn write(tables: &mut Tables, index: u32, prefixes: &[IpNet]) -> Result<(), Error> {
+    if prefixes.is_empty() {
+        return Ok(());
     }
+    let (table, place) = (&tables.global().listed_prefixes, &tables.global().rules[index as usize].list);
+    let buckets = (prefixes.len() / PREFIXES_A_BUCKET).clamp(FEWEST_BUCKETS, table.len()) as u32;
+    place.salt.set(rand::random());
+    place.first_bucket.set(emptiest_run(table, buckets));
+    place.buckets.set(buckets);
+    place.prefixes.set(prefixes.len() as u32);
 
-    /// Writes the list of the rule at `index`, in place of any that is there. Returns the value for its `prefixes`.
-    pub(crate) fn write(
-        &mut self,
-        tables: &mut Tables,
-        index: u32,
-        salt: u64,
-        prefixes: &[IpNet],
-    ) -> Result<u32, Error> {
-        self.remove(tables, index)?;
-        let (mut places, mut spare, mut rest) = (0, MOST_ADDED_ENTRIES, trie::Entries::new());
-        for prefix in prefixes {
-            let v6 = prefix.addr().is_ipv6();
-            let level = lengths(v6).iter().rposition(|length| *length >= prefix.prefix_len()).unwrap_or(0);
-            let added_bits = lengths(v6)[level] - prefix.prefix_len();
-            let added = (added_bits <= MOST_ADDED_BITS)
-                .then(|| (1 << added_bits) - 1)
-                .filter(|added| *added <= spare);
-            spare -= added.unwrap_or(0);
-            let hashed = added.is_some()
-                && prefix.subnets(lengths(v6)[level]).into_iter().flatten().all(|part| {
-                    let entry = ListEntry::new(index, salt, Addr::from(part.network()), v6, level);
-                    self.0.entry(index).or_default().push(entry.bucket);
-                    insert(tables, entry)
-                });
-            if hashed {
-                places |= level_bit(v6, level);
-            } else {
-                rest.insert(trie::key(trie_list(index), *prefix), 1);
-                places |= trie_bit(v6);
-            }
+    let (mut parts, mut rest) = (0, trie::Entries::new());
+    for prefix in prefixes {
+        let (address, v6) = (Addr::from(prefix.network()), prefix.addr().is_ipv6());
+        let Some(level) = anchors(v6).iter().position(|length| *length <= prefix.prefix_len()) else {
+            parts |= trie_bit(v6);
+            rest.insert(trie::key(trie_list(index), *prefix), 1);
+            continue;
+        };
+        parts |= level_bit(v6, level);
+        let anchor = Anchor::new(index, place, address, v6, level);
+        let host_bits = prefix.max_prefix_len() - prefix.prefix_len();
+        let (bucket, entry) = (&table[anchor.bucket as usize], anchor.entry(address, host_bits.into()));
+        if let Some(way) = bucket.ways.iter().find(|way| way.get() == 0 || way.get() == entry) {
+            way.set(entry);
+        } else {
+            bucket.overflow.set(bucket.overflow.get() | overflow_bit(index));
+            rest.insert(trie::key(trie_list(index), *prefix), 1);
         }
-        tables.trie.replace(trie_list(index), &rest)?;
-        Ok(places)
     }
-
-    pub(crate) fn remove(&mut self, tables: &mut Tables, index: u32) -> Result<(), Error> {
-        for bucket in self.0.remove(&index).unwrap_or_default() {
-            let ways = tables.listed_prefixes[bucket as usize].0.iter();
-            ways.filter(|way| ListEntry::rule_of(way.get()) == Some(index)).for_each(|way| way.set(0));
-        }
-        tables.trie.replace(trie_list(index), &trie::Entries::new())
-    }
+    place.parts.set(parts);
+    tables.trie.replace(trie_list(index), &rest)
 }
 
-/// Says whether the entry's bucket had room.
-fn insert(tables: &Tables, entry: ListEntry) -> bool {
-    let bucket = &tables.listed_prefixes[entry.bucket as usize];
-    bucket.holds(entry) || bucket.0.iter().find(|way| way.get() == 0).map(|way| way.set(entry.word)).is_some()
+/// Removes the list of the rule at `index`, even one that a daemon left half written. The rule must have expired.
+pub(crate) fn remove(tables: &mut Tables, index: u32) -> Result<(), Error> {
+    let (table, rules) = (&tables.global().listed_prefixes, &tables.global().rules);
+    let place = &rules[index as usize].list;
+    let same_bit = (0..).zip(rules).skip(index as usize % 64).step_by(64);
+    let sharers = Vec::from_iter(
+        same_bit
+            .filter(|(other, rule)| *other != index && rule.list.buckets.get() != 0)
+            .map(|(_, rule)| &rule.list),
+    );
+    for offset in 0..place.buckets.get() {
+        let number = place.first_bucket.get().wrapping_add(offset) % PREFIX_BUCKETS;
+        let bucket = &table[number as usize];
+        bucket.ways.iter().filter(|way| Anchor::rule_of(way.get()) == Some(index)).for_each(|way| way.set(0));
+        if bucket.overflow.get() & overflow_bit(index) != 0
+            && !sharers.iter().any(|list| has_bucket(list, number))
+        {
+            bucket.overflow.set(bucket.overflow.get() & !overflow_bit(index));
+        }
+    }
+    tables.trie.replace(trie_list(index), &trie::Entries::new())?;
+    wipe(&tables.global().rules[index as usize].list);
+    Ok(())
+}
+
+fn has_bucket(list: &ListPlace, number: u32) -> bool {
+    number.wrapping_sub(list.first_bucket.get()) % PREFIX_BUCKETS < list.buckets.get()
+}
+
+/// The first bucket of a run of this length that has few entries, going by a sample of some runs.
+fn emptiest_run(table: &[PrefixBucket], buckets: u32) -> u32 {
+    const SAMPLES: u32 = 32;
+    let entries = |first: &u32| {
+        let sampled =
+            (0..SAMPLES).map(|step| &table[((first + step * buckets / SAMPLES) % PREFIX_BUCKETS) as usize]);
+        sampled.flat_map(|bucket| &bucket.ways).filter(|way| way.get() != 0).count()
+    };
+    let start = rand::random_range(0..PREFIX_BUCKETS);
+    (0..16).map(|step| (start + step * PREFIX_BUCKETS / 16) % PREFIX_BUCKETS).min_by_key(entries).unwrap_or(0)
 }

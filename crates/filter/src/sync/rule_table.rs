@@ -12,12 +12,12 @@ use glacis_packet::{
 use ipnet::IpNet;
 
 use crate::{
-    Error, Tables,
+    error::Error,
     kernel::{
         mapped_array::wipe,
-        tables::{read_text, write_text},
+        tables::{Tables, read_text, write_text},
     },
-    sync::prefix_lists::PrefixLists,
+    sync::prefix_lists,
 };
 
 /// Places that operators' rules cannot take.
@@ -39,14 +39,12 @@ pub(crate) struct RuleTable {
     placed: [HashMap<u64, u32>; 2],
     /// The longest-free place goes out first, so that no packet on its way meets a place's next rule.
     free: VecDeque<u32>,
-    lists: PrefixLists,
 }
 
 impl RuleTable {
     pub(crate) fn load(tables: &Tables) -> Self {
-        let mut table =
-            Self { placed: Default::default(), free: VecDeque::new(), lists: PrefixLists::load(tables) };
-        for (index, rule) in (0..MAX_RULES).zip(tables.rules.iter()) {
+        let mut table = Self { placed: Default::default(), free: VecDeque::new() };
+        for (index, rule) in (0..MAX_RULES).zip(tables.global().rules.iter()) {
             match rule.identity.get() {
                 0 => table.free.push_back(index),
                 identity => _ = table.placed[usize::from(class_of(rule).is_some())].insert(identity, index),
@@ -70,23 +68,20 @@ impl RuleTable {
         let full =
             draft.automatic.is_none() && self.placed[0].len() + KEPT_FOR_FINGERPRINTS >= MAX_RULES as usize;
         let Some(&index) = self.free.front().filter(|_| !full) else { return Ok(None) };
-        let salt = rand::random();
-        let places = self.lists.write(tables, index, salt, draft.prefixes)?;
+        prefix_lists::remove(tables, index)?;
         tables.counters_of_rule(index).for_each(wipe);
+        wipe(&tables.global().rules[index as usize]);
+        prefix_lists::write(tables, index, draft.prefixes)?;
 
-        let rule = &tables.rules[index as usize];
-        wipe(rule);
+        let rule = &tables.global().rules[index as usize];
         draft.pattern.write(rule);
         rule.classes.set(draft.automatic.map_or(ALL_CLASSES, |(class, _)| 1 << class as u32));
         rule.origin.set(draft.automatic.map_or(0, |(_, slot)| slot));
-        rule.prefixes.set(places);
-        rule.prefix_count.set(draft.prefixes.len() as u32);
         rule.action.set(match draft.action {
             Action::Drop => action::DROP,
             Action::Limit => action::LIMIT,
             Action::Allow => action::ALLOW,
         });
-        rule.salt.set(salt);
         rule.rate.set(draft.rate.0);
         rule.installed.set(now);
         write_text(&rule.name, draft.name);
@@ -114,10 +109,10 @@ impl RuleTable {
         let Some(index) = self.placed.iter_mut().find_map(|placed| placed.remove(&identity)) else {
             return Ok(());
         };
-        tables.rules[index as usize].expires.set(0);
-        tables.rules[index as usize].identity.set(0);
+        tables.global().rules[index as usize].expires.set(0);
+        tables.global().rules[index as usize].identity.set(0);
         self.free.push_back(index);
-        self.lists.remove(tables, index)
+        prefix_lists::remove(tables, index)
     }
 }
 
@@ -148,8 +143,8 @@ pub(crate) fn text_of(rule: &Rule) -> String {
     let spares_known = rule.mask[Field::KNOWN.word].get() & Field::KNOWN.mask() != 0;
     let scope = if spares_known || class_of(rule).is_some() { "unsolicited " } else { "" };
     let mut matched = format!("{scope}{}", Pattern::read(rule));
-    if rule.prefixes.get() != 0 {
-        let count = rule.prefix_count.get();
+    let count = rule.list.prefixes.get();
+    if count != 0 {
         matched += &format!(", far end in {count} listed prefix{}", if count == 1 { "" } else { "es" });
     }
     match action_of(rule) {

@@ -115,7 +115,9 @@ impl Rules {
                 return Ok(false);
             };
             let RuleState { lease, by_customer, spec, expires_at, .. } = rule;
-            tables.rules[index as usize].expires.set(expires_at.map_or(u64::MAX, |expiry| now.ms_at(expiry)));
+            tables.global().rules[index as usize]
+                .expires
+                .set(expires_at.map_or(u64::MAX, |expiry| now.ms_at(expiry)));
             let action = match spec.action {
                 Action::Allow => 0,
                 Action::Drop => 1,

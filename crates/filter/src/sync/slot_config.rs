@@ -21,21 +21,21 @@ fn monitored_jobs(router: Mode, modes: Modes) -> u32 {
 }
 
 pub(crate) fn write_modes(tables: &Tables, slot: u32, router: Mode, modes: Modes) {
-    tables.machine(slot).monitor.set(monitored_jobs(router, modes));
+    tables.slot_config(slot).monitor.set(monitored_jobs(router, modes));
 }
 
 /// With no bindings and no ceilings, the slot does nothing but keep its leases from sending.
 pub(crate) fn write_shared_suspended(tables: &Tables, slot: u32) {
-    tables.machine(slot).suspended.set(1);
+    tables.slot_config(slot).suspended.set(1);
 }
 
 pub(crate) fn write_lease(tables: &Tables, slot: u32, lease: &LeaseState, policy: Option<&LeasePolicy>) {
-    let machine = tables.machine(slot);
+    let config = tables.slot_config(slot);
     tables.record(slot).port_gbps.set(lease.port_gbps.max(1));
-    machine.suspended.set(policy.is_some_and(|policy| policy.suspended).into());
-    machine.vlan.set(lease.vlan.unwrap_or(0).into());
+    config.suspended.set(policy.is_some_and(|policy| policy.suspended).into());
+    config.vlan.set(lease.vlan.unwrap_or(0).into());
     // A first MAC address that is not zero switches the check on, so it is written last.
-    for (index, place) in machine.macs.iter().enumerate().rev() {
+    for (index, place) in config.macs.iter().enumerate().rev() {
         place.set(lease.macs.get(index).map_or(0, |mac| mac_bits(*mac)));
     }
     for (class, ceiling) in tables.ceilings_of(slot) {
@@ -46,6 +46,7 @@ pub(crate) fn write_lease(tables: &Tables, slot: u32, lease: &LeaseState, policy
         }
         ceiling.normal.set(limits.ceiling.rate().0);
         ceiling.alarmed.set(limits.alarm_ceiling.rate().0);
+        config.stop_skipping(class);
     }
 }
 

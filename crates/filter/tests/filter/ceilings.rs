@@ -44,6 +44,14 @@ fn a_ceiling_is_in_packets_and_bytes_and_grows_with_the_port() {
     assert_eq!(router.inbound(&Packet::echo(stranger(1, true), machine(0, true), b"")), None);
 }
 
+/// Sets the ceilings of all of a machine's TCP and UDP to so many packets a second.
+pub(crate) fn set_ceilings(router: &mut Router, number: u32, packets: u64) {
+    let limit = Limit { packets_per_second: Some(packets), bits_per_second: None };
+    let classes = [TrafficClass::Syn, TrafficClass::Tcp, TrafficClass::Amplifier, TrafficClass::Udp];
+    let ceilings = classes.map(|class| (class, limit)).into();
+    router.put(FilterEntry::Policy(LeasePolicy { lease: format!("l{number}"), suspended: false, ceilings }));
+}
+
 #[test]
 fn an_override_takes_the_ceilings_place() {
     let mut router = Router::new(1);

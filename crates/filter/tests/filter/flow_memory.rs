@@ -102,12 +102,51 @@ fn in_a_crowded_shared_table_only_the_largest_user_is_stopped() {
     (600..900).for_each(|number| accept(&mut router, of_machine(1, Ends::new(number, false))));
     let_the_daemon_count(&mut router);
     let [after, small] = [0, 1].map(|number| router.explain(machine(number, false)).flows);
-    assert!(after.shared == large.shared && after.unplaced >= 10_000, "{after:?}");
+    // It gains nothing, and gives back a little as the neighbour grows.
+    assert!(
+        (large.shared - 300..=large.shared).contains(&after.shared) && after.unplaced >= 10_000,
+        "{after:?}"
+    );
     assert!(small.own + small.shared as usize >= 895, "{small:?}");
 
     router.skip(4 * 3_600_000);
     let_the_daemon_count(&mut router);
     assert!(!router.explain(machine(0, false)).flows.at_quota);
+}
+
+#[test]
+fn a_machine_that_fills_the_shared_table_between_two_counts_gives_back_the_excess_and_loses_no_connection() {
+    let mut router = Router::new(2);
+    let hogs = || (0..30_000).map(|number| Ends::new(number, false));
+    hogs().for_each(|ends| _ = router.outbound(&ends.sent(ACK, 1, 1, b"x")));
+    let_the_daemon_count(&mut router);
+    let_the_daemon_count(&mut router);
+    // The table has 12,288 ways for established flows, and is crowded at 4,096.
+    assert!((4_096..=5_120).contains(&router.explain(machine(0, false)).flows.shared));
+    assert!(hogs().all(|ends| is_connected(&mut router, ends)));
+
+    let theirs = || (0..1_500).map(|number| of_machine(1, Ends::new(number, false)));
+    theirs().for_each(|ends| connect(&mut router, ends));
+    assert!(theirs().all(|ends| is_connected(&mut router, ends)));
+    let (unplaced, mistaken) = (router.explain(machine(1, false)).flows.unplaced, mistaken(&mut router, 1));
+    assert!(unplaced < 30 && mistaken < 0.02, "{unplaced} {mistaken}");
+}
+
+#[test]
+fn one_machines_unplaced_flows_vouch_for_few_packets_of_another_that_has_some_too() {
+    let mut router = Router::new(2);
+    (0..30_000).for_each(|number| accept(&mut router, Ends::new(number, false)));
+    let theirs = || (0..400).map(|number| of_machine(1, Ends::new(number, false)));
+    theirs().for_each(|ends| connect(&mut router, ends));
+    for _ in 0..2 {
+        assert!(theirs().all(|ends| is_connected(&mut router, ends)));
+        // Its own 90 or so unplaced flows mark a twelfth of the shared table, and the neighbour's all of it.
+        let mistaken = mistaken(&mut router, 1);
+        assert!(mistaken > 0.0 && mistaken < 0.15, "{mistaken}");
+        let mut config = router.config.clone();
+        config.max_machines += 50;
+        router.grow(&config);
+    }
 }
 
 #[test]

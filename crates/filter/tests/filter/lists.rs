@@ -25,7 +25,16 @@ fn compare_with_a_scan(router: Router) {
     let prefix = (any::<bool>(), any::<u128>(), 7..=128u8).prop_map(|(v6, bits, length)| {
         IpNet::new(address(v6, bits), if v6 { length } else { 7 + length % 26 }).unwrap().trunc()
     });
-    check(30, vec(vec(prefix, 1..40), 1..3), router, |router, lists| {
+    // Prefixes that share their first 24 or 48 bits share a bucket, which then overflows.
+    let neighbours =
+        (any::<bool>(), any::<u128>(), vec((any::<u8>(), 0..3u8), 1..40)).prop_map(|(v6, bits, hosts)| {
+            let host = |(last, host_bits): (u8, u8)| {
+                let address = address(v6, bits ^ u128::from(last) << if v6 { 6 } else { 102 });
+                IpNet::new(address, if v6 { 128 } else { 32 } - host_bits).unwrap().trunc()
+            };
+            hosts.into_iter().map(host).collect()
+        });
+    check(50, vec(prop_oneof![vec(prefix, 1..40), neighbours], 1..3), router, |router, lists| {
         for (number, list) in lists.iter().enumerate() {
             let spec = json!({"action": "drop", "prefixes": list});
             router.put(FilterEntry::Rule(rule(&format!("r{number}"), Some("l0"), spec)));
@@ -44,6 +53,8 @@ fn compare_with_a_scan(router: Router) {
         let probes: Vec<IpAddr> = lists.iter().flatten().flat_map(edges).collect();
         // The rules go one by one, and each takes only its own list with it.
         for gone in 0..=lists.len() {
+            // The probes must stay under the machine's ceiling.
+            router.skip(100);
             for &source in &probes {
                 let is_listed = lists[gone..].iter().flatten().any(|prefix| prefix.contains(&source));
                 let packet = Packet::udp((source, 9).into(), (machine(0, source.is_ipv6()), 9).into(), b"");

@@ -1,6 +1,6 @@
 //! Seeded properties of the parser and the verdicts, and the kernel's agreement with the host.
 
-use std::{cell::RefCell, net::IpAddr};
+use std::{cell::RefCell, net::IpAddr, ops::Range};
 
 use etherparse::{LaxSlicedPacket, TransportSlice};
 use glacis_lab::{Extension, Packet, Segment};
@@ -17,9 +17,9 @@ use proptest::{
 use serde_json::json;
 
 use crate::{
-    rig::{Router, config, reflection},
+    rig::{ACK, Ends, Router, config, reflection},
     rules::rule,
-    site::{ethernet, lease, machine, site, stranger},
+    site::{ethernet, frame, lease, machine, site, stranger},
 };
 
 pub(crate) fn check<S: Strategy>(
@@ -41,21 +41,38 @@ pub(crate) fn check<S: Strategy>(
 
 /// A valid frame between one of four machines and one of a few strangers.
 #[derive(Clone, Debug)]
-struct Case {
-    role: Role,
-    frame: Vec<u8>,
+pub(crate) struct Case {
+    pub role: Role,
+    pub frame: Vec<u8>,
 }
 
 fn valid(ports: &'static [u16]) -> impl Strategy<Value = Case> {
-    let ends = (any::<bool>(), any::<bool>(), 0..4u32, 0..3u32, select(ports), select(ports));
-    let flags = select(&[0x02u8, 0xc2, 0x12, 0x10, 0x18, 0x11, 0x04, 0x14][..]);
-    let transport = (0..5u8, flags, 0..3u32, 0..3u32, vec(any::<u8>(), 0..80));
     let wrapping = (
         vec(0..3u16, 0..=4),
         vec(1..4usize, 0..4),
         option::weighted(0.2, (any::<bool>(), 0..3u16)),
         0..8usize,
     );
+    wrapped(ports, 0..5, wrapping)
+}
+
+/// TCP or UDP straight behind the IP header, which is what the fast path takes.
+pub(crate) fn plain(ports: &'static [u16]) -> impl Strategy<Value = Case> {
+    wrapped(ports, 0..3, (vec(1..2u16, 0..=1), Just(Vec::new()), Just(None), 0..8usize))
+}
+
+/// A frame's VLAN tags, the sizes of its extension headers, whether it is a first or a later fragment and with which
+/// id, and the length of its padding.
+type Wrapping = (Vec<u16>, Vec<usize>, Option<(bool, u16)>, usize);
+
+fn wrapped(
+    ports: &'static [u16],
+    kinds: Range<u8>,
+    wrapping: impl Strategy<Value = Wrapping>,
+) -> impl Strategy<Value = Case> {
+    let ends = (any::<bool>(), any::<bool>(), 0..4u32, 0..3u32, select(ports), select(ports));
+    let flags = select(&[0x02u8, 0xc2, 0x12, 0x10, 0x18, 0x11, 0x04, 0x14][..]);
+    let transport = (kinds, flags, 0..3u32, 0..3u32, vec(any::<u8>(), 0..80));
     (ends, transport, wrapping).prop_map(|(ends, transport, wrapping)| {
         let (v6, inbound, near, far, near_port, far_port) = ends;
         let (near, far) = ((machine(near, v6), near_port).into(), (stranger(far, v6), far_port).into());
@@ -88,7 +105,7 @@ fn valid(ports: &'static [u16]) -> impl Strategy<Value = Case> {
 }
 
 /// The same, with a few bytes changed and perhaps its end cut off.
-fn mangled(ports: &'static [u16]) -> impl Strategy<Value = Case> {
+pub(crate) fn mangled(ports: &'static [u16]) -> impl Strategy<Value = Case> {
     let byte = prop_oneof![any::<u8>(), select(&[0, 1, 3, 6, 8, 17, 25, 43, 44, 51, 58, 60, 0x81, 0xff][..])];
     (valid(ports), vec((12..100usize, byte), 0..4), option::weighted(0.2, any::<Index>())).prop_map(
         |(mut case, changes, cut)| {
@@ -106,7 +123,7 @@ fn mangled(ports: &'static [u16]) -> impl Strategy<Value = Case> {
 }
 
 const ORDINARY: &[u16] = &[53, 123, 443, 587, 40_000];
-const WITH_MAIL: &[u16] = &[25, 53, 443];
+pub(crate) const WITH_MAIL: &[u16] = &[25, 53, 443];
 
 #[test]
 fn a_valid_packet_passes_and_is_read_as_etherparse_reads_it() {
@@ -245,7 +262,7 @@ fn compare_the_kernel_with_the_host(split_frames: bool) {
     ] {
         router.put(FilterEntry::Rule(rule(id, Some("l3"), spec)));
     }
-    // SlotConfig 0 is under two alarms, with a fingerprint.
+    // Machine 0 is under two alarms, with a fingerprint.
     router.split = split_frames.then_some(0);
     router.flood(Role::Uplink, 30_000, 700, |number| match number % 2 {
         0 => reflection(number, machine(0, false)),
@@ -260,8 +277,13 @@ fn compare_the_kernel_with_the_host(split_frames: bool) {
             },
         ),
     });
-    let cases = (mangled(WITH_MAIL), 0..3u64, any::<Index>());
-    let router = check(30_000, cases, router, |router, (Case { role, mut frame }, pause, split)| {
+    let split_header = (any::<bool>(), 0..2usize).prop_map(|(v6, part)| {
+        let fragments = Ends::new(0, v6).received(ACK, 1, 1, &[0; 40]).fragments(1, &[8]);
+        Case { role: Role::Uplink, frame: frame(&fragments[part]) }
+    });
+    let frames = prop_oneof![750 => mangled(WITH_MAIL), 250 => plain(ORDINARY), 1 => split_header];
+    let cases = (frames, 0..3u64, any::<Index>());
+    let router = check(40_000, cases, router, |router, (Case { role, mut frame }, pause, split)| {
         router.wait(pause);
         router.split = split_frames.then(|| split.index(frame.len() + 1) as u32);
         router.judge(role, &mut frame);

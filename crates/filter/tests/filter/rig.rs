@@ -19,6 +19,8 @@ pub(crate) struct Router {
     pub config: Config,
     /// Where the first buffer of a frame ends for the kernel. `None` puts the whole frame into it.
     pub split: Option<u32>,
+    /// The host judges every frame in the general path.
+    pub without_fast_path: bool,
     twin: Option<(KernelRun, Engine)>,
     next_tick: u64,
 }
@@ -38,7 +40,16 @@ impl Router {
     pub(crate) fn with(config: Config, desired: Desired) -> Self {
         let now = Now { ms: 1_000_000, wall: "2026-01-01T00:00:00Z".parse().unwrap() };
         let engine = Engine::new(Tables::in_memory(MapSizes::new(&config, 1)).unwrap(), &config, now);
-        let mut router = Self { engine, desired, now, config, split: None, twin: None, next_tick: now.ms };
+        let mut router = Self {
+            engine,
+            desired,
+            now,
+            config,
+            split: None,
+            without_fast_path: false,
+            twin: None,
+            next_tick: now.ms,
+        };
         router.apply();
         router.wait(0);
         router
@@ -105,7 +116,8 @@ impl Router {
 
     pub(crate) fn judge(&mut self, role: Role, frame: &mut [u8]) -> Outcome {
         let original = self.twin.is_some().then(|| frame.to_vec());
-        let outcome = HostRun::judge(self.engine.tables(), role, &mut Captured::whole(frame));
+        let judge = if self.without_fast_path { HostRun::judge_in_general } else { HostRun::judge };
+        let outcome = judge(self.engine.tables(), role, &mut Captured::whole(frame));
         if let Some(((kernel, _), original)) = self.twin.as_mut().zip(original) {
             let mut copy = original.clone();
             let verdict = match self.split {
