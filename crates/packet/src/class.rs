@@ -28,6 +28,15 @@ pub const CLASSES: usize = 11;
 pub const INBOUND_CLASSES: usize = 9;
 
 impl Class {
+    /// The inbound class whose number this is.
+    #[inline(always)]
+    pub(crate) fn inbound_at(number: usize) -> Option<Self> {
+        macro_rules! one_of {
+            ($($class:ident)*) => {$(if number == Self::$class as usize { Some(Self::$class) } else)* { None }};
+        }
+        one_of!(Syn Tcp Amplifier Udp Fragment IcmpError Icmp Other Answered)
+    }
+
     pub const ALL: [Self; CLASSES] = [
         Self::Syn,
         Self::Tcp,

@@ -29,7 +29,7 @@ pub trait Frame: Sized {
     }
 
     /// Returns `offset`. The kernel's verifier loses track of its range here, which lets it merge the many
-    /// ways through a chain of headers.
+    /// ways that led to it, such as those through a chain of headers.
     #[inline(always)]
     fn blur(&self, offset: usize) -> usize {
         offset

@@ -1,7 +1,7 @@
 //! Traffic from an uplink: static signatures, known flows, rules, then ceilings.
 
 use crate::{
-    class::Class,
+    class::{CLASSES, Class},
     context::{PacketContext, Ruling},
     env::Env,
     flow::{Flow, lifetime, state},
@@ -93,6 +93,8 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
     let hash = tuple.hash(context.settings);
     let mut changed = Flow::UNKNOWN;
     let mut class = classify(context, packet, hash, tuple.protocol == TCP, &mut changed);
+    // Otherwise the verifier would go through all that follows once for each class.
+    class = Class::inbound_at(frame.blur(class.map_or(CLASSES, |class| class as usize)));
     if class.is_none() {
         context.env.witness_known();
     }
