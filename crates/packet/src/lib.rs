@@ -36,6 +36,7 @@ pub mod reason;
 pub mod recent;
 mod reset;
 pub mod rule;
+mod source;
 pub mod spot_check;
 pub mod subprograms;
 pub mod syn_retry;

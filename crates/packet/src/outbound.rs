@@ -1,21 +1,21 @@
 //! Traffic from a customer port: the source, port 25, rules, and then what can be learnt from it.
 
 use crate::{
-    addr::Addr,
     class::Class,
     context::{PacketContext, Ruling},
     env::Env,
-    frame::{Frame, WholeFrame},
+    frame::WholeFrame,
     learn,
     link::Link,
-    maps::{ROUTER_SLOT, Settings},
+    maps::ROUTER_SLOT,
     neighbour,
-    owner::{AddressOwner, Kind, mac_key, vlan_key},
+    owner::{AddressOwner, Kind},
     packet::{Packet, RST, TCP, traits},
     parse::Parse,
     reason::{Reason, Verdict},
     reset,
     rule::{Features, ListKind},
+    source::{Origin, judge_claim, sender},
 };
 
 /// Parses the frame into `packet`, and judges it. `None` passes the frame uncounted.
@@ -49,19 +49,7 @@ pub(crate) fn judge(
         return None;
     }
     let v6 = packet.is_v6();
-    let owner = AddressOwner::of_local(env, global, packet.source, v6);
-    let (slot, genuine) =
-        if owner.is(Kind::Lease) && env.slot_config(owner.slot())?.is_bound(frame, link, hidden_tags) {
-            (owner.slot(), true)
-        } else {
-            // A packet answers to the machine that sent it, whatever its source. If the frame names none, it may be
-            // from the address's holder, with a new NIC.
-            let slot = match sender(env, settings, Link::source_mac(frame), link) {
-                ROUTER_SLOT if owner.is(Kind::Lease) => owner.slot(),
-                slot => slot,
-            };
-            (slot, owner.is(Kind::Operator) || (v6 && packet.source.is_link_local(v6)))
-        };
+    let Origin { owner, slot, genuine } = Origin::of(env, global, frame, link, hidden_tags, packet)?;
     // A forged packet gets beyond the source check only in monitor mode, which must not cost its holder anything.
     let from_holder = slot == owner.slot();
     let context = PacketContext::new(env, global, slot, packet.frame_length)?;
@@ -107,38 +95,4 @@ pub(crate) fn judge(
         context.sample_after_silence(context.ceiling(class)?, class, frame);
     }
     Some(Verdict::Pass)
-}
-
-/// Drops a frame that claims a leased address and is not from that lease's machine. `None` for any other.
-#[inline(always)]
-fn judge_claim(
-    env: &impl Env,
-    frame: &impl Frame,
-    link: &Link,
-    hidden_tags: bool,
-    claimed: Addr,
-    v6: bool,
-) -> Option<Verdict> {
-    let global = env.global()?;
-    let settings = &global.settings;
-    let owner = AddressOwner::of(env, global, claimed, v6);
-    if !owner.is(Kind::Lease) || env.slot_config(owner.slot())?.is_bound(frame, link, hidden_tags) {
-        return None;
-    }
-    let slot = match sender(env, settings, Link::source_mac(frame), link) {
-        ROUTER_SLOT => owner.slot(),
-        slot => slot,
-    };
-    PacketContext::new(env, global, slot, frame.length())?
-        .drops(Reason::SpoofedSource)
-        .then_some(Verdict::Drop)
-}
-
-/// The slot of the machine that a frame's VLAN or MAC address points to.
-#[inline(always)]
-fn sender(env: &impl Env, settings: &Settings, mac: u64, link: &Link) -> u32 {
-    match AddressOwner::cached(env, settings, vlan_key(link.vlan)) {
-        AddressOwner::STRANGER => AddressOwner::cached(env, settings, mac_key(mac)).slot(),
-        owner => owner.slot(),
-    }
 }
