@@ -13,12 +13,14 @@ use glacis_packet::{
     flow::{Flow, OwnBucket, SharedBucket},
     global::Global,
     maps::{CpuCounters, FlowUpdate, Sample, SlotConfig, SlotRecord, TrafficCounters},
+    openings,
     owner::{OwnerBucket, PrefixKey},
     recent::RecentBucket,
+    replies,
     rule::{Features, MAX_RULES, RuleCounters, RuleList},
     spot_check::{self, SpotCheck},
-    subprograms,
-    syn_retry::SynRetryBucket,
+    subprograms, surge,
+    syn_retry::{self, SynHistoryBucket, SynRetryBucket},
 };
 
 use crate::frame::XdpFrame;
@@ -51,6 +53,7 @@ arrays! {
     SHARED_FLOWS: SharedBucket,
     RECENT: RecentBucket,
     SYN_RETRIES: SynRetryBucket,
+    SYN_HISTORY: SynHistoryBucket,
     RULE_LISTS: RuleList,
     RULE_COUNTERS: RuleCounters,
 }
@@ -82,6 +85,7 @@ impl Env for Maps {
         shared_flows: SHARED_FLOWS -> SharedBucket,
         recent: RECENT -> RecentBucket,
         syn_retries: SYN_RETRIES -> SynRetryBucket,
+        syn_history: SYN_HISTORY -> SynHistoryBucket,
         rule_list: RULE_LISTS -> RuleList,
         rule_counters: RULE_COUNTERS -> RuleCounters,
     }
@@ -139,6 +143,26 @@ impl Env for Maps {
     #[inline(always)]
     fn standing(&self, slot: u32, hash: u64, now: u64, is_tcp: bool) -> u32 {
         standing(slot, hash, now, is_tcp.into())
+    }
+
+    #[inline(always)]
+    fn measure_surge(&self, arrival: u64, source: u64) {
+        measure_surge(arrival, source);
+    }
+
+    #[inline(always)]
+    fn admits_opening(&self, arrival: u64, headers: u64, payload: u64) -> bool {
+        admits_opening(arrival, headers, payload) != 0
+    }
+
+    #[inline(always)]
+    fn admits_reply(&self, arrival: u64, hash: u64, local: u64, remote: Addr) -> bool {
+        admits_reply(arrival, hash, local, remote.hi, remote.lo) != 0
+    }
+
+    #[inline(always)]
+    fn is_retry(&self, slot: u32, key: u64, now: u64) -> bool {
+        is_retry(slot, key, now) != 0
     }
 
     #[inline(always)]
@@ -239,6 +263,30 @@ extern "C" fn is_listed(rule: u32, hi: u64, lo: u64, v6: u32) -> u32 {
 #[inline(never)]
 extern "C" fn standing(slot: u32, hash: u64, now: u64, is_tcp: u32) -> u32 {
     subprograms::standing(&Maps, slot, hash, now, is_tcp != 0)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn measure_surge(arrival: u64, source: u64) -> u32 {
+    surge::measure(&Maps, arrival, source).is_some().into()
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn admits_opening(arrival: u64, headers: u64, payload: u64) -> u32 {
+    (openings::admits(&Maps, arrival, headers, payload) == Some(true)).into()
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn admits_reply(arrival: u64, hash: u64, local: u64, hi: u64, lo: u64) -> u32 {
+    (replies::admits(&Maps, arrival, hash, local, Addr { hi, lo }) == Some(true)).into()
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn is_retry(slot: u32, key: u64, now: u64) -> u32 {
+    syn_retry::is_retry(&Maps, slot, key, now).unwrap_or(true).into()
 }
 
 #[unsafe(no_mangle)]

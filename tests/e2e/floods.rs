@@ -1,10 +1,10 @@
 //! Every flood is mitigated within the promised time and harms no real traffic, and real traffic alone raises no
-//! alarm. `make bench ONLY=floods` runs the same drills, and holds them to one second.
+//! alarm. `make bench ONLY=floods` runs the same drills, and holds them to their target times.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
-use glacis_lab::{CALM, Calm, FLOODS, Family, Load, Outcome, PROMISE};
+use glacis_lab::{CALM, CASES, Calm, FLOODS, Family, Outcome, PROMISE, Setting};
 
 /// A drill takes all that a small computer has, so they take turns.
 pub(crate) fn turn() -> MutexGuard<'static, ()> {
@@ -17,15 +17,41 @@ pub(crate) fn turn() -> MutexGuard<'static, ()> {
 const HEAVY: [(&str, Family); 4] =
     [("ACK", Family::Ipv4), ("ACK", Family::Ipv6), ("RST", Family::Ipv4), ("SYN-ACK", Family::Ipv6)];
 
-fn withstands(name: &str) -> Result<()> {
+fn drill(name: &str, family: Family, setting: Setting) -> Result<()> {
     let flood = FLOODS.iter().find(|flood| flood.name == name).context("no flood has that name")?;
-    let _turn = turn();
-    for &family in flood.families() {
-        let load = if HEAVY.contains(&(name, family)) { Load::Heavy } else { Load::Light };
-        let outcome = flood.drill(family, load)?;
+    if flood.families().contains(&family) {
+        let _turn = turn();
+        let outcome = flood.drill(family, setting)?;
         println!("{}\n{outcome}", Outcome::HEADER);
-        let misses = outcome.misses(PROMISE);
+        let misses = outcome.misses(PROMISE, PROMISE);
         assert!(misses.is_empty(), "{}\n{}", misses.join("\n"), outcome.explanation);
+    }
+    Ok(())
+}
+
+fn withstands(name: &str) -> Result<()> {
+    Family::BOTH.iter().try_for_each(|&family| {
+        drill(name, family, if HEAVY.contains(&(name, family)) { Setting::Heavy } else { Setting::Light })
+    })
+}
+
+#[test]
+#[ignore = "needs root"]
+fn with_the_daemon_dead_the_kernel_holds_a_flood_by_itself() -> Result<()> {
+    drill("Random UDP", Family::Ipv4, Setting::NoDaemon)?;
+    drill("SYN, lifelike", Family::Ipv6, Setting::NoDaemon)
+}
+
+/// The benchmark runs each case for both families, on one router and on two.
+#[test]
+#[ignore = "needs root"]
+fn each_case_holds_on_one_router_or_on_two() -> Result<()> {
+    let settings = [(Family::Ipv4, 2), (Family::Ipv6, 1), (Family::Ipv6, 2), (Family::Ipv4, 1)];
+    for (case, (family, routers)) in CASES.iter().zip(settings.into_iter().cycle()) {
+        let _turn = turn();
+        let routers = if case.needs_a_peer { 2 } else { routers };
+        let what = format!("{}, {family}, {routers} routers", case.name);
+        println!("{what}: {}", case.drill(family, routers).context(what.clone())?);
     }
     Ok(())
 }

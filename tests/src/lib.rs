@@ -32,7 +32,7 @@ pub use counter::{Count, Counter};
 pub use daemon::{Daemon, Version, glacis_binary};
 pub use dig::{Answer, Dig};
 pub use dns::{DnsLab, Peer};
-pub use drill::{CALM, Calm, Family, Load, Outcome, PROMISE, Quiet};
+pub use drill::{CALM, CASES, Calm, Case, Family, Outcome, PROMISE, Quiet, Setting};
 pub use fleet::{Authority, Control, Fleet, Node, Operator, Postgres, Recovery, Summary};
 pub use flood::{FLOODS, Flood};
 pub use frame::{Ethernet, Extension, Mac, Packet, Segment};

@@ -26,6 +26,13 @@ pub struct Fingerprint {
     pub expires: u64,
 }
 
+impl Fingerprint {
+    /// Whether this is a pool's ceiling, which applies only to the [machines that its flood hits](Attack::targets).
+    pub fn is_pool_ceiling(&self) -> bool {
+        matches!(self.class, Class::Tcp | Class::Udp) && self.pattern.is_whole_protocol()
+    }
+}
+
 /// While an alarm lasts, its class has its lower ceiling, and a SYN must be retransmitted to get in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Alarm {
@@ -37,11 +44,14 @@ pub struct Alarm {
 #[derive(Clone, Debug, Default)]
 pub struct Attack {
     pub slot: u32,
-    /// The machine is the source. That is reported, and nothing is dropped.
+    /// The machine is the source.
     pub outbound: bool,
     pub began: u64,
     pub last_seen: u64,
     pub alarms: BTreeMap<Class, Alarm>,
+    /// The slots and classes that get the alarm in the kernel, besides `alarms` at an inbound attack's own slot. They
+    /// are the machines that a pool's flood hits, or the machine whose openings are limited.
+    pub targets: BTreeMap<(u32, Class), Alarm>,
     pub fingerprints: Vec<Fingerprint>,
     pub vectors: BTreeSet<&'static str>,
     pub peak: Throughput,
@@ -53,8 +63,7 @@ impl Attack {
     pub(crate) fn raise(&mut self, class: Class, now: u64, until: u64) {
         self.last_seen = now;
         // A machine answers some of such a flood, and the flows that it answers must not escape every ceiling.
-        let answered =
-            matches!(class, Class::Amplifier | Class::Udp | Class::Other).then_some(Class::Answered);
+        let answered = class.is_answerable().then_some(Class::Answered);
         for class in [Some(class), answered].into_iter().flatten() {
             self.alarms.entry(class).or_insert(Alarm { since: now, until }).until = until;
         }
@@ -69,6 +78,10 @@ impl Attack {
         self.vectors.extend(vectors);
         let wanted = (self.vectors.len() - known) * EVIDENCE_PER_VECTOR;
         self.evidence.extend(frames.take(wanted.min(MOST_EVIDENCE - self.evidence.len())));
+    }
+
+    pub(crate) fn hold(&mut self, slot: u32, class: Class, now: u64, until: u64) {
+        self.targets.entry((slot, class)).or_insert(Alarm { since: now, until }).until = until;
     }
 
     /// When the list is full, the fingerprint that has gone longest without a match makes room.
@@ -90,6 +103,7 @@ impl Attack {
     /// Forgets what has expired, and says whether the attack goes on.
     pub(crate) fn age(&mut self, now: u64) -> bool {
         self.alarms.retain(|_, alarm| alarm.until > now);
+        self.targets.retain(|_, alarm| alarm.until > now);
         self.fingerprints.retain(|rule| rule.expires > now && self.alarms.contains_key(&rule.class));
         !self.alarms.is_empty()
     }

@@ -13,6 +13,7 @@ mod meters;
 mod pattern;
 mod realism;
 mod site;
+mod thin;
 mod vector;
 
 pub use crate::{

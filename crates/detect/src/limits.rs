@@ -4,6 +4,9 @@ use std::ops::Add;
 
 use glacis_packet::{ceiling::Rate, class::Class};
 
+/// The default for [`Limits::with_openings`].
+const OPENINGS: u64 = 1_000;
+
 /// Packets and bits a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Throughput {
@@ -17,6 +20,11 @@ impl Throughput {
     #[must_use]
     pub(crate) fn times(self, factor: f64) -> Self {
         Self { packets: self.packets * factor, bits: self.bits * factor }
+    }
+
+    /// The greater of each unit.
+    pub(crate) fn max(self, other: Self) -> Self {
+        Self { packets: self.packets.max(other.packets), bits: self.bits.max(other.bits) }
     }
 
     /// Whether the packets or the bits are at their limit or above.
@@ -67,8 +75,8 @@ impl Limits {
             Class::Other => [(100., 1000.), (30., 500.), (10., 50.)],
             Class::Answered => [(NONE, NONE), (NONE, NONE), (30., 150.)],
             // An outbound flood harms others, so its threshold does not depend on the port.
-            Class::OutboundSyn => return Self::watched(10_000.),
-            Class::OutboundDatagram => return Self::watched(50_000.),
+            Class::OutboundSyn => return Self::outbound(10_000.),
+            Class::OutboundDatagram => return Self::outbound(50_000.),
         }
         .map(|(packets, bits)| {
             Throughput { packets: packets * 1e3, bits: bits * 1e6 }.times(port_gbps.max(1).into())
@@ -82,10 +90,27 @@ impl Limits {
         Self { ceiling, flood, alarm_ceiling }
     }
 
-    /// A threshold, and no ceilings.
-    fn watched(packets: f64) -> Self {
-        let flood = Throughput { packets, ..Throughput::UNLIMITED };
+    /// An outbound class has no ceiling outside an alarm.
+    fn outbound(flood: f64) -> Self {
+        let flood = Throughput { packets: flood, ..Throughput::UNLIMITED };
         Self { ceiling: Throughput::UNLIMITED, flood, alarm_ceiling: Throughput::UNLIMITED }
+            .with_openings(OPENINGS)
+    }
+
+    /// For an outbound class, sets how many unanswered openings a second make a scan, and may leave during one.
+    #[must_use]
+    pub fn with_openings(self, each_second: u64) -> Self {
+        let packets = each_second as f64;
+        Self {
+            flood: Throughput { packets: self.flood.packets.max(packets), ..self.flood },
+            alarm_ceiling: Throughput { packets, ..self.alarm_ceiling },
+            ..self
+        }
+    }
+
+    /// The rate above which the kernel raises an alarm by itself. It cannot tell SYNs whose handshakes will complete.
+    pub fn surge(&self, class: Class) -> Throughput {
+        if class == Class::Syn { self.ceiling } else { self.flood }
     }
 
     /// Moves the ceiling to what is given, and the flood threshold and the alarm's ceiling in proportion. A class

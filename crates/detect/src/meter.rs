@@ -204,6 +204,15 @@ impl Meter {
         self.seen.len() >= ENOUGH / 2 && targets.len() * 10 >= self.seen.len() * 9
     }
 
+    /// Whether at least half of the samples are each of a flow of its own, unlike those of a one-way stream.
+    pub(crate) fn is_of_many_flows(&self) -> bool {
+        let flow = |seen: &ParsedSample| {
+            [Field::REMOTE[0], Field::REMOTE[1], Field::SOURCE_PORT, Field::DESTINATION_PORT]
+                .map(|field| seen.features.get(field))
+        };
+        self.count_by(flow).len() * 2 >= self.seen.len()
+    }
+
     fn count_by<K: Eq + Hash>(&self, key: impl Fn(&ParsedSample) -> K) -> HashMap<K, usize> {
         let mut counts = HashMap::new();
         self.seen.iter().for_each(|seen| *counts.entry(key(seen)).or_default() += 1);

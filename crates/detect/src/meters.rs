@@ -21,16 +21,19 @@ pub(crate) struct Meters {
 }
 
 impl Meters {
-    /// When there are too many meters, a sample that would need another is ignored.
-    pub(crate) fn push(&mut self, key: MeterKey, sample: ParsedSample) {
+    /// Returns how many samples the meter has had since the last tick. When there are too many meters, a sample that
+    /// would need another is ignored.
+    pub(crate) fn push(&mut self, key: MeterKey, sample: ParsedSample) -> usize {
         if !self.meters.contains_key(&key) {
             if self.meters.len() >= MOST_METERS {
-                return;
+                return 0;
             }
             self.expiries.push_back((sample.sample.time + OLDEST, key));
         }
-        self.meters.entry(key).or_default().push(sample);
         self.due.insert(key);
+        let meter = self.meters.entry(key).or_default();
+        meter.push(sample);
+        meter.fresh
     }
 
     /// Has the next tick visit a meter even if it gets no new sample.

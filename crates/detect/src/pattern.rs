@@ -8,6 +8,8 @@ use glacis_packet::{
     rule::{Features, Field, RANGED, Rule},
 };
 
+use crate::site::Pool;
+
 /// A conjunction of values and ranges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Pattern {
@@ -25,6 +27,20 @@ impl Pattern {
     pub fn fix(&mut self, field: Field, value: u64) {
         self.mask.0[field.word] |= field.mask();
         self.value.0[field.word] = self.value.0[field.word] & !field.mask() | field.place(value);
+    }
+
+    /// Narrows the pattern to a pool's addresses, since a machine can have addresses in other pools too.
+    pub(crate) fn confine_to(&mut self, pool: Pool) {
+        self.fix(Field::LOCAL.leading(pool.bits), pool.network.hi >> (64 - pool.bits));
+    }
+
+    /// Whether it names nothing but a protocol and the machines' addresses.
+    pub(crate) fn is_whole_protocol(&self) -> bool {
+        let mut rest = self.mask;
+        for field in [Field::V6, Field::PROTOCOL, Field::LOCAL] {
+            rest.0[field.word] &= !field.mask();
+        }
+        rest == Self::ANY.mask && self.ranges == Self::ANY.ranges
     }
 
     /// Narrows a port or the length to a range. Other fields take no range.

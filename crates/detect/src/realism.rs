@@ -2,6 +2,7 @@
 
 use glacis_packet::{
     class::Class,
+    openings::OPENINGS,
     packet::{ICMP, ICMPV6, RST, SYN, UDP},
     rule::Field,
 };
@@ -15,29 +16,31 @@ use crate::{
 /// The smallest window that the SYN of Linux, Windows, the BSDs or lwIP offers.
 const SMALLEST_REAL_WINDOW: u64 = 2048;
 
-/// The first packets of common protocols: the IP protocols, and a mask and value for the start of the payload.
-const OPENINGS: &[(&[u32], u64, u64)] = &[
-    // QUIC versions 1 and 2
+/// What else real clients send first, besides [`OPENINGS`]: the IP protocols, and a mask and value for the start of the
+/// payload.
+const OTHER_OPENINGS: [(&[u32], u64, u64); 5] = [
+    // any packet of QUIC's handshake, in versions 1 and 2
     (&[UDP], 0x80ff_ffff_ff00_0000, 0x8000_0000_0100_0000),
     (&[UDP], 0x80ff_ffff_ff00_0000, 0x806b_3343_cf00_0000),
-    // a DNS query with one question
-    (&[UDP], 0x0000_fe0f_ffff_ffff, 0x0000_0000_0001_0000),
-    // WireGuard's handshake
-    (&[UDP], 0xffff_ffff_0000_0000, 0x0100_0000_0000_0000),
-    // a DTLS handshake
-    (&[UDP], 0xffff_fdff_ff00_0000, 0x16fe_fd00_0000_0000),
-    // STUN
-    (&[UDP], 0xc000_0000_ffff_ffff, 0x0000_0000_2112_a442),
-    // an NTP client
-    (&[UDP], 0x3fff_0000_0000_0000, 0x2300_0000_0000_0000),
-    // VXLAN
-    (&[UDP], 0xffff_ffff_0000_00ff, 0x0800_0000_0000_0000),
     // ping on Windows
     (&[ICMP, ICMPV6], u64::MAX, u64::from_be_bytes(*b"abcdefgh")),
     // GRE that carries IPv4 or IPv6
     (&[47], 0x4fff_ffff_0000_0000, 0x0000_0800_0000_0000),
     (&[47], 0x4fff_ffff_0000_0000, 0x0000_86dd_0000_0000),
 ];
+
+/// How many bits of the payload the pattern fixes, or none if a common protocol's first packet starts like that.
+fn unusual_payload_bits(pattern: &Pattern) -> u32 {
+    let (mask, value) = pattern.payload();
+    let protocol = pattern.fixed(Field::PROTOCOL).unwrap_or_default() as u32;
+    let of_udp = OPENINGS.iter().map(|opening| (&[UDP][..], opening.mask, opening.value));
+    let is_opening = of_udp.chain(OTHER_OPENINGS).any(|(protocols, real_mask, real_value)| {
+        // What little two masks share could agree by chance.
+        let shared = mask & real_mask;
+        protocols.contains(&protocol) && shared.count_ones() >= 8 && (value ^ real_value) & shared == 0
+    });
+    if is_opening { 0 } else { mask.count_ones() }
+}
 
 /// Whether the pattern has a feature that a real client's first packets lack.
 ///
@@ -51,17 +54,10 @@ pub(crate) fn is_distinctive(pattern: &Pattern, class: Class) -> bool {
     // A real stream can have an amplifier's port by chance, and a real connection can be unknown.
     let one_source =
         pattern.fixed(Field::REMOTE[1]).is_some() && !matches!(class, Class::Tcp | Class::Amplifier);
-    let (mask, value) = pattern.payload();
-    let protocol = pattern.fixed(Field::PROTOCOL).unwrap_or_default() as u32;
-    let is_opening = OPENINGS.iter().any(|&(protocols, real_mask, real_value)| {
-        // What little two masks share could agree by chance.
-        let shared = mask & real_mask;
-        protocols.contains(&protocol) && shared.count_ones() >= 8 && (value ^ real_value) & shared == 0
-    });
     // The start of an amplifier's reply, or of an ICMP error, is the same in a real one.
     let is_reply =
         matches!(class, Class::Amplifier | Class::IcmpError) && pattern.fixed(Field::LENGTH).is_none();
-    one_source || (mask.count_ones() >= 32 && !is_opening && !is_reply)
+    one_source || (unusual_payload_bits(pattern) >= 32 && !is_reply)
 }
 
 /// What to do with a flood that fits `pattern`, beyond the alarm's ceiling.
@@ -84,6 +80,8 @@ pub(crate) fn remedy(pattern: &Pattern, class: Class, limits: &Limits, in_baseli
             }
             true
         }
+        // Together these two are too rare for the clients of any service that the site has not seen.
+        Class::Udp if pattern.fixed(Field::LENGTH).is_some() && unusual_payload_bits(pattern) >= 16 => true,
         Class::Udp if source_port.is_none() && destination_port.is_none() => return None,
         Class::Udp => source_port.is_some() && source_port != destination_port,
         _ => true,

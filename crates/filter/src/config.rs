@@ -42,7 +42,7 @@ pub struct Config {
     pub mode: Mode,
     /// Where the site's other routers listen.
     #[serde(default)]
-    pub(crate) peers: Vec<SocketAddr>,
+    pub peers: Vec<SocketAddr>,
     /// Where this router listens for its peers. By default, on every address at the first peer's port.
     pub(crate) peer_listen: Option<SocketAddr>,
     /// Keep a route to each lease's addresses.
@@ -61,11 +61,14 @@ pub struct Config {
     /// How long an alarm and its rules outlast a flood.
     #[serde(default = "default_stand_down")]
     pub stand_down_seconds: u32,
+    /// The router's own addresses have the ceilings of a port of this many Gbit/s. With 0 they have none.
+    #[serde(default = "default_own_gbps")]
+    pub own_gbps: u32,
 }
 
 impl Config {
     /// The keys that a running filter can take anew. The others need a restart.
-    pub const RELOADABLE: [&str; 9] = [
+    pub const RELOADABLE: [&str; 10] = [
         "uplinks",
         "customer_ports",
         "infrastructure",
@@ -75,6 +78,7 @@ impl Config {
         "install_routes",
         "generic_xdp",
         "stand_down_seconds",
+        "own_gbps",
     ];
 
     /// The defaults, with no interfaces: enough to judge packets away from a router.
@@ -96,6 +100,7 @@ impl Config {
             flows_per_machine: None,
             shared_flows: None,
             stand_down_seconds: default_stand_down(),
+            own_gbps: default_own_gbps(),
         }
     }
 
@@ -177,6 +182,10 @@ fn default_pin_dir() -> PathBuf {
 
 fn default_max_machines() -> u32 {
     1024
+}
+
+fn default_own_gbps() -> u32 {
+    1
 }
 
 fn default_stand_down() -> u32 {

@@ -79,7 +79,7 @@ impl Engine {
     }
 
     /// Puts the router's own config into effect, as far as that needs no state from the API.
-    pub(crate) fn configure(&mut self, config: &Config, now: Now) -> Result<(), Error> {
+    pub fn configure(&mut self, config: &Config, now: Now) -> Result<(), Error> {
         if std::mem::replace(&mut self.config, config.clone()) != *config {
             self.written = None;
         }
@@ -255,6 +255,17 @@ impl Engine {
         for attack in self.detector.tick(now.ms, &view) {
             self.attacks.end(&self.tables, &attack, now);
         }
+        self.mitigate(now)
+    }
+
+    /// Makes rules for the floods that the kernel has noticed by itself. To be called between ticks, with new samples.
+    pub fn hasten(&mut self, now: Now) -> Result<(), Error> {
+        let view =
+            View { tables: &self.tables, slots: &self.slots, peer_loads: Default::default(), now: now.ms };
+        if self.detector.hasten(now.ms, &view) { self.mitigate(now) } else { Ok(()) }
+    }
+
+    fn mitigate(&mut self, now: Now) -> Result<(), Error> {
         let places =
             self.mitigation.write(&mut self.tables, &mut self.rule_table, self.detector.attacks(), now.ms)?;
         for attack in self.detector.attacks() {

@@ -5,6 +5,7 @@
 
 use std::{
     fs::File,
+    mem::take,
     net::TcpListener,
     path::Path,
     sync::Arc,
@@ -33,10 +34,12 @@ use crate::{
     replica::FilterReplica,
     report::{outbox::Outbox, reporter::Reporter, status::Status},
     shared::lock,
-    sync::routes,
+    sync::{own_addresses, routes},
 };
 
 const TICK: Duration = Duration::from_millis(100);
+/// Between ticks the samples are read this often, so that a flood that the kernel has noticed soon has its rule.
+const READ_SAMPLES_EVERY: Duration = Duration::from_millis(20);
 const SET_CLOCK_EVERY: Duration = Duration::from_secs(600);
 /// The ring holds fewer samples than this, so it bounds only a tick during which the ring keeps filling.
 const MOST_SAMPLES_A_TICK: u64 = 30_000;
@@ -78,6 +81,17 @@ impl Handle {
             block_in_place(|| self.check_interfaces());
             sleep(BETWEEN_CHECKS).await;
             let _ = timeout(CHECK_INTERFACES_EVERY, changes.next()).await;
+        }
+    }
+
+    async fn protect_own_addresses(self) -> Result<(), Error> {
+        loop {
+            let protect =
+                || own_addresses::read().and_then(|addresses| self.0.shared.engine().protect_own(&addresses));
+            if let Err(error) = block_in_place(protect) {
+                warn!("could not protect the router's own addresses: {}", chain(&error));
+            }
+            sleep(CHECK_INTERFACES_EVERY).await;
         }
     }
 
@@ -173,6 +187,7 @@ impl Filter {
         let status = self.datapath.shared.status.clone();
         spawn(Box::pin(self.handle().follow_interfaces()));
         spawn(Box::pin(self.handle().place_waiting()));
+        spawn(Box::pin(self.handle().protect_own_addresses()));
         spawn(Box::pin(routes::keep(self.datapath.shared.routes.clone(), {
             let status = status.clone();
             move |routes| status.update(|status| status.routes = routes)
@@ -191,7 +206,8 @@ impl Filter {
 
     fn detect(self, stop: &CancellationToken) -> Result<(), Error> {
         let _stop_the_rest = stop.drop_guard_ref();
-        let mut clock_set = Instant::now();
+        let (mut clock_set, mut next_tick) = (Instant::now(), Instant::now());
+        let (mut unreported_samples, mut unreported_time) = (0, Duration::ZERO);
         while !stop.is_cancelled() {
             let started = Instant::now();
             let mut engine = self.datapath.shared.engine();
@@ -205,14 +221,24 @@ impl Filter {
                 }
                 samples += 1;
             }
-            engine.tick(Now::read())?;
-            self.datapath.shared.metrics.after_tick(&engine, samples, started.elapsed());
+            engine.hasten(Now::read())?;
+            unreported_samples += samples;
+            if started < next_tick {
+                unreported_time += started.elapsed();
+            } else {
+                engine.tick(Now::read())?;
+                next_tick = started + TICK;
+                let time = take(&mut unreported_time) + started.elapsed();
+                self.datapath.shared.metrics.after_tick(&engine, take(&mut unreported_samples), time);
+            }
             if clock_set.elapsed() > SET_CLOCK_EVERY {
                 maps.clock.set_clock(&engine.tables)?;
                 clock_set = Instant::now();
             }
             drop((maps, engine));
-            std::thread::sleep(TICK.saturating_sub(started.elapsed()).max(TICK / 4));
+            let until_tick = next_tick.saturating_duration_since(Instant::now());
+            // A slow tick must still leave the engine's lock to the others for a while.
+            std::thread::sleep(until_tick.min(READ_SAMPLES_EVERY).max(started.elapsed() / 4));
         }
         Ok(())
     }

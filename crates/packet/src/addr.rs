@@ -28,6 +28,11 @@ impl Addr {
         Self { hi: (bits >> 64) as u64, lo: bits as u64 }
     }
 
+    /// This holds for an address that can be a machine's, since none of those has the mark of IPv4.
+    pub fn is_v6(self) -> bool {
+        self.hi & V4_MARK != V4_MARK
+    }
+
     pub fn to_ip(self, v6: bool) -> IpAddr {
         if v6 {
             Ipv6Addr::from_bits(u128::from(self.hi) << 64 | u128::from(self.lo)).into()

@@ -42,22 +42,36 @@ impl Rate {
     /// Whether a frame of `length` bytes fits under this rate; if so, it is paid for.
     #[inline(always)]
     pub(crate) fn admits(self, spent_until: &Shared64, credit: &Shared32, length: u32, now: u64) -> bool {
-        let (cost, held) = (self.cost(length), u64::from(credit.get()));
+        Self::admits_cost(spent_until, credit, self.cost(length), now)
+    }
+
+    /// As [`Self::admits`], for a frame of this [cost](Self::cost).
+    #[inline(always)]
+    pub(crate) fn admits_cost(spent_until: &Shared64, credit: &Shared32, cost: u64, now: u64) -> bool {
+        let held = u64::from(credit.get());
         if held >= cost {
             credit.set((held - cost) as u32);
             return true;
         }
+        let is_paid = Self::pay(spent_until, cost - held + LEASE, now);
+        if is_paid {
+            credit.set(LEASE as u32);
+        }
+        is_paid
+    }
+
+    /// Takes `cost` from a budget, unless that is spent.
+    #[inline(always)]
+    pub(crate) fn pay(spent_until: &Shared64, cost: u64, now: u64) -> bool {
         let (now, spent) = (now << SHIFT, spent_until.get());
         if spent > now + BURST {
             return false;
         }
-        let taken = cost - held + LEASE;
         if spent < now {
-            spent_until.set(now + taken);
+            spent_until.set(now + cost);
         } else {
-            spent_until.add_shared(taken);
+            spent_until.add_shared(cost);
         }
-        credit.set(LEASE as u32);
         true
     }
 }
@@ -71,7 +85,7 @@ pub struct Ceiling {
     pub alarmed: Shared64,
     /// When the alarm ends. It does so by itself, so none outlives the daemon by long.
     pub alarm_until: Shared64,
-    /// When the alarm began, for `glacis explain`.
+    /// When the alarm began.
     pub alarm_since: Shared64,
     /// The time up to which the budget is spent.
     pub spent_until: Shared64,
@@ -81,9 +95,27 @@ pub struct Ceiling {
     pub(crate) checked_at: Shared64,
     /// Until about then every packet is looked up. It has the unit of `spent_until`.
     pub(crate) exact_until: Shared64,
+
+    // Few packets read the second cache line.
+    /// The [`Rate`] above which the kernel [raises an alarm by itself](crate::surge).
+    pub flood: Shared64,
+    /// How far the packets have run ahead of that rate. This and the next two have the unit of `spent_until`.
+    pub(crate) surge_until: Shared64,
+    /// The budget of [openings](crate::openings), or in the class `syn` of [entries](crate::syn_retry) with a time.
+    pub(crate) openings_until: Shared64,
+    /// In the class `udp`, the budget of what [may be a reply](crate::replies).
+    pub(crate) replies_until: Shared64,
+    /// Four bits each of the hashes of 64 sources that were measured last.
+    pub(crate) last_sources: [Shared64; 4],
 }
 
 impl Ceiling {
+    /// Whether the alarm is the detector's, or has lasted too long to be a passing crowd's.
+    #[inline(always)]
+    pub(crate) fn is_lasting(&self) -> bool {
+        self.alarm_until.get() > self.alarm_since.get() + 200
+    }
+
     #[inline(always)]
     pub(crate) fn stay_exact_until(&self, time: u64) {
         if self.exact_until.get() < time {

@@ -5,7 +5,7 @@ use crate::{
     reason::Reason,
 };
 
-/// Inbound classes have a ceiling each; the outbound ones are only watched.
+/// Inbound classes have a ceiling each. The outbound ones have one only under an alarm, and only for new flows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[repr(u32)]
 pub enum Class {
@@ -77,6 +77,12 @@ impl Class {
         !matches!(self, Self::Syn | Self::Icmp | Self::IcmpError)
     }
 
+    /// Whether a machine may answer such packets, which puts their flows in the class [`Answered`](Self::Answered).
+    #[inline(always)]
+    pub fn is_answerable(self) -> bool {
+        matches!(self, Self::Amplifier | Self::Udp | Self::Other)
+    }
+
     /// The reason for a drop at this class's ceiling.
     #[inline(always)]
     pub fn ceiling_reason(self) -> Reason {
@@ -89,7 +95,8 @@ impl Class {
             Self::IcmpError => Reason::IcmpErrorCeiling,
             Self::Icmp => Reason::IcmpCeiling,
             Self::Other => Reason::OtherCeiling,
-            Self::Answered | Self::OutboundSyn | Self::OutboundDatagram => Reason::AnsweredCeiling,
+            Self::Answered => Reason::AnsweredCeiling,
+            Self::OutboundSyn | Self::OutboundDatagram => Reason::OutboundFlood,
         }
     }
 

@@ -9,8 +9,8 @@ use crate::{
     frame::WholeFrame,
     global::Global,
     maps::{
-        ClassCounters, CpuCounters, FlowUpdate, SAMPLE_EVERY, Settings, SlotConfig, TrafficCounters,
-        rule_list_index,
+        ClassCounters, CpuCounters, FlowUpdate, MEASURE_EVERY, ROUTER_SLOT, SAMPLE_EVERY, Settings,
+        SlotConfig, TrafficCounters, rule_list_index,
     },
     reason::Reason,
     recent::{Event, EventKey},
@@ -145,21 +145,26 @@ impl<'a, E: Env> PacketContext<'a, E> {
         Some(offered)
     }
 
-    /// Counts the packet as load offered in a class, and samples it now and then.
+    /// Counts the packet as load offered in a class, and samples it now and then. `measure` is called for one packet
+    /// in [`MEASURE_EVERY`].
     #[inline(always)]
     pub(crate) fn offer(
         &self,
         counters: &'a CpuCounters,
         class: Class,
         frame: &impl WholeFrame,
+        measure: impl FnOnce(),
     ) -> Option<&'a ClassCounters> {
         let offered = self.count_offered(counters, class, 1)?;
         // A fixed stride would keep step with a flood that repeats; the slot sets machines apart.
         let random =
             offered.sample_rng.get().wrapping_mul(1_664_525).wrapping_add(1_013_904_223 + (self.slot << 13));
         offered.sample_rng.set(random);
-        if random < u32::MAX / SAMPLE_EVERY {
-            self.sample(class, frame, SAMPLE_EVERY);
+        if random < u32::MAX / MEASURE_EVERY {
+            if random < u32::MAX / SAMPLE_EVERY {
+                self.sample(class, frame, SAMPLE_EVERY);
+            }
+            measure();
         }
         Some(offered)
     }
@@ -227,13 +232,15 @@ impl<'a, E: Env> PacketContext<'a, E> {
         self.env.rule_counters(self.env.cpu() * MAX_RULES + index)
     }
 
-    /// What one of the slot's lists says: the first rule that matches decides.
+    /// What one of the slot's lists says: the first rule that matches decides. What is over a limit passes all the same
+    /// if it `is_spared`.
     #[inline(always)]
     pub(crate) fn apply_rules(
         &self,
         kind: ListKind,
         features: &impl FeatureSource,
         class: Class,
+        is_spared: impl FnOnce() -> bool,
     ) -> Option<Ruling> {
         let Self { now, frame_length, .. } = *self;
         let (index, rule) = self.first_match(kind, features, class)?;
@@ -247,6 +254,7 @@ impl<'a, E: Env> PacketContext<'a, E> {
             _ if Rate(rule.rate.get()).admits(&rule.spent_until, &counters.credit, frame_length, now) => {
                 return None;
             }
+            _ if is_spared() => return Some(Ruling::Allow),
             _ => Ruling::Drop,
         };
         counters.volume.count(frame_length);
@@ -294,6 +302,14 @@ impl<'a, E: Env> PacketContext<'a, E> {
         if self.settings.has_peers.get() != 0 {
             self.env.share(FlowUpdate { slot: self.slot, kind, value });
         }
+    }
+
+    /// Whether flows may be running that are not known here. That is so while a peer router is silent, and always for
+    /// the router's own addresses, since XDP does not see what the router sends.
+    #[inline(always)]
+    pub(crate) fn lacks_flows(&self) -> bool {
+        self.slot == ROUTER_SLOT
+            || (self.settings.has_peers.get() != 0 && self.settings.peers_fresh_until.get() <= self.now)
     }
 
     #[inline(always)]

@@ -10,7 +10,7 @@ use crate::{
     reason::Reason,
     recent::RecentBucket,
     rule::{Features, RuleCounters, RuleList},
-    syn_retry::SynRetryBucket,
+    syn_retry::{SynHistoryBucket, SynRetryBucket},
 };
 
 /// The maps, the clock and the CPU, as one packet sees them.
@@ -27,6 +27,7 @@ pub trait Env: Sized {
     fn shared_flows(&self, index: u32) -> Option<&SharedBucket>;
     fn recent(&self, index: u32) -> Option<&RecentBucket>;
     fn syn_retries(&self, index: u32) -> Option<&SynRetryBucket>;
+    fn syn_history(&self, index: u32) -> Option<&SynHistoryBucket>;
     fn rule_list(&self, index: u32) -> Option<&RuleList>;
     /// At `cpu * MAX_RULES + rule`.
     fn rule_counters(&self, index: u32) -> Option<&RuleCounters>;
@@ -53,6 +54,11 @@ pub trait Env: Sized {
     ) -> u32;
     fn first_match(&self, list: &RuleList, features: &Features, class_bit: u32, now: u64) -> u32;
     fn is_listed(&self, rule: u32, address: Addr, v6: bool) -> bool;
+    // Likewise for `surge::measure`, `openings::admits`, `replies::admits` and `syn_retry::is_retry`.
+    fn measure_surge(&self, arrival: u64, source: u64);
+    fn admits_opening(&self, arrival: u64, headers: u64, payload: u64) -> bool;
+    fn admits_reply(&self, arrival: u64, hash: u64, local: u64, remote: Addr) -> bool;
+    fn is_retry(&self, slot: u32, key: u64, now: u64) -> bool;
 
     /// Hears of each reason to drop as it is counted.
     #[inline(always)]

@@ -1,4 +1,4 @@
-//! Traffic from an uplink: static signatures, known flows, rules, then ceilings.
+//! Traffic for a machine: static signatures if it is from an uplink, and then known flows, rules and ceilings.
 
 use crate::{
     class::{CLASSES, Class},
@@ -9,11 +9,11 @@ use crate::{
     global::Global,
     link::Link,
     maps::ROUTER_SLOT,
-    owner::{AddressOwner, Kind},
-    packet::{ACK, Packet, RST, SYN, TCP, traits},
+    owner::{AddressOwner, Kind, PrefixKey},
+    packet::{ACK, Packet, RST, SYN, TCP, UDP, traits},
     parse::Parse,
     reason::{Reason, Verdict},
-    recent::{Event, HANDSHAKE_SECONDS},
+    recent::{Event, EventKey, HANDSHAKE_SECONDS},
     rule::{Features, ListKind},
     tuple::{self, Tuple},
     unsolicited,
@@ -28,14 +28,24 @@ const PARTNER_SECONDS: u64 = 60;
 const KNOWN_DATAGRAM: u32 = 0;
 const UNSOLICITED_DATAGRAM: u32 = 1;
 
-/// Parses the frame into `packet`, and judges it. `None` passes the frame uncounted.
+/// What the checks of the port that a packet came in by have made of it.
+pub(crate) enum Step {
+    Decided(Verdict),
+    /// It goes on to [`deliver`].
+    Deliver {
+        slot: u32,
+        may_be_flood: bool,
+    },
+}
+
+/// Parses a frame from an uplink into `packet`, and applies the static signatures. `None` passes the frame uncounted.
 #[inline(always)]
-pub(crate) fn judge(
+pub(crate) fn screen(
     env: &impl Env,
     frame: &(impl Parse + WholeFrame),
     link: &Link,
     packet: &mut Packet,
-) -> Option<Verdict> {
+) -> Option<Step> {
     if !packet.fill(frame, link) || packet.stays_on_link() {
         return None;
     }
@@ -44,19 +54,49 @@ pub(crate) fn judge(
     let context = PacketContext::new(env, global, owner.slot(), packet.frame_length)?;
 
     let fault = packet.signature().or_else(|| impossible_source(env, global, packet, owner));
-    if fault.is_some_and(|reason| context.drops(reason)) {
+    let slot = owner.slot();
+    // A spammer can send from elsewhere under this address, and needs only the replies to arrive here.
+    let is_mail_reply =
+        slot != ROUTER_SLOT && packet.source_port == 25 && packet.protocol == TCP && !owner.smtp_open();
+    if fault.is_some_and(|reason| context.drops(reason)) || (is_mail_reply && context.drops(Reason::Smtp)) {
+        return Some(Step::Decided(Verdict::Drop));
+    }
+    Some(Step::Deliver {
+        slot,
+        may_be_flood: fault.is_none() && (slot != ROUTER_SLOT || is_for_a_service(env, packet)),
+    })
+}
+
+/// Whether the packet is for one of the router's own addresses, and is none that its routing depends on.
+#[inline(always)]
+fn is_for_a_service(env: &impl Env, packet: &Packet) -> bool {
+    const BGP: u32 = 179;
+    let Packet { protocol, source_port, destination_port, .. } = *packet;
+    // Only a neighbour can send with the highest hop limit, as it does for neighbour discovery.
+    packet.ttl != 255
+        && !(protocol == TCP && (source_port == BGP || destination_port == BGP))
+        // BFD: single-hop, echo, multihop, and on a bond's members.
+        && !(protocol == UDP && matches!(destination_port, 3784 | 3785 | 4784 | 6784))
+        && env.prefix(&PrefixKey::host(PrefixKey::OWN, packet.destination, packet.is_v6())).is_some()
+}
+
+/// Judges and counts a packet for the slot of its destination, whether it is from an uplink or from another machine.
+#[inline(always)]
+pub(crate) fn deliver(
+    env: &impl Env,
+    frame: &(impl Parse + WholeFrame),
+    packet: &mut Packet,
+    slot: u32,
+    may_be_flood: bool,
+) -> Option<Verdict> {
+    // The verifier forgets which way the packet came, and so goes through the rest only once.
+    frame.blur_packet(packet);
+    let context =
+        PacketContext::new(env, env.global()?, frame.blur(slot as usize) as u32, packet.frame_length)?;
+    if may_be_flood && is_flood(&context, frame, packet) {
         return Some(Verdict::Drop);
     }
-    if owner.slot() != ROUTER_SLOT {
-        // A spammer can send from elsewhere under this address, and needs only the replies to arrive here.
-        let mail_reply = packet.source_port == 25 && packet.protocol == TCP && !owner.smtp_open();
-        if (mail_reply && context.drops(Reason::Smtp))
-            || (fault.is_none() && is_flood(&context, frame, packet))
-        {
-            return Some(Verdict::Drop);
-        }
-    }
-    context.traffic_of(owner.slot())?.inbound[usize::from(v6)].count(packet.frame_length);
+    context.traffic_of(context.slot)?.inbound[usize::from(packet.is_v6())].count(packet.frame_length);
     Some(Verdict::Pass)
 }
 
@@ -101,7 +141,7 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
 
     if context.config.has_rules(ListKind::Inbound) {
         let features = Features::new(packet, packet.destination, packet.source, class.is_none());
-        match context.apply_rules(ListKind::Inbound, &features, Class::Other) {
+        match context.apply_rules(ListKind::Inbound, &features, Class::Other, || false) {
             Some(Ruling::Drop) if context.drops(Reason::OperatorRule) => return true,
             Some(Ruling::Allow) => class = None,
             _ => {}
@@ -130,8 +170,17 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
         let standing = if class.is_none() { KNOWN_DATAGRAM } else { UNSOLICITED_DATAGRAM };
         context
             .remember_event(Event::Datagram.key(Tuple::datagram(packet).hash(context.settings), 0), standing);
+        // The fragments of a stream may overtake each other. Reflectors are left out, since they send floods of them.
+        if matches!(class, Some(Class::Udp | Class::Other)) {
+            context.remember_event(partner(context, packet), 0);
+        }
     }
     false
+}
+
+#[inline(always)]
+fn partner<E>(context: &PacketContext<E>, packet: &Packet) -> EventKey {
+    Event::Partner.key(tuple::partner_hash(context.settings, packet.destination.hi, packet.source), 0)
 }
 
 /// The class of an unsolicited packet, or `None` for one that the machine asked for.
@@ -151,10 +200,11 @@ fn classify<E: Env>(
             Some(KNOWN_DATAGRAM) => None,
             Some(_) => Some(Class::Udp),
             // It has overtaken its first fragment, or that was lost.
-            None => {
-                let partner = Event::Partner.key(Tuple::inbound(packet).hosts().hash(context.settings), 0);
-                Some(context.recall_event(partner, PARTNER_SECONDS).map_or(Class::Fragment, |_| Class::Udp))
-            }
+            None => Some(
+                context
+                    .recall_event(partner(context, packet), PARTNER_SECONDS)
+                    .map_or(Class::Fragment, |_| Class::Udp),
+            ),
         };
     }
     let is_tcp = packet.protocol == TCP;

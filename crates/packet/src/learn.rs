@@ -12,7 +12,7 @@ use crate::{
     packet::{ACK, FIN, Packet, RST, SYN, TCP, UDP, traits},
     recent::Event,
     spot_check,
-    tuple::Tuple,
+    tuple::{Tuple, partner_hash},
 };
 
 /// How long after an unsolicited datagram the machine's datagram back counts as an answer to it.
@@ -22,38 +22,63 @@ const MATURE_TICKS: u32 = 5;
 /// How long a bare ACK on an unknown connection is kept, to compare the next one with.
 const BARE_ACK_SECONDS: u64 = 600;
 
-/// Learns from the packet, and returns its class if it is of a kind that floods are made of.
-#[inline(always)]
-pub(crate) fn from<E: Env>(context: &PacketContext<E>, packet: &Packet) -> Option<Class> {
-    if packet.has(traits::LATER_FRAGMENT) || (packet.is_icmp() && !packet.is_echo_request()) {
-        return None;
+/// What an outbound packet does to its flow.
+pub(crate) struct Lesson {
+    hash: u64,
+    held: Flow,
+    next: u32,
+    /// The packet's class, if it is of a kind that floods are made of.
+    pub class: Option<Class>,
+}
+
+impl Lesson {
+    /// `None` for a packet that makes no flow known.
+    #[inline(always)]
+    pub(crate) fn of<E: Env>(context: &PacketContext<E>, packet: &Packet) -> Option<Self> {
+        if packet.has(traits::LATER_FRAGMENT) || (packet.is_icmp() && !packet.is_echo_request()) {
+            return None;
+        }
+        let hash = Tuple::outbound(packet).hash(context.settings);
+        let held = context.env.find_flow(context.slot, hash, context.tick());
+        let ticks_left = if held == Flow::UNKNOWN { 0 } else { held.ticks_left(context.tick()) };
+        let (next, class) = if packet.protocol == TCP {
+            let opens = packet.flags & (SYN | ACK) == SYN;
+            (after_segment(context, packet, hash, held.state())?, opens.then_some(Class::OutboundSyn))
+        } else {
+            let young = ticks_left + MATURE_TICKS > lifetime(state::ANSWERED);
+            let next = after_datagram(context, hash, held.state(), young);
+            (next, (next == state::OPENED).then_some(Class::OutboundDatagram))
+        };
+        Some(Self { hash, held, next, class })
     }
-    let hash = Tuple::outbound(packet).hash(context.settings);
-    let held = context.env.find_flow(context.slot, hash, context.tick());
-    let ticks_left = if held == Flow::UNKNOWN { 0 } else { held.ticks_left(context.tick()) };
-    let (next, class) = if packet.protocol == TCP {
-        let opens = packet.flags & (SYN | ACK) == SYN;
-        (after_segment(context, packet, hash, held.state())?, opens.then_some(Class::OutboundSyn))
-    } else {
-        let young = ticks_left + MATURE_TICKS > lifetime(state::ANSWERED);
-        let next = after_datagram(context, hash, held.state(), young);
-        (next, (next == state::OPENED).then_some(Class::OutboundDatagram))
-    };
-    // An established flow that found no room keeps its long expiry, and so is not tried again at every packet.
-    let unchanged = next == held.state() || (next > state::REPLIED && held.state() == state::REPLIED);
-    // A flow whose state is unchanged is written again only now and then.
-    if !unchanged || held.is_due(next, context.tick()) {
+
+    /// Whether the packet is a SYN, or the first of a flow of datagrams. The later ones of a one-way stream are not.
+    #[inline(always)]
+    pub(crate) fn is_opening(&self) -> bool {
+        self.class == Some(Class::OutboundSyn) || self.held == Flow::UNKNOWN
+    }
+
+    /// Stores what the packet has taught.
+    #[inline(always)]
+    pub(crate) fn learn<E: Env>(&self, context: &PacketContext<E>, packet: &Packet) {
+        let Self { hash, held, next, .. } = *self;
+        // An established flow that found no room keeps its long expiry, and so is not tried again at every packet.
+        let unchanged = next == held.state() || (next > state::REPLIED && held.state() == state::REPLIED);
+        // A flow whose state is unchanged is written again only now and then.
+        if unchanged && !held.is_due(next, context.tick()) {
+            return;
+        }
         context.remember_flow(hash, next);
         if matches!(next, state::OPENED | state::ANSWERED) && packet.protocol == UDP {
             spot_check::expect_datagrams(context.env, context.settings, context.slot, context.now);
         }
         if matches!(next, state::OPENED | state::TWO_WAY) && packet.protocol != TCP {
-            let partner = Event::Partner.key(Tuple::outbound(packet).hosts().hash(context.settings), 0);
+            let partner =
+                Event::Partner.key(partner_hash(context.settings, packet.source.hi, packet.destination), 0);
             context.remember_event(partner, 0);
             context.share(FlowUpdate::EVENT, partner.0);
         }
     }
-    class
 }
 
 /// The connection's next state, if it is to have one. `held` is 0 for an unknown connection.

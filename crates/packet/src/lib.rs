@@ -8,6 +8,7 @@
 #![cfg_attr(target_arch = "bpf", feature(asm_experimental_arch, core_intrinsics), allow(internal_features))]
 
 pub mod addr;
+mod arrival;
 pub mod ceiling;
 pub mod cell;
 pub mod class;
@@ -25,6 +26,7 @@ mod learn;
 mod link;
 pub mod maps;
 mod neighbour;
+pub mod openings;
 mod outbound;
 pub mod owner;
 mod ownership;
@@ -34,17 +36,20 @@ mod plain;
 pub mod prefix_list;
 pub mod reason;
 pub mod recent;
+pub mod replies;
 mod reset;
 pub mod rule;
 mod source;
 pub mod spot_check;
 pub mod subprograms;
+pub mod surge;
 pub mod syn_retry;
 mod transport;
 mod tuple;
 mod unsolicited;
 mod verifier;
 
+use crate::inbound::Step;
 pub use crate::{
     env::Env,
     frame::{Captured, Frame, MAX_OFFSET, WholeFrame},
@@ -81,10 +86,17 @@ pub fn judge_in_general(env: &impl Env, port: &impl Port, frame: &mut (impl Pars
     let Some((link, role)) = link_and_role(port, frame) else { return Verdict::Pass };
     // Both directions use this one, since a program that has both is near the verifier's limit for its stack.
     let packet = &mut packet::Packet::default();
-    let verdict = match role {
-        Role::Uplink => inbound::judge(env, frame, &link, packet),
+    let step = match role {
+        Role::Uplink => inbound::screen(env, frame, &link, packet),
         Role::Customer => outbound::judge(env, frame, &link, packet, port.hides_tags()),
         Role::Untouched => None,
+    };
+    let verdict = match step {
+        Some(Step::Decided(verdict)) => Some(verdict),
+        Some(Step::Deliver { slot, may_be_flood }) => {
+            inbound::deliver(env, frame, packet, slot, may_be_flood)
+        }
+        None => None,
     };
     // The filter fails open: a look-up that finds nothing is no reason to drop.
     verdict.unwrap_or(Verdict::Pass)

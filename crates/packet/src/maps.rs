@@ -172,6 +172,8 @@ pub struct CpuCounters {
     pub connected: Shared32,
     /// How often an established flow found no room in the flow tables.
     pub unplaced_flows: Shared32,
+    /// Time leased from the ceiling of what [may be a reply](crate::replies), and not yet spent.
+    pub reply_credit: Shared32,
     /// By [`Reason`](crate::reason::Reason).
     pub dropped: [Shared32; MAX_REASONS],
     /// What would have been dropped, but for monitor mode.
@@ -205,6 +207,8 @@ pub struct SlotRecord {
 pub const SAMPLE_BYTES: usize = 192;
 /// One unsolicited packet in so many is sampled, at up to 1,000 a second for each slot and class.
 pub const SAMPLE_EVERY: u32 = 64;
+/// One in so many is measured for the [alarm that the kernel raises](crate::surge).
+pub(crate) const MEASURE_EVERY: u32 = 16;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]

@@ -1,11 +1,13 @@
 //! Traffic from a customer port: the source, port 25, rules, and then what can be learnt from it.
 
 use crate::{
+    ceiling::Rate,
     class::Class,
     context::{PacketContext, Ruling},
     env::Env,
     frame::WholeFrame,
-    learn,
+    inbound::Step,
+    learn::Lesson,
     link::Link,
     maps::ROUTER_SLOT,
     neighbour,
@@ -26,7 +28,7 @@ pub(crate) fn judge(
     link: &Link,
     packet: &mut Packet,
     hidden_tags: bool,
-) -> Option<Verdict> {
+) -> Option<Step> {
     let global = env.global()?;
     let settings = &global.settings;
     if !packet.fill(frame, link) {
@@ -35,15 +37,15 @@ pub(crate) fn judge(
             let slot = sender(env, settings, Link::source_mac(frame), link);
             return PacketContext::new(env, global, slot, frame.length())?
                 .drops(Reason::Smtp)
-                .then_some(Verdict::Drop);
+                .then_some(Step::Decided(Verdict::Drop));
         }
         let claimed = neighbour::claimed_by_arp(frame, link)?;
-        return judge_claim(env, frame, link, hidden_tags, claimed, false);
+        return judge_claim(env, frame, link, hidden_tags, claimed, false).map(Step::Decided);
     }
     if let Some(claimed) = neighbour::claimed_by_discovery(packet)
         && let Some(verdict) = judge_claim(env, frame, link, hidden_tags, claimed, true)
     {
-        return Some(verdict);
+        return Some(Step::Decided(verdict));
     }
     if packet.stays_on_link() {
         return None;
@@ -59,40 +61,64 @@ pub(crate) fn judge(
         || packet.signature().is_some_and(|reason| context.drops(reason))
         || (context.config.suspended.get() != 0 && context.drops(Reason::Suspended))
     {
-        return Some(Verdict::Drop);
+        return Some(Step::Decided(Verdict::Drop));
     }
     let may_be_mail =
         packet.has(traits::HIDDEN_PORTS) || (packet.protocol == TCP && packet.destination_port == 25);
     if may_be_mail && !(from_holder && owner.smtp_open()) && context.drops(Reason::Smtp) {
         let answerable = !packet.has(traits::HIDDEN_PORTS) && packet.flags & RST == 0;
-        return Some(if answerable && reset::answer(frame, link, packet) {
+        return Some(Step::Decided(if answerable && reset::answer(frame, link, packet) {
             Verdict::Reset
         } else {
             Verdict::Drop
-        });
+        }));
     }
     let mut watched = true;
     if context.config.has_rules(ListKind::Outbound) {
         let features = Features::new(packet, packet.source, packet.destination, false);
-        match context.apply_rules(ListKind::Outbound, &features, Class::Other) {
-            Some(Ruling::Drop) if context.drops(Reason::OperatorRule) => return Some(Verdict::Drop),
+        match context.apply_rules(ListKind::Outbound, &features, Class::Other, || false) {
+            Some(Ruling::Drop) if context.drops(Reason::OperatorRule) => {
+                return Some(Step::Decided(Verdict::Drop));
+            }
             Some(Ruling::Allow) => watched = false,
             _ => {}
         }
     }
 
-    context.traffic_of(slot)?.outbound[usize::from(v6)].count(packet.frame_length);
-    let recipient = AddressOwner::of(env, global, packet.destination, v6);
-    if recipient.is(Kind::Lease) {
-        // It will pass no uplink, so it is counted for both machines here, and there is nothing to learn.
-        context.traffic_of(recipient.slot())?.inbound[usize::from(v6)].count(packet.frame_length);
-    } else if (genuine || from_holder)
+    if (genuine || from_holder)
         && slot != ROUTER_SLOT
-        && let Some(class) = learn::from(&context, packet)
-        && watched
+        && let Some(lesson) = Lesson::of(&context, packet)
     {
-        context.offer(context.counters()?, class, frame);
-        context.sample_after_silence(context.ceiling(class)?, class, frame);
+        if watched && is_flood(&context, frame, &lesson) == Some(true) {
+            return Some(Step::Decided(Verdict::Drop));
+        }
+        lesson.learn(&context, packet);
     }
-    Some(Verdict::Pass)
+    context.traffic_of(slot)?.outbound[usize::from(v6)].count(packet.frame_length);
+    // A packet for another machine will pass no uplink, so it meets that machine's rules and ceilings here.
+    let recipient = AddressOwner::of(env, global, packet.destination, v6);
+    Some(if recipient.is(Kind::Lease) {
+        Step::Deliver {
+            slot: recipient.slot(),
+            may_be_flood: slot != ROUTER_SLOT && slot != recipient.slot(),
+        }
+    } else {
+        Step::Decided(Verdict::Pass)
+    })
+}
+
+/// Counts and samples a packet that has had no answer, and says whether it is to be dropped and has been counted so.
+#[inline(always)]
+fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, lesson: &Lesson) -> Option<bool> {
+    let class = lesson.class?;
+    let (counters, ceiling) = (context.counters()?, context.ceiling(class)?);
+    let offered = context.offer(counters, class, frame, || ())?;
+    context.sample_after_silence(ceiling, class, frame);
+    let rate = Rate(ceiling.alarmed.get());
+    Some(
+        ceiling.alarm_until.get() > context.now
+            && lesson.is_opening()
+            && !rate.admits(&ceiling.spent_until, &offered.credit, context.frame_length, context.now)
+            && context.drops_with(counters, Reason::OutboundFlood),
+    )
 }

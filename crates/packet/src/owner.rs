@@ -166,6 +166,8 @@ pub struct PrefixKey {
 impl PrefixKey {
     /// The list whose values are [`AddressOwner`]s.
     pub const SITE: u32 = 0;
+    /// The list of the router's own addresses. Those between the two are the rules'.
+    pub const OWN: u32 = 1 << 30;
 
     #[inline(always)]
     pub fn host(list: u32, address: Addr, v6: bool) -> Self {

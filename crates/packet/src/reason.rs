@@ -73,6 +73,7 @@ reasons! {
     OperatorRule "operator_rule" "an operator's rule",
     Fingerprint "fingerprint" "an automatic rule against a flood",
     SynRetry "syn_retry" "a first SYN during a SYN flood; its retransmission is let in",
+    OutboundFlood "outbound_flood" "new flows of a machine that scans or floods, above their ceiling",
 }
 
 impl Reason {

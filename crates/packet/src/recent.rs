@@ -18,9 +18,9 @@ pub(crate) enum Event {
     Handshake = 1,
     /// A first fragment was let in.
     Datagram,
-    /// The machine has a flow of datagrams with this address.
+    /// The machine has a flow of datagrams with this address, or has had a first fragment from it.
     Partner,
-    /// An unsolicited datagram was let in.
+    /// An unsolicited datagram was let in, or a segment while a peer was silent.
     Request,
     /// The machine sent a bare ACK on an unknown connection; the number is its sequence number.
     BareAck,

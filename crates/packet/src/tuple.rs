@@ -50,12 +50,6 @@ impl Tuple {
         Self { protocol: 256, local_port: id >> 16, remote_port: id & 0xffff, ..Self::inbound(packet) }
     }
 
-    /// The two addresses alone.
-    #[inline(always)]
-    pub(crate) fn hosts(self) -> Self {
-        Self { protocol: 257, local_port: 0, remote_port: 0, ..self }
-    }
-
     /// NH, the keyed hash of UMAC (RFC 4418): without the salt, nobody can aim at a known flow's tag.
     #[inline(always)]
     pub(crate) fn hash(&self, settings: &Settings) -> u64 {
@@ -71,6 +65,13 @@ impl Tuple {
             .wrapping_add(term(ports, 4));
         stir(sum)
     }
+}
+
+/// The hash of a far host together with the machine's /32 or /64, whose [`Addr::hi`] is `local`.
+#[inline(always)]
+pub(crate) fn partner_hash(settings: &Settings, local: u64, remote: Addr) -> u64 {
+    Tuple { local: Addr { hi: local, lo: 0 }, remote, protocol: 257, local_port: 0, remote_port: 0 }
+        .hash(settings)
 }
 
 /// The flow of the packet that an inbound ICMP error quotes.

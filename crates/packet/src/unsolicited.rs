@@ -1,6 +1,7 @@
 //! What an inbound packet of no known flow meets: the automatic rules, the SYN retry test, and its class's ceiling.
 
 use crate::{
+    arrival::Arrival,
     ceiling::Rate,
     class::Class,
     context::{PacketContext, Ruling},
@@ -10,7 +11,6 @@ use crate::{
     reason::Reason,
     recent::Event,
     rule::{FeatureSource, Field, ListKind},
-    syn_retry::SYN_RETRY_BUCKETS,
 };
 
 /// Counts the packet as offered, and says whether it is to be dropped and has been counted so.
@@ -23,22 +23,35 @@ pub(crate) fn is_dropped<E: Env>(
     hash: u64,
 ) -> bool {
     let Some(counters) = context.counters() else { return false };
-    let Some(offered) = context.offer(counters, class, frame) else { return false };
-    if context.config.has_rules(ListKind::Fingerprints)
-        && context.apply_rules(ListKind::Fingerprints, features, class) == Some(Ruling::Drop)
-    {
-        if context.drops_with(counters, Reason::Fingerprint) {
-            return true;
-        }
-    } else if objection(context, frame, features, class, hash, offered)
-        .is_some_and(|reason| context.drops_with(counters, reason))
-    {
+    let measure = || {
+        let source = features.remote();
+        context.env.measure_surge(Arrival::new(context, class).0, source.hi ^ source.lo.rotate_left(29));
+    };
+    let Some(offered) = context.offer(counters, class, frame, measure) else { return false };
+    let ruling = if context.config.has_rules(ListKind::Fingerprints) {
+        let is_spared = || class == Class::Udp && is_opening(context, features, class);
+        context.apply_rules(ListKind::Fingerprints, features, class, is_spared)
+    } else {
+        None
+    };
+    let reason = match ruling {
+        Some(Ruling::Drop) => Some(Reason::Fingerprint),
+        Some(Ruling::Allow) => None,
+        None => objection(context, frame, features, class, hash, offered),
+    };
+    if reason.is_some_and(|reason| context.drops_with(counters, reason)) {
         return true;
     }
-    if matches!(class, Class::Amplifier | Class::Udp | Class::Other | Class::Answered) {
+    if class.is_answerable() || class == Class::Answered || (class == Class::Tcp && context.lacks_flows()) {
         context.remember_event(Event::Request.key(hash, 0), 0);
     }
     false
+}
+
+/// Whether the packet is a new client's first, and fits the budget for those.
+#[inline(always)]
+fn is_opening<E: Env>(context: &PacketContext<E>, features: &impl FeatureSource, class: Class) -> bool {
+    context.env.admits_opening(Arrival::new(context, class).0, features.word(0), features.word(2))
 }
 
 /// Why a packet that no rule has dropped should not pass.
@@ -55,19 +68,23 @@ fn objection<E: Env>(
     let ceiling = context.ceiling(class)?;
     context.sample_after_silence(ceiling, class, frame);
     let alarmed = ceiling.alarm_until.get() > now;
-    if alarmed && class == Class::Syn {
+    if alarmed && class == Class::Syn && ceiling.is_lasting() {
         let key = Event::RefusedSyn.key(hash, features.get(Field::SEQUENCE) as u32);
-        if !env.syn_retries(key.0 as u32 % SYN_RETRY_BUCKETS)?.is_retry(key, now) {
+        if !env.is_retry(context.slot, key.0, now) {
             return Some(Reason::SynRetry);
         }
     }
     // What looks unsolicited here may have been asked for through another router.
-    if settings.has_peers.get() != 0
-        && class.holds_replies()
-        && !(alarmed && settings.peers_fresh_until.get() > now)
-    {
-        return None;
+    if class.holds_replies() && (context.lacks_flows() || (!alarmed && settings.has_peers.get() != 0)) {
+        let (arrival, local) = (Arrival::new(context, class).0, features.get(Field::LOCAL));
+        if env.admits_reply(arrival, hash, local, features.remote()) {
+            return None;
+        }
     }
     let rate = Rate(if alarmed { ceiling.alarmed.get() } else { ceiling.normal.get() });
-    (!rate.admits(&ceiling.spent_until, &offered.credit, frame_length, now)).then(|| class.ceiling_reason())
+    if rate.admits(&ceiling.spent_until, &offered.credit, frame_length, now) {
+        return None;
+    }
+    let may_open = class == Class::Udp || (class == Class::Tcp && context.lacks_flows());
+    (!(alarmed && may_open && is_opening(context, features, class))).then(|| class.ceiling_reason())
 }

@@ -18,6 +18,21 @@ pub(crate) fn opaque(value: u64) -> u64 {
     value
 }
 
+/// Returns `value`, which the compiler must have worked out by here. Otherwise it may read all of a bucket's words
+/// first, and keep them on the stack, of which BPF has little.
+#[inline(always)]
+pub(crate) fn settled(value: u64) -> u64 {
+    #[cfg(target_arch = "bpf")]
+    #[allow(unsafe_code, reason = "`black_box` goes through the stack")]
+    // SAFETY: it copies a register to itself.
+    let value = unsafe {
+        let mut value = value;
+        core::arch::asm!("{0} = {0}", inout(reg) value, options(nostack));
+        value
+    };
+    value
+}
+
 /// All ones if `a < b`, and otherwise zero. Both must be under 2^63.
 #[inline(always)]
 pub(crate) fn below(a: u64, b: u64) -> u64 {

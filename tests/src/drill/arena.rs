@@ -13,7 +13,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use anyhow::Result;
 use serde_json::json;
 
-use super::{DEFAULT_SIZE, Load};
+use super::{DEFAULT_SIZE, Setting};
 use crate::{
     Host, Internet, Lab, Link, Site, Tenant, Wire,
     flood::{CROWD, crowd_member},
@@ -36,7 +36,7 @@ pub(super) struct Arena {
 }
 
 impl Arena {
-    pub(super) fn new(load: Load) -> Result<Self> {
+    pub(super) fn new(setting: Setting) -> Result<Self> {
         let internet = Internet::new()?;
         let site = Site::new(&internet, "ams", 0, 1)?;
         let router = &site.routers[0].host;
@@ -59,13 +59,10 @@ impl Arena {
         let (attacker, flooded) = (Host::new("attacker")?, router.link("up2"));
         attacker.sysctl("ipv6/conf/default/disable_ipv6", "1")?;
         flooded.cable(&attacker.link("eth0"))?;
-        // The sender's core also forwards what passes, and answers it. Before a mitigation that would slow the
-        // flood to less than a flood, so the router sheds what is above any alarm's ceiling, once XDP has counted it.
-        flooded.shed("limit rate over 22000/second burst 2200 packets")?;
         let wire = Wire::new(&attacker.link("eth0"), &flooded)?;
 
         let ports = "uplinks = [\"up0\", \"up1\", \"up2\"]\ncustomer_ports = [\"cust0\"]";
-        let size = if load == Load::Heavy { DEFAULT_SIZE } else { "" };
+        let size = if setting == Setting::Heavy { DEFAULT_SIZE } else { "" };
         let lab = Lab::on(internet, site, &format!("{ports}\n{size}"))?;
         let (victim, neighbour) = (lab.tenant("victim")?, lab.tenant("neighbour")?);
         victim.machine.switch_port.shape(PORT_MEGABITS)?;

@@ -2,20 +2,24 @@
 
 use std::{
     net::IpAddr,
-    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use nix::time::{ClockId, clock_getres};
 
 use super::{
-    PROMISE,
+    PROMISE, Setting,
     arena::Arena,
     outcome::{Shape, Window},
 };
-use crate::{DEADLINE, Flood, Pace, XdpCounts, flood::Stream, text};
+use crate::{DEADLINE, Flood, Pace, XdpCounts, flood::Stream, text, wait_for};
 
 /// The least time for which a mitigation is watched.
 const WATCH: Duration = Duration::from_secs(1);
@@ -27,19 +31,29 @@ pub(super) struct Attack<'a> {
     shapes: Vec<Vec<Stream>>,
     /// The index of the shape being sent.
     shape: AtomicUsize,
+    /// When each shape's first frame was made.
+    began: Vec<OnceLock<Timestamp>>,
+    /// The packets a second that may pass, or `None` for 1% of the flood.
+    pub allowed: Option<u32>,
 }
 
 impl<'a> Attack<'a> {
-    pub(super) fn new(arena: &'a Arena, flood: &'static Flood, target: IpAddr) -> Self {
+    pub(super) fn new(arena: &'a Arena, flood: &'static Flood, target: IpAddr, setting: Setting) -> Self {
         let stream = |&vector| Stream::new(flood, vector, &arena.attacker.ethernet, target);
         let shapes = flood.shapes.iter().map(|vectors| vectors.iter().map(stream).collect()).collect();
-        Self { arena, flood, target, shapes, shape: AtomicUsize::new(0) }
+        let began = flood.shapes.iter().map(|_| OnceLock::new()).collect();
+        let ceilings =
+            flood.shapes.iter().map(|vectors| vectors.iter().map(|vector| vector.alarm_ceiling()).sum());
+        let allowed = if setting == Setting::NoDaemon { ceilings.max() } else { flood.ceiling };
+        Self { arena, flood, target, shapes, shape: AtomicUsize::new(0), began, allowed }
     }
 
     /// Sends until `stop` is set, or for the lab's deadline at most.
     pub(super) fn send(&self, stop: &AtomicBool) -> Result<()> {
         let mut frames = (0..).take_while(|_| !stop.load(Relaxed)).map(|number: u64| {
-            let streams = &self.shapes[self.shape.load(Relaxed)];
+            let shape = self.shape.load(Relaxed);
+            self.began[shape].get_or_init(Timestamp::now);
+            let streams = &self.shapes[shape];
             streams[number as usize % streams.len()].frame(number / streams.len() as u64)
         });
         let pace = |duration| Pace { packets_per_second: self.flood.packets_per_second, duration };
@@ -47,59 +61,79 @@ impl<'a> Attack<'a> {
             return self.arena.attacker.flood(pace(DEADLINE), frames).map(drop);
         };
         for _ in (0..DEADLINE.as_secs()).take_while(|_| !stop.load(Relaxed)) {
-            self.arena.attacker.flood(pace(pulse), &mut frames)?;
+            let start = Instant::now();
+            self.arena
+                .attacker
+                .flood(pace(pulse), frames.by_ref().take_while(|_| start.elapsed() < pulse))?;
             thread::sleep(Duration::from_secs(1) - pulse);
         }
         Ok(())
     }
 
-    /// Takes the flood, which began at `began`, through its shapes.
-    pub(super) fn watch(&self, began: Timestamp) -> Result<Vec<Shape>> {
-        let shape = |index| {
-            let began = if index == 0 { began } else { Timestamp::now() };
+    /// Takes the flood through its shapes.
+    pub(super) fn watch(&self) -> Result<Vec<Shape>> {
+        let shape = |index: usize| {
             self.shape.store(index, Relaxed);
+            let began = wait_for("the flood to begin", || Ok(self.began[index].get().copied()))?;
             let start = Instant::now();
-            let (mitigated_in, mark) = self.wait_for_mitigation(began)?;
+            let (actions, mark) = self.wait_for_mitigation(began)?;
             thread::sleep(self.flood.shape_lasts.saturating_sub(start.elapsed()).max(WATCH));
-            Ok(Shape { mitigated_in, afterwards: mark.until(self.mark()?) })
+            let afterwards = mark.until(self.mark()?);
+            let Actions { alarm, rule } = actions;
+            Ok(Shape { held_in: alarm, rule_in: rule, afterwards })
         };
         (0..self.shapes.len()).map(shape).collect()
     }
 
-    /// Waits until little enough passes and the detector has acted. Also returns the counts at that moment.
-    fn wait_for_mitigation(&self, began: Timestamp) -> Result<(Option<Duration>, Mark)> {
+    /// Waits until there is an alarm and little enough passes. Also returns the counts at that moment.
+    fn wait_for_mitigation(&self, began: Timestamp) -> Result<(Actions, Mark)> {
         let first = self.mark()?;
         let mut last = first;
         while last.at - first.at < PROMISE {
             thread::sleep(Duration::from_millis(100));
             let mark = self.mark()?;
-            if last.until(mark).is_mitigated(self.flood)
-                && let Some(acted) = self.last_action()?.filter(|&acted| acted >= began)
-            {
-                // With a ceiling, the detector may have acted only since the mark.
-                let mark = if self.flood.ceiling.is_some() { self.mark()? } else { mark };
-                return Ok((Some(acted.duration_since(began).unsigned_abs()), mark));
+            if last.until(mark).is_within(self.allowed) {
+                let actions = self.actions_since(began)?;
+                if actions.alarm.is_some() {
+                    // With a ceiling, the alarm may have come only since the mark.
+                    return Ok((actions, if self.allowed.is_some() { self.mark()? } else { mark }));
+                }
             }
             last = mark;
         }
-        Ok((None, last))
+        Ok((Actions::default(), last))
     }
 
-    /// When the newest alarm or rule on the target entered the kernel.
-    fn last_action(&self) -> Result<Option<Timestamp>> {
+    fn actions_since(&self, began: Timestamp) -> Result<Actions> {
         let explanation = self.arena.lab.explain(self.target)?;
-        let actions =
-            ["alarms", "rules"].into_iter().filter_map(|list| explanation[list].as_array()).flatten();
-        let times: Result<Vec<Timestamp>> = actions
-            .map(|action| Ok(text(action.get("since").unwrap_or(&action["installed_at"]))?.parse()?))
-            .collect();
-        Ok(times.with_context(|| format!("glacis explain said {explanation}"))?.into_iter().max())
+        let newest = |list: &str, field: &str| -> Result<_> {
+            let items = explanation[list].as_array().into_iter().flatten();
+            let times = items.map(|item| Ok(text(&item[field])?.parse::<Timestamp>()?));
+            let times = times
+                .collect::<Result<Vec<_>>>()
+                .with_context(|| format!("glacis explain said {explanation}"))?;
+            Ok(times.into_iter().max())
+        };
+        // The kernel's clock moves in steps, so its alarm may be up to one step later than it says.
+        let step = Duration::from(clock_getres(ClockId::CLOCK_MONOTONIC_COARSE)?);
+        let after = |time: Timestamp| Duration::try_from(time.duration_since(began)).ok();
+        let alarm = newest("alarms", "since")?.and_then(|since| after(since + step));
+        let rule = newest("rules", "installed_at")?.and_then(after);
+        // A pool's rule comes with no alarm at the machines.
+        Ok(Actions { alarm: alarm.or(rule), rule })
     }
 
     fn mark(&self) -> Result<Mark> {
         let asked = Instant::now();
         Ok(Mark { counts: self.arena.flooded.xdp_counts()?, asked, at: Instant::now() })
     }
+}
+
+/// How long after a flood's first packet its newest alarm and its newest rule were in the kernel.
+#[derive(Default)]
+struct Actions {
+    alarm: Option<Duration>,
+    rule: Option<Duration>,
 }
 
 /// The flooded uplink's counts, read at some time between `asked` and `at`.

@@ -7,7 +7,9 @@ mod captures;
 mod connections;
 mod dataset;
 mod outcome;
+mod routers;
 mod scripted;
+mod sides;
 mod sockets;
 mod witnesses;
 
@@ -20,7 +22,6 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use jiff::Timestamp;
 
 use self::{
     arena::{Arena, PORT_MEGABITS},
@@ -31,6 +32,7 @@ use self::{
 pub use self::{
     calm::{CALM, Calm, Quiet},
     outcome::Outcome,
+    sides::{CASES, Case},
 };
 use crate::{Flood, Lease, cores, flood::Spread, wait_until};
 
@@ -40,13 +42,15 @@ pub const PROMISE: Duration = Duration::from_secs(10);
 /// A line for `[filter]`. A lab's maps are small unless its config mentions that key.
 const DEFAULT_SIZE: &str = "# max_machines has its default.";
 
-/// How much the flooded machine has to lose.
+/// How much the flooded machine has to lose, and what protects it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Load {
+pub enum Setting {
     /// A few connections and flows, of real sockets.
     Light,
     /// Those and 200,000 more connections, and some thousands on its neighbour, in maps of the default size.
     Heavy,
+    /// As `Light`, with the daemon killed before the flood.
+    NoDaemon,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,16 +78,29 @@ impl Flood {
         if self.spread == Spread::Subnet { &[Family::Ipv6] } else { Family::BOTH }
     }
 
+    /// Whether the kernel can notice it by itself, which it does for one machine at a time.
+    pub fn hits_one_machine(&self) -> bool {
+        self.spread != Spread::Pool
+    }
+
     /// Builds a lab, and floods a machine in it. This takes both cores of a small computer.
-    pub fn drill(&'static self, family: Family, load: Load) -> Result<Outcome> {
-        let arena = Arena::new(load)?;
+    pub fn drill(&'static self, family: Family, setting: Setting) -> Result<Outcome> {
+        let mut arena = Arena::new(setting)?;
+        if self.spread == Spread::Pool {
+            arena.fill_pool()?;
+        }
+        if setting == Setting::NoDaemon {
+            arena.lab.daemon.kill()?;
+        }
         let cores = cores::available()?;
         let (others, attackers) = cores.split_at(cores.len() - 1);
         ensure!(!others.is_empty(), "a drill needs two cores");
         // Or else the flood's core would be drawn into running the port's queue, download and all.
         arena.lab.router().switch_port.steer_to(others[0])?;
+        // The flood's core runs the sender and the filter alone, so the flood has its full rate from its first packet.
+        arena.flooded.steer_to(others[0])?;
         // On a thread of its own, which can be kept off the attacker's core for good.
-        let run = || cores::keep_to(others).and_then(|()| self.run(&arena, family, load, attackers));
+        let run = || cores::keep_to(others).and_then(|()| self.run(&arena, family, setting, attackers));
         thread::scope(|scope| join(scope.spawn(run)))
     }
 
@@ -91,18 +108,15 @@ impl Flood {
         &'static self,
         arena: &Arena,
         family: Family,
-        load: Load,
+        setting: Setting,
         attackers_cores: &[usize],
     ) -> Result<Outcome> {
-        if self.spread == Spread::Pool {
-            arena.fill_pool()?;
-        }
         let target = family.of(&arena.victim.lease);
         let ports = self.shapes[0][0].ports();
         let witnesses = &Witnesses::new(arena, target, ports)?;
         let mut connections =
-            (load == Load::Heavy).then(|| Connections::open(arena, family, ports)).transpose()?;
-        let attack = &Attack::new(arena, self, target);
+            (setting == Setting::Heavy).then(|| Connections::open(arena, family, ports)).transpose()?;
+        let attack = &Attack::new(arena, self, target, setting);
         let (stop, stop_visits) = (&AtomicBool::new(false), &AtomicBool::new(false));
 
         thread::scope(|scope| {
@@ -113,10 +127,10 @@ impl Flood {
             let downloaded = || witnesses.downloaded.load(Relaxed);
             wait_until("the download to get going", || Ok(downloaded() > 5_000_000))?;
 
-            let (began, start, before) = (Timestamp::now(), Instant::now(), downloaded());
+            let (start, before) = (Instant::now(), downloaded());
             let sender = scope.spawn(|| cores::keep_to(attackers_cores).and_then(|()| attack.send(stop)));
             let visits = scope.spawn(|| witnesses.visit(stop_visits));
-            let shapes = attack.watch(began)?;
+            let shapes = attack.watch()?;
             let megabits = (downloaded() - before) as f64 * 8e-6 / start.elapsed().as_secs_f64();
             stop_visits.store(true, Relaxed);
             let woken = witnesses.wake_idle();
@@ -127,10 +141,12 @@ impl Flood {
 
             stop.store(true, Relaxed);
             join(sender)?;
-            let results = steady.into_iter().map(join).chain([woken, kept, check_reports(arena, self)]);
+            let reported = if setting == Setting::NoDaemon { Ok(()) } else { check_reports(arena, self) };
+            let results = steady.into_iter().map(join).chain([woken, kept, reported]);
             Ok(Outcome {
                 flood: self,
                 family,
+                allowed: attack.allowed,
                 shapes,
                 download: megabits / f64::from(PORT_MEGABITS),
                 clients,

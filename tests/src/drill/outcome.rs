@@ -14,11 +14,11 @@ pub(super) struct Window {
 }
 
 impl Window {
-    /// Whether no more passed than the flood is allowed.
-    pub(super) fn is_mitigated(self, flood: &Flood) -> bool {
+    /// Whether no more passed than a `ceiling` in packets a second, or without one than 1%.
+    pub(super) fn is_within(self, ceiling: Option<u32>) -> bool {
         /// A bucket's depth, and the ticks of its clock.
         const BURST_SECONDS: f64 = 0.11;
-        let allowed = match flood.ceiling {
+        let allowed = match ceiling {
             Some(ceiling) => f64::from(ceiling) * (self.seconds + BURST_SECONDS),
             None => self.offered as f64 / 100.0,
         };
@@ -29,8 +29,10 @@ impl Window {
 /// What became of one shape of a flood.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Shape {
-    /// From its first packet until the last alarm or rule against it was in the kernel.
-    pub mitigated_in: Option<Duration>,
+    /// From its first packet until the last alarm against it was in the kernel. `None` if it was never mitigated.
+    pub held_in: Option<Duration>,
+    /// The same for the last rule, if it has any.
+    pub rule_in: Option<Duration>,
     pub afterwards: Window,
 }
 
@@ -38,6 +40,8 @@ pub(super) struct Shape {
 pub struct Outcome {
     pub(super) flood: &'static Flood,
     pub(super) family: Family,
+    /// The packets a second that may pass, or `None` for 1% of the flood.
+    pub(super) allowed: Option<u32>,
     pub(super) shapes: Vec<Shape>,
     /// Frames of real traffic that the filter dropped, new clients' aside.
     pub(super) lost: u64,
@@ -52,21 +56,19 @@ pub struct Outcome {
 
 impl Outcome {
     pub const HEADER: &str = "\
-        | Flood | IP | Offered, kpps | Mitigated in, s | Then passed | Allowed | Real packets lost | Download, of port | New clients |\n\
-        |---|---|--:|--:|--:|--:|--:|--:|--:|";
+        | Flood | IP | Offered, kpps | Held in, ms | Rule in, ms | Then passed | Allowed | Real packets lost | Download, of port | New clients |\n\
+        |---|---|--:|--:|--:|--:|--:|--:|--:|--:|";
 
-    /// The promises that were not kept, given this long to mitigate.
-    pub fn misses(&self, deadline: Duration) -> Vec<String> {
+    /// The promises that were not kept, given this long for the alarm and for any rule.
+    pub fn misses(&self, to_hold: Duration, to_rule: Duration) -> Vec<String> {
         let Clients { tried, answered } = self.clients;
         // Nothing tells such a flood from real clients, so their share is only reported.
         let indistinguishable = self.flood.shapes == [[Vector::RetransmittedSyn]];
         let checks = [
+            (self.held_in().is_some_and(|time| time <= to_hold), format!("not held in {to_hold:?}")),
+            (self.rule_in().is_none_or(|time| time <= to_rule), format!("no rule in {to_rule:?}")),
             (
-                self.mitigated_in().is_some_and(|time| time <= deadline),
-                format!("not mitigated in {deadline:?}"),
-            ),
-            (
-                self.shapes.iter().all(|shape| shape.afterwards.is_mitigated(self.flood)),
+                self.shapes.iter().all(|shape| shape.afterwards.is_within(self.allowed)),
                 "too much passed".to_owned(),
             ),
             (self.lost == 0, "the filter dropped real traffic".to_owned()),
@@ -85,8 +87,12 @@ impl Outcome {
     }
 
     /// The slowest shape's time.
-    fn mitigated_in(&self) -> Option<Duration> {
-        self.shapes.iter().try_fold(Duration::ZERO, |slowest, shape| Some(slowest.max(shape.mitigated_in?)))
+    fn held_in(&self) -> Option<Duration> {
+        self.shapes.iter().try_fold(Duration::ZERO, |slowest, shape| Some(slowest.max(shape.held_in?)))
+    }
+
+    fn rule_in(&self) -> Option<Duration> {
+        self.shapes.iter().filter_map(|shape| shape.rule_in).max()
     }
 }
 
@@ -96,17 +102,20 @@ impl fmt::Display for Outcome {
             |field: fn(Window) -> f64| self.shapes.iter().map(|shape| field(shape.afterwards)).sum::<f64>();
         let (offered, passed) = (sum(|window| window.offered as f64), sum(|window| window.passed as f64));
         let kilo_seconds = sum(|window| window.seconds) * 1000.0;
-        let (passed, allowed) = match self.flood.ceiling {
-            Some(ceiling) => {
-                (format!("{:.1} kpps", passed / kilo_seconds), format!("{} kpps", ceiling / 1000))
-            }
+        let (passed, allowed) = match self.allowed {
+            Some(ceiling) => (
+                format!("{:.1} kpps", passed / kilo_seconds),
+                format!("{} kpps", f64::from(ceiling) / 1000.0),
+            ),
             None => (format!("{:.2}%", 100.0 * passed / offered), "1%".to_owned()),
         };
-        let time =
-            self.mitigated_in().map_or("never".to_owned(), |time| format!("{:.2}", time.as_secs_f64()));
+        let ms = |time: Option<Duration>, none: &str| {
+            time.map_or(none.to_owned(), |time| time.as_millis().to_string())
+        };
+        let (held, rule) = (ms(self.held_in(), "never"), ms(self.rule_in(), "–"));
         write!(
             f,
-            "| {} | {} | {:.0} | {time} | {passed} | {allowed} | {} | {:.0}% | {:.0}% |",
+            "| {} | {} | {:.0} | {held} | {rule} | {passed} | {allowed} | {} | {:.0}% | {:.0}% |",
             self.flood.name,
             self.family,
             offered / kilo_seconds,

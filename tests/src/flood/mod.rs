@@ -39,12 +39,22 @@ pub(crate) enum Spread {
     Subnet,
 }
 
+/// More packets a second than one core can send, so a flood with this pace goes as fast as it can.
+const FLAT_OUT: u32 = 5_000_000;
+
+impl Flood {
+    /// For a drill that picks the vector and the pace itself.
+    pub(crate) const fn from_unique_sources(spread: Spread) -> Self {
+        Self { spread, unique_sources: true, ..flood("", &[]) }
+    }
+}
+
 const fn flood(name: &'static str, shapes: &'static [&'static [Vector]]) -> Flood {
     Flood {
         name,
         shapes,
         shape_lasts: Duration::from_secs(2),
-        packets_per_second: 120_000,
+        packets_per_second: FLAT_OUT,
         ceiling: None,
         spread: Spread::One,
         unique_sources: false,
@@ -60,6 +70,8 @@ pub static FLOODS: &[Flood] = &[
         ceiling: Some(20_000),
         unique_sources: true,
         shape_lasts: Duration::from_secs(3),
+        // Its frames repeat after a second's worth, so it needs a pace that the sender can keep.
+        packets_per_second: 120_000,
         ..flood("SYN, lifelike and retransmitted", &[&[RetransmittedSyn]])
     },
     Flood { ceiling: Some(10_000), ..flood("SYN-ACK", &[&[SynAck]]) },

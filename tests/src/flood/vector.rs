@@ -30,6 +30,8 @@ pub(crate) enum Vector {
     Udp443,
     /// One payload from random ports.
     PatternUdp,
+    /// One length and two constant bytes, between random ports.
+    TwoBytes,
     Echo,
     Gre,
     /// Later fragments whose first never comes.
@@ -57,6 +59,20 @@ impl Vector {
             Self::Cldap => (389, 4444),
             Self::PatternUdp => (40_000, 27_015),
             _ => (40_000, 443),
+        }
+    }
+
+    /// The packets a second that its classes' ceilings let through under an alarm, at a 1 Gbit/s port.
+    pub(crate) fn alarm_ceiling(self) -> u32 {
+        match self {
+            Self::Syn | Self::LifelikeSyn | Self::RetransmittedSyn => 20_000,
+            Self::SynAck | Self::Ack | Self::Rst | Self::Gre => 10_000,
+            Self::Ntp | Self::Memcached | Self::Ssdp => 5_000,
+            // Each first fragment that passes brings two later ones.
+            Self::Dns | Self::Cldap => 15_000,
+            Self::RandomUdp | Self::Udp443 | Self::PatternUdp | Self::TwoBytes => 20_000,
+            Self::Echo => 2_000,
+            Self::Fragments => 10,
         }
     }
 
@@ -96,6 +112,7 @@ impl Vector {
             }
             Self::Udp443 => (whole(udp(&[], 1200)), &[0, 8, 10, 12, 14]),
             Self::PatternUdp => (whole(udp(b"\xff\xff\xff\xffTSource Engine Query\0", 25)), &[0]),
+            Self::TwoBytes => (whole(udp(b"\xbe\xef", 90)), &[0, 2, 10, 12, 14]),
             Self::Echo => (whole(Packet::echo(from, to, &[b'X'; 1000])), &[4, 6]),
             Self::Gre => (whole(Packet::new(from, to, 47, filled(b"\0\0\x08\0\x45\0\x02\x1c", 544))), &[]),
             Self::Fragments => (whole(udp(&[], 2500).fragments(0, &[1000, 2000]).remove(1)), &[]),

@@ -10,6 +10,7 @@ mod paths;
 mod router;
 #[path = "../../tests/filter/site.rs"]
 mod site;
+mod syn_flood;
 mod table;
 mod traffic;
 mod xdp_filter;
@@ -22,7 +23,7 @@ use crate::{
     table::Table,
 };
 
-const TABLES: [&str; 5] = ["4096", "300", "10000", "million", "others"];
+const TABLES: [&str; 6] = ["4096", "300", "10000", "million", "others", "retries"];
 const FAMILIES: [&str; 2] = ["ipv4", "ipv6"];
 /// The size of site for which the targets are set.
 const MACHINES: u32 = 4096;
@@ -41,6 +42,14 @@ fn main() -> ExitCode {
 
     let (stopwatch, mut table) = (Stopwatch::new(), Table::default());
     for name in chosen(&TABLES) {
+        if name == "retries" {
+            println!("\n## New clients that get in with one retransmission\n");
+            println!(
+                "| Million SYNs a second | Family | At the victim | At another machine |\n|--:|---|--:|--:|"
+            );
+            chosen(&FAMILIES).into_iter().for_each(|family| syn_flood::run(&mut table, family == "ipv6"));
+            continue;
+        }
         let machines = name.parse().unwrap_or(MACHINES);
         table.begin(match name {
             "million" => "One machine with 1,048,576 connections".to_owned(),

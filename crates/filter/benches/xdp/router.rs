@@ -93,6 +93,11 @@ impl Router {
         self.apply();
     }
 
+    /// Stops the filter's clock, so many milliseconds after the last tick and a pause in which the budgets refill.
+    pub(crate) fn hold_clock(&self, ms: u64) {
+        self.engine.tables().hold_clock(self.last_tick + 10_000 + ms);
+    }
+
     pub(crate) fn feed(&mut self, role: Role, traffic: &Traffic) -> Feed {
         traffic.feeding(self.kernel.filter(role).unwrap(), true)
     }

@@ -10,13 +10,15 @@ use glacis_packet::{
     flow::{Flow, OwnBucket, SharedBucket},
     global::Global,
     maps::{CpuCounters, FlowUpdate, Sample, SlotConfig, TrafficCounters},
+    openings,
     owner::{OwnerBucket, PrefixKey},
     reason::Reason,
     recent::RecentBucket,
+    replies,
     rule::{Features, RuleCounters, RuleList},
     spot_check::{self, SpotCheck},
-    subprograms,
-    syn_retry::SynRetryBucket,
+    subprograms, surge,
+    syn_retry::{self, SynHistoryBucket, SynRetryBucket},
 };
 
 use crate::kernel::tables::Tables;
@@ -91,6 +93,7 @@ impl Env for HostRun<'_> {
         shared_flows: shared_flows -> SharedBucket,
         recent: recent -> RecentBucket,
         syn_retries: syn_retries -> SynRetryBucket,
+        syn_history: syn_history -> SynHistoryBucket,
         rule_list: rule_lists -> RuleList,
         rule_counters: rule_counters -> RuleCounters,
     }
@@ -152,6 +155,22 @@ impl Env for HostRun<'_> {
 
     fn standing(&self, slot: u32, hash: u64, now: u64, is_tcp: bool) -> u32 {
         subprograms::standing(self, slot, hash, now, is_tcp)
+    }
+
+    fn measure_surge(&self, arrival: u64, source: u64) {
+        surge::measure(self, arrival, source);
+    }
+
+    fn admits_opening(&self, arrival: u64, headers: u64, payload: u64) -> bool {
+        openings::admits(self, arrival, headers, payload) == Some(true)
+    }
+
+    fn admits_reply(&self, arrival: u64, hash: u64, local: u64, remote: Addr) -> bool {
+        replies::admits(self, arrival, hash, local, remote) == Some(true)
+    }
+
+    fn is_retry(&self, slot: u32, key: u64, now: u64) -> bool {
+        syn_retry::is_retry(self, slot, key, now).unwrap_or(true)
     }
 
     fn witness_known(&self) {

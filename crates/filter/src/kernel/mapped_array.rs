@@ -26,7 +26,7 @@ macro_rules! cells {
 }
 pub(crate) use cells;
 cells!(global::Global, ceiling::Ceiling, flow::OwnBucket, flow::SharedBucket, owner::OwnerBucket);
-cells!(prefix_list::ListPlace, recent::RecentBucket, syn_retry::SynRetryBucket);
+cells!(prefix_list::ListPlace, recent::RecentBucket, syn_retry::SynHistoryBucket, syn_retry::SynRetryBucket);
 cells!(rule::Rule, rule::RuleCounters, rule::RuleList);
 cells!(maps::CpuCounters, maps::SlotConfig, maps::SlotRecord, maps::TrafficCounters);
 

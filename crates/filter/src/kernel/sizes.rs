@@ -9,7 +9,7 @@ use glacis_packet::{
     owner::OwnerBucket,
     recent::{RECENT_BUCKETS, RecentBucket},
     rule::{ListKind, MAX_RULES, RuleCounters, RuleList},
-    syn_retry::{SYN_RETRY_BUCKETS, SynRetryBucket},
+    syn_retry::{SYN_HISTORY_BUCKETS, SYN_RETRY_BUCKETS, SynHistoryBucket, SynRetryBucket},
 };
 
 use crate::config::Config;
@@ -19,9 +19,9 @@ const SPARE_SLOTS: u32 = 256;
 /// The config gives a flow table's size in words of eight bytes. Each bucket has one word that holds no flow.
 const FLOW_BYTES: u32 = 8;
 const DEFAULT_OWN_FLOWS: u32 = 512;
-/// The default for `shared_flows`, which is doubled for a site of more than [`LARGE_SITE`] machines.
-const DEFAULT_SHARED_FLOWS: u32 = 1 << 24;
-const LARGE_SITE: u32 = 2048;
+/// The default for `shared_flows`, which is doubled above each of the [`LARGE_SITES`].
+const DEFAULT_SHARED_FLOWS: u32 = 1 << 23;
+const LARGE_SITES: [u32; 2] = [1024, 2048];
 
 pub(crate) const SAMPLE_RING_BYTES: u32 = 4 << 20;
 pub(crate) const UPDATE_RING_BYTES: u32 = 1 << 20;
@@ -44,9 +44,9 @@ impl MapSizes {
     pub fn new(config: &Config, cpus: u32) -> Self {
         let slots = config.max_machines + SPARE_SLOTS;
         let own = config.flows_per_machine.unwrap_or(DEFAULT_OWN_FLOWS);
-        let shared = config
-            .shared_flows
-            .unwrap_or(DEFAULT_SHARED_FLOWS << u32::from(config.max_machines > LARGE_SITE));
+        let shared = config.shared_flows.unwrap_or(
+            DEFAULT_SHARED_FLOWS << LARGE_SITES.partition_point(|machines| *machines < config.max_machines),
+        );
         Self {
             slots,
             own_buckets: own / (size_of::<OwnBucket>() as u32 / FLOW_BYTES),
@@ -62,7 +62,7 @@ impl MapSizes {
     }
 
     /// Each array's name, entries, and bytes an entry.
-    pub(crate) fn arrays(self) -> [(&'static str, u32, usize); 13] {
+    pub(crate) fn arrays(self) -> [(&'static str, u32, usize); 14] {
         let Self { slots, cpus, .. } = self;
         [
             ("GLOBAL", 1, size_of::<Global>()),
@@ -76,6 +76,7 @@ impl MapSizes {
             ("SHARED_FLOWS", self.shared_buckets, size_of::<SharedBucket>()),
             ("RECENT", RECENT_BUCKETS, size_of::<RecentBucket>()),
             ("SYN_RETRIES", SYN_RETRY_BUCKETS, size_of::<SynRetryBucket>()),
+            ("SYN_HISTORY", SYN_HISTORY_BUCKETS, size_of::<SynHistoryBucket>()),
             ("RULE_LISTS", slots * ListKind::ALL.len() as u32, size_of::<RuleList>()),
             ("RULE_COUNTERS", MAX_RULES * cpus, size_of::<RuleCounters>()),
         ]

@@ -14,7 +14,7 @@ use glacis_packet::{
     owner::OwnerBucket,
     recent::RecentBucket,
     rule::{ListKind, MAX_LISTED, MAX_RULES, RuleCounters, RuleList},
-    syn_retry::SynRetryBucket,
+    syn_retry::{SynHistoryBucket, SynRetryBucket},
 };
 
 use crate::{
@@ -39,6 +39,7 @@ pub struct Tables {
     pub(crate) shared_flows: MappedArray<SharedBucket>,
     pub(crate) recent: MappedArray<RecentBucket>,
     pub(crate) syn_retries: MappedArray<SynRetryBucket>,
+    pub(crate) syn_history: MappedArray<SynHistoryBucket>,
     pub(crate) rule_lists: MappedArray<RuleList>,
     pub(crate) rule_counters: MappedArray<RuleCounters>,
     pub(crate) trie: Trie,
@@ -76,6 +77,7 @@ impl Tables {
             shared_flows: open_array(next(), folder)?,
             recent: open_array(next(), folder)?,
             syn_retries: open_array(next(), folder)?,
+            syn_history: open_array(next(), folder)?,
             rule_lists: open_array(next(), folder)?,
             rule_counters: open_array(next(), folder)?,
             trie: folder

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use glacis_detect::{Alarm, Attack, Fingerprint, Pattern, Remedy};
 use glacis_model::rule::Action;
-use glacis_packet::{ceiling::Rate, rule::ListKind};
+use glacis_packet::{ceiling::Rate, class::Class, rule::ListKind};
 
 use crate::{
     error::Error,
@@ -28,6 +28,8 @@ pub(crate) struct Mitigation {
     written: HashMap<u32, (String, u64)>,
     /// The places of each attacked slot's own fingerprints, as last written.
     own: HashMap<u32, Vec<u32>>,
+    /// The places of the pools' ceilings that apply to a slot, as last written.
+    pool_ceilings: HashMap<u32, Vec<u32>>,
     /// The slots whose lists of fingerprints are to be written at the next tick.
     stale: HashSet<u32>,
 }
@@ -60,7 +62,9 @@ impl Mitigation {
                 (class, Alarm { since: ceiling.alarm_since.get(), until: ceiling.alarm_until.get() })
             });
             let alarms: BTreeMap<_, _> = alarms.filter(|(_, alarm)| alarm.until > now).collect();
-            if let Some(began) = alarms.values().map(|alarm| alarm.since).min() {
+            // An alarm with no report is the kernel's own, or comes from a flood over the slot's pool.
+            let has_report = tables.record(slot).attack[0].get() != 0;
+            if let Some(began) = alarms.values().map(|alarm| alarm.since).min().filter(|_| has_report) {
                 attacks.push(Attack {
                     slot,
                     began,
@@ -98,31 +102,39 @@ impl Mitigation {
         now: u64,
     ) -> Result<HashMap<u32, Vec<u32>>, Error> {
         self.lifted_here.retain(|_, until| *until > now);
-        let mut own: HashMap<u32, Vec<u32>> = HashMap::new();
-        for attack in attacks.filter(|attack| !attack.outbound) {
+        let [mut own, mut pool_ceilings, mut places]: [HashMap<u32, Vec<u32>>; 3] = Default::default();
+        for attack in attacks {
             let holder = SlotHolder::of(tables, attack.slot);
             for fingerprint in &attack.fingerprints {
-                if let Some(index) =
+                let Some(index) =
                     self.place(tables, table, attack.slot, holder.as_ref(), fingerprint, now)?
-                {
+                else {
+                    continue;
+                };
+                places.entry(attack.slot).or_default().push(index);
+                if fingerprint.is_pool_ceiling() {
+                    let targets = attack.targets.keys().filter(|(_, class)| *class == fingerprint.class);
+                    targets.for_each(|(slot, _)| pool_ceilings.entry(*slot).or_default().push(index));
+                } else {
                     own.entry(attack.slot).or_default().push(index);
                 }
             }
-            for (class, alarm) in &attack.alarms {
-                let ceiling = tables.ceiling(attack.slot, *class);
-                ceiling.alarm_since.set(alarm.since);
-                ceiling.alarm_until.set(alarm.until);
-                if alarm.until > now {
-                    tables.slot_config(attack.slot).stop_skipping(*class);
-                }
-            }
+            let alarms = attack.alarms.iter().filter(|_| !attack.outbound);
+            alarms.for_each(|(class, alarm)| write_alarm(tables, attack.slot, *class, *alarm, now));
+            attack
+                .targets
+                .iter()
+                .for_each(|((slot, class), alarm)| write_alarm(tables, *slot, *class, *alarm, now));
         }
 
+        let before = std::mem::replace(&mut self.pool_ceilings, pool_ceilings);
+        let slots = before.keys().chain(self.pool_ceilings.keys());
+        self.stale.extend(slots.filter(|slot| before.get(slot) != self.pool_ceilings.get(slot)));
         self.write_lists(tables, &own);
-        let used: HashSet<u32> = own.values().flatten().copied().collect();
+        let used: HashSet<u32> = places.values().flatten().copied().collect();
         self.written.retain(|index, _| used.contains(index));
         table.sweep(tables, true, &used)?;
-        Ok(own)
+        Ok(places)
     }
 
     /// Writes only the lists that change, so a pool's machines cost nothing while its fingerprints stay the same.
@@ -139,7 +151,9 @@ impl Mitigation {
         }
         for slot in std::mem::take(&mut self.stale).into_iter().chain(changed) {
             let sources = [&slot].into_iter().chain(self.pools.get(&slot).into_iter().flatten());
-            let indices: Vec<u32> = sources.filter_map(|source| own.get(source)).flatten().copied().collect();
+            // A pool's ceiling matches all of its class, so it comes last.
+            let lists = sources.filter_map(|source| own.get(source)).chain(self.pool_ceilings.get(&slot));
+            let indices: Vec<u32> = lists.flatten().copied().collect();
             tables.set_rule_list(slot, ListKind::Fingerprints, &indices);
         }
         self.own.clone_from(own);
@@ -183,5 +197,18 @@ impl Mitigation {
         }
         rule.expires.set(expires);
         Ok(Some(index))
+    }
+}
+
+/// Prolongs the alarm that the kernel has for a class, or starts one.
+fn write_alarm(tables: &Tables, slot: u32, class: Class, alarm: Alarm, now: u64) {
+    let ceiling = tables.ceiling(slot, class);
+    let until = ceiling.alarm_until.get();
+    if until <= now {
+        ceiling.alarm_since.set(alarm.since);
+    }
+    ceiling.alarm_until.set(alarm.until.max(until));
+    if alarm.until > now {
+        tables.slot_config(slot).stop_skipping(class);
     }
 }

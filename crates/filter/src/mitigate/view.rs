@@ -1,11 +1,20 @@
 //! The router, as the detector asks about it.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ops::Range};
 
 use glacis_detect::{Limits, Load, Pool, Reading, Site};
-use glacis_packet::{ceiling::Rate, class::Class};
+use glacis_packet::{
+    addr::Addr,
+    ceiling::Rate,
+    class::Class,
+    maps::ROUTER_SLOT,
+    owner::{AddressOwner, Kind},
+};
 
-use crate::{kernel::tables::Tables, sync::slots::Slots};
+use crate::{
+    kernel::{host_run::HostRun, tables::Tables},
+    sync::slots::Slots,
+};
 
 pub(crate) struct View<'a> {
     pub tables: &'a Tables,
@@ -36,8 +45,11 @@ impl Site for View<'_> {
     /// A ceiling in the kernel that is not the default is an operator's override, and moves the other limits with it.
     fn limits(&self, slot: u32, class: Class) -> Limits {
         let defaults = Limits::new(class, self.port_gbps(slot));
-        let ceiling =
-            (class.is_inbound() && slot < self.tables.sizes.slots).then(|| self.tables.ceiling(slot, class));
+        let ceiling = (slot < self.tables.sizes.slots).then(|| self.tables.ceiling(slot, class));
+        if !class.is_inbound() {
+            let openings = ceiling.and_then(|ceiling| Rate(ceiling.alarmed.get()).packets_per_second());
+            return openings.map_or(defaults, |openings| defaults.with_openings(openings));
+        }
         match ceiling.map(|ceiling| Rate(ceiling.normal.get())) {
             Some(rate) if rate != defaults.ceiling.rate() => {
                 defaults.with_ceiling(rate.packets_per_second(), rate.bits_per_second())
@@ -50,6 +62,18 @@ impl Site for View<'_> {
         self.slots.pool_of(address)
     }
 
+    fn lease_of(&self, address: u64) -> Option<u32> {
+        let address = Addr { hi: address, lo: 0 };
+        let owner =
+            AddressOwner::of(&HostRun::new(self.tables), self.tables.global(), address, address.is_v6());
+        owner.is(Kind::Lease).then(|| owner.slot())
+    }
+
+    fn alarm(&self, slot: u32, class: Class) -> Range<u64> {
+        let ceiling = (slot < self.tables.sizes.slots).then(|| self.tables.ceiling(slot, class));
+        ceiling.map_or(0..0, |ceiling| ceiling.alarm_since.get()..ceiling.alarm_until.get())
+    }
+
     fn peer_load(&self, slot: u32) -> Option<Load> {
         self.peer_loads.get(&slot).map(|(_, load)| *load)
     }
@@ -58,8 +82,8 @@ impl Site for View<'_> {
         self.peer_loads.iter().filter(|(_, (watched, _))| *watched).map(|(slot, _)| *slot)
     }
 
-    fn lacks_flows(&self) -> bool {
+    fn lacks_flows(&self, slot: u32) -> bool {
         let settings = self.tables.settings();
-        settings.has_peers.get() != 0 && settings.peers_fresh_until.get() <= self.now
+        slot == ROUTER_SLOT || (settings.has_peers.get() != 0 && settings.peers_fresh_until.get() <= self.now)
     }
 }

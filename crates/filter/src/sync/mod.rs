@@ -4,6 +4,7 @@ pub(crate) mod addresses;
 pub(crate) mod changes;
 pub(crate) mod claims;
 pub(crate) mod desired;
+pub(crate) mod own_addresses;
 pub(crate) mod owner_cache;
 pub(crate) mod prefix_lists;
 pub(crate) mod routes;

@@ -46,7 +46,11 @@ pub(crate) fn write_lease(tables: &Tables, slot: u32, lease: &LeaseState, policy
         }
         ceiling.normal.set(limits.ceiling.rate().0);
         ceiling.alarmed.set(limits.alarm_ceiling.rate().0);
+        ceiling.flood.set(limits.surge(class).rate().0);
         config.stop_skipping(class);
+    }
+    for class in [Class::OutboundSyn, Class::OutboundDatagram] {
+        tables.ceiling(slot, class).alarmed.set(Limits::new(class, lease.port_gbps).alarm_ceiling.rate().0);
     }
 }
 

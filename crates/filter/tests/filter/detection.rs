@@ -4,7 +4,7 @@ use glacis_filter::Engine;
 use glacis_lab::{Packet, Segment};
 use glacis_model::{
     filter_state::FilterEntry,
-    rule::{Action, Direction, Lift},
+    rule::{Action, Lift},
 };
 use glacis_packet::{Role, reason::Reason};
 
@@ -23,8 +23,11 @@ fn reflect(router: &mut Router, ms: u32) -> f64 {
     router.flood(Role::Uplink, 50_000, ms, |number| reflection(number, machine(0, false)))
 }
 
-fn linux_syn(number: u32) -> Packet {
-    let Ends { near, far } = Ends::new(number, false);
+pub(crate) fn linux_syn(number: u32, v6: bool) -> Packet {
+    linux_syn_between(number, Ends::new(number, v6))
+}
+
+pub(crate) fn linux_syn_between(number: u32, Ends { near, far }: Ends) -> Packet {
     let segment = Segment { sequence: number, window: 64_240, options: &[2, 4, 5, 180], ..Segment::new(SYN) };
     Packet::tcp(far, near, segment)
 }
@@ -106,11 +109,11 @@ fn what_the_site_sees_in_peace_is_limited_and_not_dropped() {
 #[test]
 fn in_a_lifelike_syn_flood_a_client_gets_in_with_its_retransmission_once() {
     let mut router = Router::new(1);
-    router.flood(Role::Uplink, 20_000, 600, linux_syn);
+    router.flood(Role::Uplink, 20_000, 600, |number| linux_syn(number, false));
     assert!(router.explain(machine(0, false)).rules.is_empty());
-    let client = linux_syn(7);
+    let client = linux_syn(7, false);
     assert_eq!([router.inbound(&client), router.inbound(&client)], [Some(Reason::SynRetry); 2]);
-    assert_eq!(router.flood(Role::Uplink, 20_000, 1_000, linux_syn), 0.0);
+    assert_eq!(router.flood(Role::Uplink, 20_000, 1_000, |number| linux_syn(number, false)), 0.0);
     assert_eq!([router.inbound(&client), router.inbound(&client)], [None, Some(Reason::SynRetry)]);
 }
 
@@ -119,7 +122,7 @@ fn syns_that_complete_are_no_flood() {
     let mut router = Router::new(1);
     for number in 0..15_000 {
         let ends = Ends::new(number, false);
-        assert_eq!(router.inbound(&linux_syn(number)), None);
+        assert_eq!(router.inbound(&linux_syn(number, false)), None);
         router.outbound(&ends.sent(SYN | ACK, 500, number + 1, b""));
         router.inbound(&ends.received(ACK, number + 1, 501, b""));
         router.wait(u64::from(number % 15 == 0));
@@ -138,14 +141,22 @@ fn a_one_way_stream_is_a_flood_only_above_the_ports_speed() {
 }
 
 #[test]
-fn a_scan_from_a_machine_is_reported_and_not_dropped() {
-    let mut router = Router::new(1);
-    assert_eq!(
-        router.flood(Role::Customer, 3_000, 3_000, |number| Ends::new(number, true).sent(SYN, 0, 0, b"")),
-        1.0
-    );
-    let report = router.engine.attack_reports(router.now).remove(0);
-    assert_eq!((report.direction, report.vectors), (Direction::Outbound, vec!["scan".to_owned()]));
+fn a_stream_whose_fragments_arrive_out_of_order_is_no_flood() {
+    for (v6, size, cuts) in
+        [(false, 2048, &[1480][..]), (true, 4000, &[1448, 2896]), (false, 3000, &[1000, 2000])]
+    {
+        let (mut router, datagram) = (Router::new(1), Ends::new(1, v6).udp_in(&vec![7; size]));
+        let (mut pieces, mut id) = (Vec::new(), 0u16);
+        let last_first = |_| {
+            if pieces.is_empty() {
+                id = id.wrapping_add(1);
+                pieces = datagram.fragments(id, cuts);
+            }
+            pieces.pop().unwrap()
+        };
+        assert_eq!(router.flood(Role::Uplink, 45_000, 700, last_first), 1.0, "{size}");
+        assert!(router.engine.attack_reports(router.now).is_empty(), "{size}");
+    }
 }
 
 #[test]

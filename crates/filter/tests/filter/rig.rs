@@ -21,6 +21,8 @@ pub(crate) struct Router {
     pub split: Option<u32>,
     /// The host judges every frame in the general path.
     pub without_fast_path: bool,
+    /// The detector runs as time passes.
+    pub has_daemon: bool,
     twin: Option<(KernelRun, Engine)>,
     next_tick: u64,
 }
@@ -47,6 +49,7 @@ impl Router {
             config,
             split: None,
             without_fast_path: false,
+            has_daemon: true,
             twin: None,
             next_tick: now.ms,
         };
@@ -108,7 +111,10 @@ impl Router {
     pub(crate) fn wait(&mut self, ms: u64) {
         self.skip(ms);
         let now = self.now;
-        if now.ms >= self.next_tick {
+        if self.has_daemon && now.ms.is_multiple_of(20) {
+            self.engines().for_each(|engine| engine.hasten(now).unwrap());
+        }
+        if self.has_daemon && now.ms >= self.next_tick {
             self.next_tick = now.ms + 100;
             self.engines().for_each(|engine| engine.tick(now).unwrap());
         }
@@ -241,4 +247,11 @@ pub(crate) const FAMILIES: [bool; 2] = [false, true];
 pub(crate) fn reflection(number: u32, target: IpAddr) -> Packet {
     let source = stranger(number, target.is_ipv6());
     Packet::udp((source, 123).into(), (target, number as u16).into(), b"\xd7\0\x03\x2a\0\x06\0\x48")
+}
+
+/// Random-looking bits for a number.
+pub(crate) fn noise(number: u32) -> u64 {
+    let bits = (u64::from(number) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let bits = (bits ^ bits >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits ^ bits >> 32
 }

@@ -20,6 +20,8 @@ use super::{
 
 /// The filter's clock at the first packet: a router has been up for a while.
 const UPTIME_MS: u64 = 86_400_000;
+/// The daemon reads the samples this often between its ticks.
+const READ_SAMPLES_MS: u64 = 20;
 const TICK_MS: u64 = 100;
 /// After this many ticks with no packet the detector has no samples left, and one tick stands for all the rest.
 const IDLE_TICKS: u32 = 30;
@@ -82,6 +84,9 @@ impl<'a> Judge<'a> {
         }
         (self.latest, self.now) = (Some(time), Now { ms, wall: timestamp(time) });
         self.engine.tables().hold_clock(ms);
+        if ms / READ_SAMPLES_MS != before.ms / READ_SAMPLES_MS {
+            self.engine.hasten(self.now)?;
+        }
         Ok(())
     }
 

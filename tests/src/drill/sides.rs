@@ -1,0 +1,238 @@
+//! Drills that run on one router and on two: floods from inside the site, floods that look like real traffic, and real
+//! traffic that looks like a flood.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+
+use super::{
+    Family,
+    outcome::Window,
+    routers::{Routers, flood, watch},
+    sockets::{self, carry},
+};
+use crate::{
+    Flood, Internet, Pace, Packet, Wire,
+    flood::{Spread, Stamp, Stream, Vector, crowd_member, mix},
+    wait_until,
+};
+
+pub struct Case {
+    pub name: &'static str,
+    /// It has no meaning on a single router.
+    pub needs_a_peer: bool,
+    /// Fails unless the filter does right, and says what it measured.
+    run: fn(&mut Routers, Family) -> Result<String>,
+}
+
+const fn case(name: &'static str, run: fn(&mut Routers, Family) -> Result<String>) -> Case {
+    Case { name, needs_a_peer: false, run }
+}
+
+pub static CASES: &[Case] = &[
+    case("A machine floods its neighbour", from_a_neighbour),
+    case("A machine scans the internet", scan),
+    case("Lifelike SYNs over 60 machines", |routers, family| thin(routers, family, Vector::LifelikeSyn)),
+    case("Random UDP over 60 machines", |routers, family| thin(routers, family, Vector::RandomUdp)),
+    case("Reflected SYN-ACKs over 60 machines", |routers, family| thin(routers, family, Vector::SynAck)),
+    case("One length and two constant bytes", two_bytes),
+    case("New QUIC and WireGuard clients in a flood", new_clients),
+    case("A stream's fragments out of order", reordered_fragments),
+    Case { needs_a_peer: true, ..case("An ACK flood while the peer is silent", silent_peer) },
+];
+
+impl Case {
+    /// Builds a site of one router or two, and returns what was measured in it.
+    pub fn drill(&self, family: Family, routers: u8) -> Result<String> {
+        (self.run)(&mut Routers::start(routers)?, family)
+    }
+}
+
+fn percent(window: Window) -> f64 {
+    100.0 * window.passed as f64 / window.offered as f64
+}
+
+fn passed_of(window: Window) -> String {
+    format!("{:.2}% of {:.0} kpps passed", percent(window), window.offered as f64 / window.seconds / 1000.0)
+}
+
+/// Runs `during` while the first `count` routers share a flood from the internet at these addresses.
+fn from_outside<T>(
+    routers: &Routers,
+    count: usize,
+    (vector, rate): (Vector, u32),
+    targets: &[IpAddr],
+    during: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    static AT_ONE: Flood = Flood::from_unique_sources(Spread::One);
+    static OVER_A_SUBNET: Flood = Flood::from_unique_sources(Spread::Subnet);
+    let shape = if vector == Vector::TwoBytes && targets[0].is_ipv6() { &OVER_A_SUBNET } else { &AT_ONE };
+    let wires: Vec<&Wire> = routers.flooded[..count].iter().map(|(_, wire)| wire).collect();
+    let streams: Vec<_> =
+        wires.iter().map(|wire| Stream::new(shape, vector, &wire.ethernet, targets[0])).collect();
+    let frame = |wire: usize, number| {
+        let frame = streams[wire].frame(number);
+        let [_, _, ..] = targets else { return frame };
+        let mut stamp = Stamp::new(frame);
+        stamp.set_destination(match targets[mix(number) as usize % targets.len()] {
+            IpAddr::V4(address) => address.to_bits().into(),
+            IpAddr::V6(address) => address.to_bits(),
+        });
+        stamp.into_frame()
+    };
+    flood(&wires, rate, frame, during)
+}
+
+/// Waits until the routers' uplinks for floods let at most this percentage through for a second.
+fn held_to(routers: &Routers, most: f64) -> Result<Window> {
+    let links: Vec<_> = routers.flooded.iter().map(|(link, _)| link).collect();
+    let mut window = Window::default();
+    wait_until(&format!("at most {most}% of the flood to pass"), || {
+        window = watch(&links)?;
+        Ok(percent(window) <= most)
+    })
+    .map(|()| window)
+}
+
+fn from_a_neighbour(routers: &mut Routers, family: Family) -> Result<String> {
+    let Routers { victim, neighbour, .. } = &*routers;
+    let (from, to) = (family.of(&neighbour.lease), family.of(&victim.lease));
+    let (sender, receiver) =
+        sockets::tcp((&neighbour.machine.host, (from, 0).into()), (&victim.machine.host, (to, 443).into()))?;
+    let transfer = || (0..2_000).try_for_each(|_| carry(&sender, &receiver, 30_000));
+    transfer()?;
+    ensure!(routers.real_drops()? == 0, "the transfer between the machines lost packets");
+
+    let port = &routers.gateway().customer_port;
+    let wire = Wire::new(&neighbour.machine.port, port)?;
+    let datagram =
+        |number: u16| Packet::udp((from, 0xe000 | number).into(), (to, 27_015).into(), b"a flood of these");
+    let frames: Vec<_> = (0..4096).map(|number| wire.ethernet.frame(&datagram(number))).collect();
+    flood(
+        &[&wire],
+        100_000,
+        |_, number| frames[number as usize % frames.len()].clone(),
+        || {
+            for (tenant, direction) in [(victim, "inbound"), (neighbour, "outbound")] {
+                routers.wait_for_report(&format!("an {direction} report"), |report| {
+                    report["lease"] == tenant.lease.id.as_str() && report["direction"] == direction
+                })?;
+            }
+            let window = watch(&[port])?;
+            ensure!(percent(window) <= 1.0, passed_of(window));
+            transfer().map(|()| passed_of(window))
+        },
+    )
+}
+
+fn scan(routers: &mut Routers, family: Family) -> Result<String> {
+    let (tenant, port) = (&routers.victim, &routers.gateway().customer_port);
+    let from = family.of(&tenant.lease);
+    let server = (&routers.internet.host, SocketAddr::new(Internet::server(from, 1), 443));
+    let (near, far) = sockets::tcp((&tenant.machine.host, (from, 0).into()), server)?;
+    let wire = Wire::new(&tenant.machine.port, port)?;
+    let syn = |_, number| {
+        wire.ethernet.frame(&Packet::syn((from, 40_000).into(), (crowd_member(from, number), 22).into()))
+    };
+    flood(&[&wire], 10_000, syn, || {
+        wait_until("the customer to be told", || Ok(tenant.attacks()? > 0))?;
+        let Window { passed, seconds, .. } = watch(&[port])?;
+        let left = passed as f64 / seconds;
+        ensure!((800.0..1_200.0).contains(&left), "{left:.0} SYNs a second left");
+        (0..100).try_for_each(|_| carry(&near, &far, 30_000))?;
+        Ok(format!("{left:.0} of 10,000 SYNs a second left"))
+    })
+}
+
+fn thin(routers: &mut Routers, family: Family, vector: Vector) -> Result<String> {
+    let targets = routers.lease_more(60, family)?;
+    from_outside(routers, routers.flooded.len(), (vector, 180_000), &targets, || {
+        routers.wait_for_report("the pool's report", |report| report["pool"].is_string())?;
+        let window = held_to(routers, 25.0)?;
+        ensure!(
+            routers.explain(0)?["alarms"] == serde_json::json!([]),
+            "a machine that is not hit has an alarm"
+        );
+        Ok(passed_of(window))
+    })
+}
+
+fn two_bytes(routers: &mut Routers, family: Family) -> Result<String> {
+    let target = [family.of(&routers.victim.lease)];
+    from_outside(routers, routers.flooded.len(), (Vector::TwoBytes, 120_000), &target, || {
+        held_to(routers, 1.0)
+    })
+    .map(passed_of)
+}
+
+fn new_clients(routers: &mut Routers, family: Family) -> Result<String> {
+    const CLIENTS: u64 = 1_000;
+    let (target, router) = (family.of(&routers.victim.lease), &routers.site.routers[0]);
+    let wire = Wire::new(&router.carrier, &router.uplink)?;
+    let hello = |number| {
+        let (start, length): (&[u8], _) =
+            if number % 2 == 0 { (&[0xc3, 0, 0, 0, 1], 1200) } else { (&[1, 0, 0, 0], 148) };
+        let payload: Vec<u8> = start.iter().copied().chain([0x5a; 1200]).take(length).collect();
+        let from = (crowd_member(target, 4_000_000 + number), 50_000).into();
+        wire.ethernet.frame(&Packet::udp(from, (target, 443).into(), &payload))
+    };
+    from_outside(routers, routers.flooded.len(), (Vector::Udp443, 120_000), &[target], || {
+        let window = held_to(routers, 25.0)?;
+        wire.flood(
+            Pace { packets_per_second: 1_000, duration: Duration::from_secs(2) },
+            (0..CLIENTS).map(hello),
+        )?;
+        let got_in = CLIENTS - routers.real_drops()?;
+        ensure!(got_in * 100 >= CLIENTS * 95, "{got_in} of {CLIENTS} clients got in");
+        Ok(format!("{got_in} of {CLIENTS} got in; {}", passed_of(window)))
+    })
+}
+
+fn reordered_fragments(routers: &mut Routers, family: Family) -> Result<String> {
+    let (target, router) = (family.of(&routers.victim.lease), &routers.site.routers[0]);
+    let (near, far) = (SocketAddr::new(target, 5004), SocketAddr::new(Internet::facing(target), 5004));
+    // With a socket there, the machine sends nothing at all, not even an error.
+    let _receiver = sockets::udp((&routers.victim.machine.host, near), Some(far))?;
+    let wire = Wire::new(&router.carrier, &router.uplink)?;
+    let pieces = Packet::udp(far, near, &[7; 4000]).fragments(0, &[1448, 2896]);
+    let stamps: Vec<_> = pieces.iter().rev().map(|piece| Stamp::new(wire.ethernet.frame(piece))).collect();
+    let frames = (0..).map(|number: usize| {
+        let mut stamp = stamps[number % 3].clone();
+        stamp.set_id((number / 3) as u16);
+        stamp.into_frame()
+    });
+    let sent = wire.flood(Pace { packets_per_second: 45_000, duration: Duration::from_secs(2) }, frames)?;
+    // No alarm is no event to wait for. This is several of the detector's rounds.
+    thread::sleep(Duration::from_millis(500));
+    let (dropped, alarms) = (routers.real_drops()?, routers.explain(0)?["alarms"].take());
+    ensure!(
+        dropped == 0 && alarms == serde_json::json!([]),
+        "{dropped} were dropped, with the alarms {alarms}"
+    );
+    Ok(format!("none of {} dropped, and no alarm", sent.packets))
+}
+
+fn silent_peer(routers: &mut Routers, family: Family) -> Result<String> {
+    routers.daemons[1].kill()?;
+    let routers = &*routers;
+    wait_until("the peer to be missed", || Ok(routers.explain(0)?["hears_peers"] == false))?;
+    let target = family.of(&routers.victim.lease);
+    routers.victim.machine.switch_port.shape(200)?;
+    let download = |server| {
+        let server = (&routers.internet.host, SocketAddr::new(Internet::server(target, server), 443));
+        let (near, far) = sockets::tcp((&routers.victim.machine.host, (target, 0).into()), server)?;
+        carry(&far, &near, 30_000).map(|()| (near, far))
+    };
+    let (near, far) = download(1)?;
+    from_outside(routers, 1, (Vector::Ack, 120_000), &[target], || {
+        let window = held_to(routers, 25.0)?;
+        (0..200).try_for_each(|_| carry(&far, &near, 30_000))?;
+        (2..20).try_for_each(|server| download(server).map(drop))?;
+        ensure!(routers.real_drops()? == 0, "real replies were dropped");
+        Ok(format!("{}, and every real reply", passed_of(window)))
+    })
+}
