@@ -12,7 +12,7 @@ use glacis_packet::{
     ceiling::Ceiling,
     flow::{Flow, OwnBucket, SharedBucket},
     global::Global,
-    maps::{CpuCounters, FlowUpdate, Sample, SlotConfig, SlotRecord, TrafficCounters},
+    maps::{CpuCounters, FlowUpdate, Sample, Skippable, SlotConfig, SlotRecord, TrafficCounters},
     openings,
     owner::{OwnerBucket, PrefixKey},
     recent::RecentBucket,
@@ -196,9 +196,9 @@ impl Env for Maps {
 
 impl SpotCheck<XdpFrame> for Maps {
     #[inline(always)]
-    fn spot_check(&self, frame: &XdpFrame, slot: u32, hash: u64, frame_length: u32, is_tcp: bool) {
+    fn spot_check(&self, frame: &XdpFrame, slot: u32, hash: u64, frame_length: u32, packets: Skippable) {
         // SAFETY: the context is the one that the kernel passed.
-        unsafe { take_spot_check(frame.0, slot, hash, frame_length, is_tcp.into()) };
+        unsafe { take_spot_check(frame.0, slot, hash, frame_length, packets.0) };
     }
 }
 
@@ -296,7 +296,7 @@ unsafe extern "C" fn take_spot_check(
     slot: u32,
     hash: u64,
     frame_length: u32,
-    is_tcp: u32,
+    packets: u32,
 ) -> u32 {
-    spot_check::take(&Maps, &XdpFrame(context), slot, hash, frame_length, is_tcp != 0).is_some().into()
+    spot_check::take(&Maps, &XdpFrame(context), slot, hash, frame_length, Skippable(packets)).is_some().into()
 }

@@ -97,7 +97,7 @@ pub struct Ceiling {
     pub(crate) exact_until: Shared64,
 
     // Few packets read the second cache line.
-    /// The [`Rate`] above which the kernel [raises an alarm by itself](crate::surge).
+    /// The [`Rate`] in packets above which the kernel [raises an alarm by itself](crate::surge).
     pub flood: Shared64,
     /// How far the packets have run ahead of that rate. This and the next two have the unit of `spent_until`.
     pub(crate) surge_until: Shared64,

@@ -131,7 +131,11 @@ impl Flow {
     fn rank(self, tick: u32) -> u64 {
         let (state, left) = (u64::from(self.state()), u64::from(self.ticks_left(tick)));
         // A request that has had its reply gives way as readily as one that is still waiting.
-        let state = state.wrapping_add(equal(state, state::REPLIED.into()));
+        // One with more time left stands for an established flow that found no room. That has its overflow marks, and
+        // so gives way first.
+        let is_replied = equal(state, state::REPLIED.into());
+        let is_unplaced = is_replied & below(lifetime(state::REPLIED).into(), left);
+        let state = state.wrapping_add(is_replied).wrapping_add(is_unplaced);
         let live = below(left.wrapping_sub(1) & 0xffff_ffff, LONGEST_LIFE.into()) & below(0, state);
         (state << 21 | left) & live
     }

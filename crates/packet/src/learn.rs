@@ -70,7 +70,7 @@ impl Lesson {
         }
         context.remember_flow(hash, next);
         if matches!(next, state::OPENED | state::ANSWERED) && packet.protocol == UDP {
-            spot_check::expect_datagrams(context.env, context.settings, context.slot, context.now);
+            spot_check::expect(context.env, context.settings, context.slot, Class::Udp, context.now);
         }
         if matches!(next, state::OPENED | state::TWO_WAY) && packet.protocol != TCP {
             let partner =
@@ -95,6 +95,9 @@ fn after_segment<E: Env>(context: &PacketContext<E>, packet: &Packet, hash: u64,
         let key = Event::Handshake.key(hash, packet.sequence.wrapping_add(1));
         context.remember_event(key, 0);
         context.share(FlowUpdate::EVENT, key.0);
+        if packet.source_port >= spot_check::FIRST_CLIENT_PORT {
+            spot_check::expect(context.env, context.settings, context.slot, Class::Tcp, context.now);
+        }
         // A client that reuses a port is known already, so its handshake's last packet is not looked for.
         if held == state::CLOSING {
             context.count_accepted();
@@ -105,17 +108,15 @@ fn after_segment<E: Env>(context: &PacketContext<E>, packet: &Packet, hash: u64,
     if held == state::OPENED {
         context.count_connected();
     }
-    if flags & FIN != 0 || (held == state::CLOSING && packet.data_length == 0) {
-        return Some(state::CLOSING);
+    if held == 0 && packet.data_length == 0 && flags & FIN == 0 && !acknowledges_more(context, packet, hash) {
+        return None;
     }
-    if held == 0 {
-        if packet.data_length == 0 && !acknowledges_more(context, packet, hash) {
-            return None;
-        }
+    if held == 0 && (packet.data_length != 0 || flags & FIN == 0) {
         // Its handshake ended at another router, or before this one was watching.
         context.count_accepted();
     }
-    Some(state::CONNECTED)
+    let is_closing = flags & FIN != 0 || (held == state::CLOSING && packet.data_length == 0);
+    Some(if is_closing { state::CLOSING } else { state::CONNECTED })
 }
 
 /// A download's ACKs advance, and challenge ACKs do not.

@@ -94,7 +94,7 @@ pub struct SlotConfig {
     pub rules: [Shared32; ListKind::ALL.len()],
     /// Not zero while the machine may establish no more flows in the shared table.
     pub at_flow_quota: Shared32,
-    /// A bit for each [`Class`] that has only [spot checks](crate::spot_check) for now.
+    /// The [`Skippable`]s that have only [spot checks](crate::spot_check) for now: one of each protocol at most.
     skipping: Shared32,
     /// The MAC addresses that its frames may come from. If the first is 0, any will do.
     pub macs: [Shared64; MAX_MACS],
@@ -118,21 +118,55 @@ impl SlotConfig {
     }
 
     #[inline(always)]
-    pub(crate) fn skips_look_ups(&self, class: Class) -> bool {
-        self.skipping.get() & 1 << class as u32 != 0
+    pub(crate) fn skips_look_ups(&self, packets: Skippable) -> bool {
+        self.skipping.get() & Skippable::mask(packets.class()) == packets.0
+    }
+
+    #[inline(always)]
+    pub(crate) fn start_skipping(&self, packets: Skippable) {
+        self.set_skipping(packets.class(), packets.0);
+    }
+
+    /// Has every packet of a class looked up, until a spot check finds that there is no need.
+    #[inline(always)]
+    pub fn stop_skipping(&self, class: Class) {
+        self.set_skipping(class, 0);
     }
 
     /// If two CPUs write at once and one change is lost, the next spot check makes it again.
     #[inline(always)]
-    pub(crate) fn set_skipping(&self, class: Class, skips: bool) {
-        if self.skips_look_ups(class) != skips {
-            self.skipping.set(self.skipping.get() ^ 1 << class as u32);
+    fn set_skipping(&self, class: Class, bits: u32) {
+        let held = self.skipping.get();
+        if held & Skippable::mask(class) != bits {
+            self.skipping.set(held & !Skippable::mask(class) | bits);
         }
     }
+}
 
-    /// Has every packet of a class looked up, until a spot check finds that there is no need.
-    pub fn stop_skipping(&self, class: Class) {
-        self.set_skipping(if class == Class::Answered { Class::Udp } else { class }, false);
+/// Packets that can do with spot checks: the data of TCP downloads, or the datagrams for one port.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Skippable(pub u32);
+
+impl Skippable {
+    pub(crate) const DOWNLOADS: Self = Self(1);
+
+    #[inline(always)]
+    pub(crate) fn datagrams_for(port: u32) -> Self {
+        Self(port << 16 | 2)
+    }
+
+    #[inline(always)]
+    pub(crate) fn class(self) -> Class {
+        if self == Self::DOWNLOADS { Class::Tcp } else { Class::Udp }
+    }
+
+    #[inline(always)]
+    fn mask(class: Class) -> u32 {
+        match class {
+            Class::Tcp => 1,
+            Class::Udp | Class::Answered => !1,
+            _ => 0,
+        }
     }
 }
 

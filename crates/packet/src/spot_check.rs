@@ -2,8 +2,9 @@
 //!
 //! Looking a flow up costs a cache miss, and decides nothing while no packet is going to be dropped. So one packet
 //! in 64 is looked up, and if it is unsolicited it is counted and sampled for the 63 that were not. Each packet is
-//! looked up again once those estimates reach an eighth of the ceiling. This holds for TCP data, in the class `tcp`,
-//! and for datagrams of the class `udp`.
+//! looked up again once those estimates reach an eighth of the ceiling. This holds for TCP data to a client's
+//! port, and for datagrams of the class `udp` to the port that the last spot check was for. So a machine's rare traffic
+//! is still sampled, and the last packet of a handshake is still noticed if it carries data.
 
 use crate::{
     ceiling::{Rate, SHIFT},
@@ -13,7 +14,7 @@ use crate::{
     env::Env,
     flow::{Flow, state},
     frame::WholeFrame,
-    maps::{SAMPLE_EVERY, Settings},
+    maps::{SAMPLE_EVERY, Settings, Skippable},
 };
 
 /// Look-ups are skipped while the unsolicited packets are under this fraction of their ceiling.
@@ -26,14 +27,16 @@ const LONGEST_DEBT: u64 = 1_000;
 /// counts are exact, and the detector's baseline gets a sample of even its rarest traffic.
 const IDLE: u64 = 2_000;
 const WARM_UP: u64 = 250;
-/// After a machine opens or answers a flow of datagrams, all datagrams are looked up for this many milliseconds. That
-/// is longer than such a flow goes between renewals.
+/// After a machine opens or answers a flow, all of its class is looked up for this many milliseconds. That is longer
+/// than a flow of datagrams goes between renewals.
 const AFTER_OPENING: u64 = 5_000;
+/// Linux gives a client its port from here on, and few servers listen there.
+pub(crate) const FIRST_CLIENT_PORT: u32 = 32_768;
 
 /// An [`Env`] that can take a spot check of a frame of type `F`.
 pub trait SpotCheck<F>: Env {
     /// Runs [`take`]. The kernel program makes this a function of its own, for the verifier's sake.
-    fn spot_check(&self, frame: &F, slot: u32, hash: u64, frame_length: u32, is_tcp: bool);
+    fn spot_check(&self, frame: &F, slot: u32, hash: u64, frame_length: u32, packets: Skippable);
 }
 
 /// Whether the next packet to pass is a spot check. These come 34, 55 or 89 packets apart, so that they do not keep
@@ -51,10 +54,11 @@ pub fn take(
     slot: u32,
     hash: u64,
     frame_length: u32,
-    is_tcp: bool,
+    packets: Skippable,
 ) -> Option<()> {
     let context = PacketContext::new(env, env.global()?, slot, frame_length)?;
-    let (class, now) = (if is_tcp { Class::Tcp } else { Class::Udp }, context.now);
+    let (class, now) = (packets.class(), context.now);
+    let is_tcp = class == Class::Tcp;
     let unsolicited_in = if is_tcp && context.global.connections.holds(slot, hash, now) {
         None
     } else {
@@ -64,7 +68,7 @@ pub fn take(
             flow => (flow.state() == state::ANSWERED).then_some(Class::Answered),
         }
     };
-    if let Some(unsolicited_in) = unsolicited_in.filter(|_| context.config.skips_look_ups(class)) {
+    if let Some(unsolicited_in) = unsolicited_in.filter(|_| context.config.skips_look_ups(packets)) {
         context.count_offered(context.counters()?, unsolicited_in, SAMPLE_EVERY - 1);
         context.sample(unsolicited_in, frame, SAMPLE_EVERY - 1);
     }
@@ -88,17 +92,21 @@ pub fn take(
         && ceiling.alarm_until.get() <= now
         && (is_tcp || !context.is_alarmed(Class::Answered))
         && cost(1_500) <= TOLERANCE;
-    context.config.set_skipping(class, is_calm);
+    if is_calm {
+        context.config.start_skipping(packets)
+    } else {
+        context.config.stop_skipping(class)
+    }
     Some(())
 }
 
-/// Has every datagram looked up for a while, because the machine has opened or answered a flow. Only a look-up notices
-/// that a flow has had its reply, and records the request that the machine's next answer will belong to.
+/// Has every packet of a class looked up for a while, because the machine has opened or answered a flow. Only a look-up
+/// notices that a flow has had its reply or its handshake, and records the request that the next answer will belong to.
 #[inline(always)]
-pub fn expect_datagrams(env: &impl Env, settings: &Settings, slot: u32, now: u64) -> Option<()> {
+pub fn expect(env: &impl Env, settings: &Settings, slot: u32, class: Class, now: u64) -> Option<()> {
     // The time is rounded, so that a machine with many new flows seldom writes it.
-    env.ceiling(settings.ceiling_index(slot, Class::Udp))?
+    env.ceiling(settings.ceiling_index(slot, class))?
         .stay_exact_until(((now | 255) + AFTER_OPENING) << SHIFT);
-    env.slot_config(slot)?.set_skipping(Class::Udp, false);
+    env.slot_config(slot)?.stop_skipping(class);
     Some(())
 }

@@ -28,15 +28,21 @@ pub fn measure(env: &impl Env, arrival: u64, source: u64) -> Option<()> {
     let ceiling = context.ceiling(class)?;
     let (rate, now) = (Rate(ceiling.flood.get()), context.now << SHIFT);
     let jiffy = context.settings.jiffy.get();
+    let cost = rate.cost(0) * u64::from(MEASURE_EVERY);
     let threshold = now + ((LEAD << SHIFT) + jiffy).max(rate.cost(0) * FEWEST_PACKETS);
-    let ahead_until = ceiling.surge_until.get().max(now);
+    let ahead_until = ceiling.surge_until.get();
     // All CPUs share these words, so a flood of any size writes them only at the rate that it takes to be one.
-    if ahead_until > threshold + (LEAD << SHIFT)
-        || is_repeated(ceiling, stir(source ^ context.settings.flow_keys[0].get()))
-    {
+    if ahead_until > threshold + (LEAD << SHIFT) {
         return None;
     }
-    let ahead_until = ahead_until + rate.cost(context.frame_length) * u64::from(MEASURE_EVERY);
+    if is_repeated(ceiling, stir(source ^ context.settings.flow_keys[0].get())) {
+        // Some of a stream's packets are taken for new, since sources share places. The others make up for those.
+        if ahead_until > now {
+            ceiling.surge_until.set(ahead_until.saturating_sub(cost / 2));
+        }
+        return None;
+    }
+    let ahead_until = ahead_until.max(now) + cost;
     ceiling.surge_until.set(ahead_until);
     if ahead_until >= threshold {
         raise(&context, class)?;

@@ -9,7 +9,7 @@ use glacis_packet::{
     ceiling::Ceiling,
     flow::{Flow, OwnBucket, SharedBucket},
     global::Global,
-    maps::{CpuCounters, FlowUpdate, Sample, SlotConfig, TrafficCounters},
+    maps::{CpuCounters, FlowUpdate, Sample, Skippable, SlotConfig, TrafficCounters},
     openings,
     owner::{OwnerBucket, PrefixKey},
     reason::Reason,
@@ -77,8 +77,8 @@ macro_rules! lookups {
 }
 
 impl SpotCheck<Captured<'_>> for HostRun<'_> {
-    fn spot_check(&self, frame: &Captured<'_>, slot: u32, hash: u64, frame_length: u32, is_tcp: bool) {
-        spot_check::take(self, frame, slot, hash, frame_length, is_tcp);
+    fn spot_check(&self, frame: &Captured<'_>, slot: u32, hash: u64, frame_length: u32, packets: Skippable) {
+        spot_check::take(self, frame, slot, hash, frame_length, packets);
     }
 }
 

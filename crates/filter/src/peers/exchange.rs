@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use glacis_packet::{
+    class::Class,
     flow::{Flow, state, tick},
     maps::FlowUpdate,
     recent::EventKey,
@@ -117,7 +118,7 @@ impl Engine {
                     store(tables, slot, flow, tick);
                     // Its reply may come through this router. An entry does not say whether its flow is TCP.
                     if matches!(flow.state(), state::OPENED | state::ANSWERED) {
-                        spot_check::expect_datagrams(&HostRun::new(tables), settings, slot, now.ms);
+                        spot_check::expect(&HostRun::new(tables), settings, slot, Class::Udp, now.ms);
                     }
                 }
             }

@@ -231,3 +231,22 @@ fn the_kernel_spills_and_outgrows_as_the_host_does() {
     assert!(share < 0.9, "{share}");
     router.assert_twins_counted_alike(1);
 }
+
+#[test]
+fn a_machine_that_has_outgrown_the_tables_leaves_its_neighbour_room_for_flows_that_are_being_opened() {
+    // Either way, two thirds of the shared table's 15,360 ways end up with no established flow.
+    let forgotten = [5_300, 30_000].map(|connections| {
+        let mut router = Router::new(2);
+        (0..connections)
+            .for_each(|number| _ = router.outbound(&Ends::new(number, false).sent(ACK, 1, 1, b"x")));
+        (0..260).for_each(|_| router.wait(100));
+        assert!(router.explain(machine(0, false)).flows.shared <= 5_120);
+
+        let near = (machine(1, false), 40_000).into();
+        let queries =
+            || (0..1_500).map(|number| Ends { near, far: (crate::site::stranger(number, false), 53).into() });
+        queries().for_each(|ends| _ = router.outbound(&ends.udp_out(b"?")));
+        queries().filter(|ends| !router.knows(&ends.udp_in(b"an answer"))).count()
+    });
+    assert!(forgotten.iter().all(|count| *count < 30), "{forgotten:?} of 1,500 queries");
+}

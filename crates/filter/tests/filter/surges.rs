@@ -37,7 +37,7 @@ fn with_no_daemon_a_flood_is_held_to_the_alarms_ceiling_within_10_ms_and_let_go_
             router.flood(Role::Uplink, 200_000, 10, packet);
             assert!(has_alarm(&router, class) && router.explain(machine(1, v6)).alarms.is_empty(), "{class}");
             router.flood(Role::Uplink, 200_000, 50, packet);
-            let passed = router.flood(Role::Uplink, 200_000, 100, packet) * 200_000.0;
+            let passed = router.flood(Role::Uplink, 200_000, 80, packet) * 200_000.0;
             assert!((passed / ceiling - 1.0).abs() < 0.05, "{class}: {passed}");
             router.skip(60);
             assert!(!has_alarm(&router, class));

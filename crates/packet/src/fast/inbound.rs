@@ -6,7 +6,7 @@ use crate::{
     context::PacketContext,
     env::Env,
     frame::WholeFrame,
-    maps::ROUTER_SLOT,
+    maps::{ROUTER_SLOT, Skippable},
     owner::AddressOwner,
     packet::{ACK, RST, SYN, TCP, UDP},
     plain::{Plain, V6},
@@ -65,21 +65,22 @@ pub(super) fn judge<F: WholeFrame, const N: usize, const PROTOCOL: u32>(
     };
     // These change no flow's state on their way in. A bare ACK may complete a handshake.
     let may_skip = if PROTOCOL == TCP {
-        packet.flags() & (SYN | RST) == 0 && packet.data_length() != 0
+        packet.flags() & (SYN | RST) == 0
+            && packet.data_length() != 0
+            && packet.destination_port() >= spot_check::FIRST_CLIENT_PORT
     } else {
         class == Class::Udp
     };
     if may_skip && !config.has_rules(ListKind::Fingerprints) {
-        let skips = config.skips_look_ups(if PROTOCOL == TCP { Class::Tcp } else { Class::Udp });
+        let packets = if PROTOCOL == TCP {
+            Skippable::DOWNLOADS
+        } else {
+            Skippable::datagrams_for(packet.destination_port())
+        };
+        let skips = config.skips_look_ups(packets);
         let passed = &env.traffic(settings.counters_index(slot, env.cpu()))?.inbound[usize::from(v6)];
         if spot_check::is_due(passed) {
-            env.spot_check(
-                frame,
-                slot,
-                packet.inbound().hash(settings),
-                packet.frame_length,
-                PROTOCOL == TCP,
-            );
+            env.spot_check(frame, slot, packet.inbound().hash(settings), packet.frame_length, packets);
         } else if skips {
             passed.count(packet.frame_length);
             return Some(Verdict::Pass);
