@@ -77,6 +77,7 @@ macro_rules! lookups {
 impl Env for Maps {
     lookups! {
         slot_config: SLOTS -> SlotConfig,
+        record: RECORDS -> SlotRecord,
         traffic: TRAFFIC -> TrafficCounters,
         counters: COUNTERS -> CpuCounters,
         ceiling: CEILINGS -> Ceiling,

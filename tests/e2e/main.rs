@@ -23,6 +23,7 @@ mod reload;
 mod restart;
 mod routes;
 mod smtp;
+mod sources;
 mod traffic;
 mod trunk;
 mod upgrades;

@@ -26,6 +26,7 @@ use crate::{
         rule_table::RuleTable,
         slot_config,
         slots::{SlotHolder, Slots},
+        whereabouts,
         writer::{Writer, Written},
     },
 };
@@ -44,7 +45,7 @@ pub struct Engine {
     pub(crate) slots: Slots,
     rule_table: RuleTable,
     /// `None` while it is not known what the tables hold: at first, after a failure, and under a new config.
-    written: Option<Written>,
+    pub(crate) written: Option<Written>,
     pub(crate) detector: Detector,
     mitigation: Mitigation,
     pub(crate) attacks: Attacks,
@@ -189,9 +190,11 @@ impl Engine {
         for holder in self.slots.holders().filter(|holder| holder.is_in(desired)) {
             if let Some(slot) = self.slots.of(&holder) {
                 holder.write(&tables, slot);
+                whereabouts::record::copy(&self.tables, &tables, slot);
             }
         }
         tables.settings().has_peers.set((!self.config.peers.is_empty()).into());
+        tables.settings().neighbours_fresh_until.set(self.tables.settings().neighbours_fresh_until.get());
         Self::new(tables, &self.config, now)
     }
 

@@ -28,6 +28,7 @@ pub use crate::{
     kernel::{
         check::{Findings, check, check_privileges, preflight},
         host_run::{HostRun, Outcome},
+        neighbours::{Neighbour, Path},
         sizes::MapSizes,
         tables::Tables,
         test_run::KernelRun,
@@ -39,5 +40,5 @@ pub use crate::{
         status::Status,
     },
     service::{Filter, Handle},
-    sync::{changes::ChangedKeys, desired::Desired},
+    sync::{changes::ChangedKeys, desired::Desired, whereabouts::neighbourhood::Neighbourhood},
 };

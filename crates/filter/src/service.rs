@@ -34,7 +34,7 @@ use crate::{
     replica::FilterReplica,
     report::{outbox::Outbox, reporter::Reporter, status::Status},
     shared::lock,
-    sync::{own_addresses, routes},
+    sync::{own_addresses, routes, whereabouts},
 };
 
 const TICK: Duration = Duration::from_millis(100);
@@ -188,6 +188,7 @@ impl Filter {
         spawn(Box::pin(self.handle().follow_interfaces()));
         spawn(Box::pin(self.handle().place_waiting()));
         spawn(Box::pin(self.handle().protect_own_addresses()));
+        spawn(Box::pin(whereabouts::follow(self.datapath.shared.clone())));
         spawn(Box::pin(routes::keep(self.datapath.shared.routes.clone(), {
             let status = status.clone();
             move |routes| status.update(|status| status.routes = routes)

@@ -5,7 +5,7 @@ use crate::{
     ceiling::Ceiling,
     flow::{Flow, OwnBucket, SharedBucket},
     global::Global,
-    maps::{CpuCounters, FlowUpdate, Sample, SlotConfig, TrafficCounters},
+    maps::{CpuCounters, FlowUpdate, Sample, SlotConfig, SlotRecord, TrafficCounters},
     owner::{OwnerBucket, PrefixKey},
     reason::Reason,
     recent::RecentBucket,
@@ -17,6 +17,7 @@ use crate::{
 pub trait Env: Sized {
     fn global(&self) -> Option<&Global>;
     fn slot_config(&self, slot: u32) -> Option<&SlotConfig>;
+    fn record(&self, slot: u32) -> Option<&SlotRecord>;
     fn traffic(&self, index: u32) -> Option<&TrafficCounters>;
     fn counters(&self, index: u32) -> Option<&CpuCounters>;
     fn ceiling(&self, index: u32) -> Option<&Ceiling>;

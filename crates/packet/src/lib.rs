@@ -39,7 +39,7 @@ pub mod recent;
 pub mod replies;
 mod reset;
 pub mod rule;
-mod source;
+pub mod source;
 pub mod spot_check;
 pub mod subprograms;
 pub mod surge;
@@ -48,6 +48,7 @@ mod transport;
 mod tuple;
 mod unsolicited;
 mod verifier;
+pub mod whereabouts;
 
 use crate::inbound::Step;
 pub use crate::{

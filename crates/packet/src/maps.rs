@@ -15,6 +15,8 @@ use crate::{
     link::Link,
     reason::MAX_REASONS,
     rule::ListKind,
+    verifier::opaque,
+    whereabouts::Whereabouts,
 };
 
 /// The format version of the pinned maps.
@@ -44,6 +46,8 @@ pub struct Settings {
     pub has_peers: Shared32,
     /// Until then, this router knows the flows that its peers have learnt.
     pub peers_fresh_until: Shared64,
+    /// Until then, the leases' [`Whereabouts`] follow the kernel's routes and neighbours.
+    pub neighbours_fresh_until: Shared64,
     /// The secret keys of the flows' hash, which are the same on all routers of the site.
     pub flow_keys: [Shared64; 5],
     /// From this tick on the shared flow table is empty, and the daemon need not read it.
@@ -96,25 +100,65 @@ pub struct SlotConfig {
     pub at_flow_quota: Shared32,
     /// The [`Skippable`]s that have only [spot checks](crate::spot_check) for now: one of each protocol at most.
     skipping: Shared32,
-    /// The MAC addresses that its frames may come from. If the first is 0, any will do.
+    /// The registered MAC addresses, which its frames must come from. A machine that has none has the places where
+    /// it was [learnt](SlotConfig::learnt) here, which spare its frames a closer look. The first is 0 if it has neither.
     pub macs: [Shared64; MAX_MACS],
 }
 
 impl SlotConfig {
+    /// Marks an entry of `macs` that was learnt.
+    const LEARNT: u64 = 1 << 63;
+
+    /// The entry of `macs` for a learnt VLAN and MAC address.
+    #[inline(always)]
+    pub fn learnt(vlan: u32, mac: u64) -> u64 {
+        Self::LEARNT | u64::from(vlan) << 48 | mac
+    }
+
     #[inline(always)]
     pub(crate) fn has_rules(&self, kind: ListKind) -> bool {
         self.rules[kind as usize].get() != 0
     }
 
-    /// Whether the frame has the machine's VLAN and one of its MAC addresses, as far as it has any.
+    /// Whether any MAC address is registered or learnt for the machine.
+    #[inline(always)]
+    pub(crate) fn is_located(&self) -> bool {
+        self.macs[0].get() != 0
+    }
+
+    #[inline(always)]
+    pub fn has_registered_macs(&self) -> bool {
+        self.macs[0].get().cast_signed() > 0
+    }
+
+    /// Whether these are the machine's VLAN and one of its MAC addresses, as far as any are registered.
+    #[inline(always)]
+    pub(crate) fn is_registered_at(&self, mac: u64, vlan: u32, hidden_tags: bool) -> bool {
+        self.allows_vlan(vlan, hidden_tags) && (!self.has_registered_macs() || self.has_entry(mac))
+    }
+
+    /// Whether the frame has the machine's VLAN and one of its registered or learnt MAC addresses, as far as it has
+    /// any. One that has not is left to [`examine`](crate::source::examine).
     #[inline(always)]
     pub(crate) fn is_bound(&self, frame: &impl Frame, link: &Link, hidden_tags: bool) -> bool {
-        let vlan = self.vlan.get();
-        (vlan == 0 || vlan == link.vlan || hidden_tags)
-            && (self.macs[0].get() == 0 || {
-                let mac = Link::source_mac(frame);
-                mac != 0 && self.macs.iter().any(|own| own.get() == mac)
+        let first = self.macs[0].get();
+        self.allows_vlan(link.vlan, hidden_tags)
+            && (first == 0 || {
+                // All ones if the entries are learnt, so that both kinds take the same branches.
+                let learnt = opaque((first.cast_signed() >> 63).cast_unsigned());
+                self.has_entry(Link::source_mac(frame) | (learnt & Self::learnt(link.vlan, 0)))
             })
+    }
+
+    #[inline(always)]
+    fn allows_vlan(&self, vlan: u32, hidden_tags: bool) -> bool {
+        let own = self.vlan.get();
+        own == 0 || own == vlan || hidden_tags
+    }
+
+    #[inline(always)]
+    fn has_entry(&self, entry: u64) -> bool {
+        entry != 0 && self.macs.iter().any(|own| own.get() == entry)
     }
 
     #[inline(always)]
@@ -235,6 +279,7 @@ pub struct SlotRecord {
     pub attack: [Shared64; 3],
     /// How many established flows the slot had in the shared table when the daemon last counted them.
     pub shared_flows: Shared32,
+    pub whereabouts: Whereabouts,
 }
 
 /// How much of a sampled frame is kept.

@@ -5,7 +5,7 @@
 
 use crate::{
     addr::Addr,
-    frame::{Frame, be32},
+    frame::{Frame, be32, be64},
     link::Link,
     packet::{ICMPV6, Packet},
 };
@@ -24,16 +24,19 @@ pub(crate) fn claimed_by_arp(frame: &impl Frame, link: &Link) -> Option<Addr> {
     Some(Addr::v4(be32(&frame.get::<4>(link.offset + 14)?, 0)))
 }
 
-/// The /64 of the address, which is all that says whose lease it is (RFC 4861, sections 6.2.6, 7.2.3 and 7.2.5).
+/// The address whose entry the message can change (RFC 4861, sections 6.2.6, 7.2.3 and 7.2.5).
 #[inline(always)]
-pub(crate) fn claimed_by_discovery(packet: &Packet) -> Option<Addr> {
+pub(crate) fn claimed_by_discovery(frame: &impl Frame, packet: &Packet) -> Option<Addr> {
     if packet.protocol != ICMPV6 || !packet.is_v6() {
         return None;
     }
     match packet.flags {
-        ROUTER_SOLICITATION..=NEIGHBOUR_SOLICITATION => Some(Addr { hi: packet.source.hi, lo: 0 }),
+        ROUTER_SOLICITATION..=NEIGHBOUR_SOLICITATION => Some(packet.source),
         // The target address follows the first eight bytes of the message.
-        NEIGHBOUR_ADVERTISEMENT => Some(Addr { hi: packet.payload, lo: 0 }),
+        NEIGHBOUR_ADVERTISEMENT => {
+            let lower_half = frame.get::<8>(packet.transport_offset as usize + 16)?;
+            Some(Addr { hi: packet.payload, lo: be64(&lower_half, 0) })
+        }
         _ => None,
     }
 }

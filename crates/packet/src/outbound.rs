@@ -42,7 +42,7 @@ pub(crate) fn judge(
         let claimed = neighbour::claimed_by_arp(frame, link)?;
         return judge_claim(env, frame, link, hidden_tags, claimed, false).map(Step::Decided);
     }
-    if let Some(claimed) = neighbour::claimed_by_discovery(packet)
+    if let Some(claimed) = neighbour::claimed_by_discovery(frame, packet)
         && let Some(verdict) = judge_claim(env, frame, link, hidden_tags, claimed, true)
     {
         return Some(Step::Decided(verdict));

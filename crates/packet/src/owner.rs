@@ -58,6 +58,13 @@ pub fn vlan_key(vlan: u32) -> u64 {
     0xfffd << 48 | u64::from(vlan)
 }
 
+/// Names a machine by its link-local next hop, which is its own only on one VLAN. The key has 48 bits of a hash.
+#[inline(always)]
+pub fn next_hop_key(vlan: u32, address: Addr) -> u64 {
+    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+    0xfffc << 48 | ((address.hi ^ u64::from(vlan)).wrapping_mul(ODD) ^ address.lo).wrapping_mul(ODD) >> 16
+}
+
 #[repr(C)]
 pub struct OwnerWay {
     key: Shared64,

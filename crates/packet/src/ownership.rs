@@ -27,7 +27,7 @@ impl AddressOwner {
         }
     }
 
-    /// `key` is the `hi` of a leased address, or comes from [`mac_key`] or [`vlan_key`].
+    /// `key` is the `hi` of a leased address, or one of the other keys of [`crate::owner`].
     #[inline(always)]
     pub(crate) fn cached(env: &impl Env, settings: &Settings, key: u64) -> Self {
         let Some(bucket) = env.owners(OwnerBucket::index(key, settings.owner_buckets.get())) else {

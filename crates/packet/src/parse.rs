@@ -6,6 +6,7 @@ use crate::{
     link::{IPV4, IPV6, Link},
     packet::{Packet, TCP, UDP, traits},
     reason::Reason,
+    source::Ingress,
     transport,
 };
 
@@ -13,7 +14,7 @@ const FRAGMENT_HEADER: u32 = 44;
 const AUTHENTICATION_HEADER: u32 = 51;
 
 /// A frame whose packet can be parsed.
-pub trait Parse: Frame {
+pub trait Parse: Ingress {
     /// Runs [`Packet::read`]. The kernel program makes this a function of its own, for the verifier's sake.
     #[inline(always)]
     fn read_packet(&self, link: &Link, packet: &mut Packet) -> bool {

@@ -9,7 +9,7 @@ use glacis_packet::{
     ceiling::Ceiling,
     flow::{Flow, OwnBucket, SharedBucket},
     global::Global,
-    maps::{CpuCounters, FlowUpdate, Sample, Skippable, SlotConfig, TrafficCounters},
+    maps::{CpuCounters, FlowUpdate, Sample, Skippable, SlotConfig, SlotRecord, TrafficCounters},
     openings,
     owner::{OwnerBucket, PrefixKey},
     reason::Reason,
@@ -85,6 +85,7 @@ impl SpotCheck<Captured<'_>> for HostRun<'_> {
 impl Env for HostRun<'_> {
     lookups! {
         slot_config: slot_configs -> SlotConfig,
+        record: records -> SlotRecord,
         traffic: traffic -> TrafficCounters,
         counters: counters -> CpuCounters,
         ceiling: ceilings -> Ceiling,

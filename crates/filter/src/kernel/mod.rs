@@ -10,6 +10,7 @@ pub(crate) mod host_run;
 pub(crate) mod links;
 pub(crate) mod map_set;
 pub(crate) mod mapped_array;
+pub(crate) mod neighbours;
 pub(crate) mod netlink;
 pub(crate) mod object;
 pub(crate) mod pins;

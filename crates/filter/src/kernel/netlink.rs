@@ -48,33 +48,55 @@ fn open(flags: SockFlag) -> nix::Result<OwnedFd> {
     socket(AddressFamily::Netlink, SockType::Raw, SockFlag::SOCK_CLOEXEC | flags, SockProtocol::NetlinkRoute)
 }
 
-/// Sends one request, and returns the answers that could be read.
+/// As [`Session::ask`], on a socket of its own.
 pub(crate) fn ask(request: RouteNetlinkMessage, flags: u16) -> Result<Vec<RouteNetlinkMessage>, Refusal> {
-    let socket = open(SockFlag::empty())?;
-    // Strict checking has a dump send only what its request names, which spares us a router's million other routes.
-    // The other options have a refusal come with an explanation, and without a copy of the request.
-    for option in [libc::NETLINK_GET_STRICT_CHK, libc::NETLINK_EXT_ACK, libc::NETLINK_CAP_ACK] {
-        turn_on(&socket, option)?;
+    Session::open()?.ask(request, flags)
+}
+
+/// A socket for one request after another.
+pub(crate) struct Session {
+    socket: OwnedFd,
+    buffer: Vec<u8>,
+}
+
+impl Session {
+    pub(crate) fn open() -> Result<Self, Refusal> {
+        let socket = open(SockFlag::empty())?;
+        // Strict checking has a dump send only what its request names, which spares us a router's million other routes.
+        // The other options have a refusal come with an explanation, and without a copy of the request.
+        for option in [libc::NETLINK_GET_STRICT_CHK, libc::NETLINK_EXT_ACK, libc::NETLINK_CAP_ACK] {
+            turn_on(&socket, option)?;
+        }
+        Ok(Self { socket, buffer: vec![0; 1 << 16] })
     }
-    let mut message = NetlinkMessage::from(request);
-    message.header.flags = NLM_F_REQUEST | NLM_F_ACK | flags;
-    message.finalize();
-    let mut buffer = vec![0; 1 << 16];
-    message.serialize(&mut buffer[..message.buffer_len()]);
-    send(socket.as_raw_fd(), &buffer[..message.buffer_len()], MsgFlags::empty())?;
-    let mut answers = Vec::new();
-    loop {
-        let received = recv(socket.as_raw_fd(), &mut buffer, MsgFlags::empty())?;
-        let mut rest = &buffer[..received];
-        while let Some(length) = rest.first_chunk().map(|length| u32::from_ne_bytes(*length) as usize) {
-            match NetlinkMessage::<RouteNetlinkMessage>::deserialize(rest).map(|message| message.payload) {
-                Ok(NetlinkPayload::InnerMessage(answer)) => answers.push(answer),
-                Ok(NetlinkPayload::Error(error)) if error.code.is_some() => return Err(error.into()),
-                Ok(NetlinkPayload::Error(_) | NetlinkPayload::Done(_)) => return Ok(answers),
-                // An exotic interface that the library cannot read is none of ours.
-                _ => {}
+
+    /// Sends one request, and returns the answers that could be read.
+    pub(crate) fn ask(
+        &mut self,
+        request: RouteNetlinkMessage,
+        flags: u16,
+    ) -> Result<Vec<RouteNetlinkMessage>, Refusal> {
+        let Self { socket, buffer } = self;
+        let mut message = NetlinkMessage::from(request);
+        message.header.flags = NLM_F_REQUEST | NLM_F_ACK | flags;
+        message.finalize();
+        message.serialize(&mut buffer[..message.buffer_len()]);
+        send(socket.as_raw_fd(), &buffer[..message.buffer_len()], MsgFlags::empty())?;
+        let mut answers = Vec::new();
+        loop {
+            let received = recv(socket.as_raw_fd(), buffer, MsgFlags::empty())?;
+            let mut rest = &buffer[..received];
+            while let Some(length) = rest.first_chunk().map(|length| u32::from_ne_bytes(*length) as usize) {
+                match NetlinkMessage::<RouteNetlinkMessage>::deserialize(rest).map(|message| message.payload)
+                {
+                    Ok(NetlinkPayload::InnerMessage(answer)) => answers.push(answer),
+                    Ok(NetlinkPayload::Error(error)) if error.code.is_some() => return Err(error.into()),
+                    Ok(NetlinkPayload::Error(_) | NetlinkPayload::Done(_)) => return Ok(answers),
+                    // An exotic interface that the library cannot read is none of ours.
+                    _ => {}
+                }
+                rest = rest.get(length.max(HEADER_BYTES).next_multiple_of(4)..).unwrap_or_default();
             }
-            rest = rest.get(length.max(HEADER_BYTES).next_multiple_of(4)..).unwrap_or_default();
         }
     }
 }

@@ -29,6 +29,7 @@ use crate::{
     report::{
         counters::Counts,
         status::{job_modes, router_mode},
+        whereabouts::LearntView,
     },
     sync::{owner_cache, rule_table, slots::SlotHolder},
 };
@@ -54,6 +55,8 @@ pub struct Explanation {
     pub unfiltered_interfaces: Vec<String>,
     pub vlan: Option<u32>,
     pub macs: Vec<Mac>,
+    /// What the router's routes and neighbours say of a lease's machine.
+    pub learnt: Option<LearntView>,
     pub flows: FlowView,
     pub ceilings: Vec<CeilingView>,
     pub alarms: Vec<AlarmView>,
@@ -216,6 +219,7 @@ impl Explanation {
         Self {
             address,
             holder: if is_unplaced { "lease" } else { holder },
+            learnt: lease.is_some().then(|| LearntView::of(tables, owner.slot())),
             lease,
             pool,
             port_gbps: Some(record.port_gbps.get()).filter(|gbps| *gbps != 0),
@@ -228,7 +232,13 @@ impl Explanation {
             unfiltered_interfaces: Vec::new(),
             modes: job_modes(machine.monitor.get()),
             vlan: Some(machine.vlan.get()).filter(|vlan| *vlan != 0),
-            macs: machine.macs.iter().map(|word| word.get()).filter_map(Mac::from_bits).collect(),
+            macs: machine
+                .macs
+                .iter()
+                .filter(|_| machine.has_registered_macs())
+                .map(|word| word.get())
+                .filter_map(Mac::from_bits)
+                .collect(),
             flows: FlowView::of(tables, owner.slot(), now),
             ceilings,
             alarms,
@@ -283,7 +293,7 @@ impl fmt::Display for Explanation {
             (.., "lease") => {
                 "belongs to a lease that found no room in the maps: it has no ceilings or rules".to_owned()
             }
-            (.., "operator") => "is the operator's own: it may send, and has no ceilings".to_owned(),
+            (.., "operator") => "is the operator's own: it has no ceilings, and no machine may send from it but as its own next hop".to_owned(),
             (.., "bogon") => "is a configured bogon: it is dropped as a source".to_owned(),
             _ if self.has_site => "is not of this site: it may not send from a customer port".to_owned(),
             _ => "is unknown: the filter has no state for its site yet".to_owned(),
@@ -329,6 +339,7 @@ impl fmt::Display for Explanation {
                 self.macs.iter().map(Mac::to_string).collect::<Vec<_>>().join(" or ")
             )?;
         }
+        self.learnt.as_ref().map_or(Ok(()), |learnt| learnt.fmt(f))?;
         let FlowView { own, shared, at_quota, unplaced, unplaced_until } = self.flows;
         if self.lease.is_some() {
             writeln!(f, "It has {own} established flows in its own table, and {shared} in the shared one.")?;

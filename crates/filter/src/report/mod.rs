@@ -6,3 +6,4 @@ pub(crate) mod metrics;
 pub(crate) mod outbox;
 pub(crate) mod reporter;
 pub(crate) mod status;
+pub(crate) mod whereabouts;

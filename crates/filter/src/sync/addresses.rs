@@ -7,6 +7,7 @@ use glacis_packet::{
     addr::Addr,
     maps::ROUTER_SLOT,
     owner::{AddressOwner, Kind, PrefixKey, hint, mac_key, vlan_key},
+    whereabouts::Sender,
 };
 use ipnet::IpNet;
 
@@ -17,6 +18,7 @@ use crate::{
     sync::{
         claims::{Claimant, Claims},
         owner_cache::{CacheKey, OwnerCache},
+        whereabouts::record::Learnt,
     },
 };
 
@@ -63,12 +65,14 @@ impl Addresses {
         let next_hops = next_hops.into_iter().flatten().map(|hop| (hop.into(), operator(false)));
         self.claims.set(Claimant::NextHops(lease.id.clone()), next_hops);
 
-        let sender = AddressOwner::new(Kind::Lease, slot.unwrap_or(ROUTER_SLOT), false);
+        let sender =
+            AddressOwner(Sender::new(slot.unwrap_or(ROUTER_SLOT), true, lease.next_hop4.is_none()).0);
         let macs = lease.macs.iter().map(|mac| mac_key(mac_bits(*mac)));
         let senders = macs.chain(lease.vlan.map(|vlan| vlan_key(vlan.into())));
         let keys = addresses
             .map(|(prefix, owner)| (CacheKey::Address(Addr::from(prefix.network()).hi), owner))
-            .chain(senders.map(|key| (CacheKey::Sender(key), sender)));
+            .chain(senders.map(|key| (CacheKey::Sender(key), sender)))
+            .chain(slot.into_iter().flat_map(|slot| Learnt::read(tables, slot).keys(lease, slot)));
         self.cache.set(tables, &lease.id, keys.collect());
     }
 

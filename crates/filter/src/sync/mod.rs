@@ -12,4 +12,5 @@ pub(crate) mod rule_table;
 pub(crate) mod rules;
 pub(crate) mod slot_config;
 pub(crate) mod slots;
+pub(crate) mod whereabouts;
 pub(crate) mod writer;

@@ -7,16 +7,19 @@ use glacis_packet::owner::{AddressOwner, OwnerBucket};
 use crate::kernel::tables::Tables;
 
 /// When a bucket is too small for its keys, senders come first: the trie can find an address, but not a sender.
+/// What was learnt comes last, since a machine can choose a MAC address that falls into a neighbour's bucket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum CacheKey {
-    /// A VLAN or a MAC address.
+    /// A registered VLAN or MAC address.
     Sender(u64),
     Address(u64),
+    /// A VLAN, a MAC address or a next hop that the routes and neighbours point to.
+    Learnt(u64),
 }
 
 impl CacheKey {
     fn bits(self) -> u64 {
-        let (Self::Sender(bits) | Self::Address(bits)) = self;
+        let (Self::Sender(bits) | Self::Address(bits) | Self::Learnt(bits)) = self;
         bits
     }
 
@@ -71,12 +74,13 @@ impl OwnerCache {
         }
     }
 
-    /// What two machines share names neither, and is left out.
+    /// What two machines share names neither, and is left out. So is a learnt key that is also registered.
     fn keys_of(&self, bucket: u32) -> impl Iterator<Item = (u64, AddressOwner)> {
         let entries =
-            self.entries.range((bucket, CacheKey::Sender(0))..=(bucket, CacheKey::Address(u64::MAX)));
+            self.entries.range((bucket, CacheKey::Sender(0))..=(bucket, CacheKey::Learnt(u64::MAX)));
+        let is_overruled = move |key: CacheKey| matches!(key, CacheKey::Learnt(bits) if self.entries.contains_key(&(bucket, CacheKey::Sender(bits))));
         entries
-            .filter(|(_, (leases, _))| *leases == 1)
+            .filter(move |((_, key), (leases, _))| *leases == 1 && !is_overruled(*key))
             .map(|((_, key), (_, owner))| (key.bits(), AddressOwner(*owner)))
     }
 }

@@ -7,7 +7,7 @@ use glacis_model::{
 };
 use glacis_packet::{class::Class, reason::job};
 
-use crate::{kernel::tables::Tables, sync::addresses::mac_bits};
+use crate::{kernel::tables::Tables, sync::whereabouts::record::write_bindings};
 
 const _: () = assert!(glacis_packet::maps::MAX_MACS == glacis_model::filter_state::MAX_MACS);
 
@@ -33,11 +33,7 @@ pub(crate) fn write_lease(tables: &Tables, slot: u32, lease: &LeaseState, policy
     let config = tables.slot_config(slot);
     tables.record(slot).port_gbps.set(lease.port_gbps.max(1));
     config.suspended.set(policy.is_some_and(|policy| policy.suspended).into());
-    config.vlan.set(lease.vlan.unwrap_or(0).into());
-    // A first MAC address that is not zero switches the check on, so it is written last.
-    for (index, place) in config.macs.iter().enumerate().rev() {
-        place.set(lease.macs.get(index).map_or(0, |mac| mac_bits(*mac)));
-    }
+    write_bindings(tables, slot, lease);
     for (class, ceiling) in tables.ceilings_of(slot) {
         let mut limits = Limits::new(class, lease.port_gbps);
         let mut overrides = policy.into_iter().flat_map(|policy| &policy.ceilings);

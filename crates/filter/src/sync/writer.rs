@@ -26,7 +26,7 @@ use crate::{
 
 /// What has been written, kept so that a change can find the entries that it affects.
 pub(crate) struct Written {
-    addresses: Addresses,
+    pub addresses: Addresses,
     pub rules: Rules,
 }
 

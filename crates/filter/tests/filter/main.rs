@@ -18,6 +18,7 @@ mod senders;
 mod signatures;
 mod silent_peer;
 mod site;
+mod sources;
 mod spot_checks;
 mod state;
 mod surges;

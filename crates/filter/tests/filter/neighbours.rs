@@ -20,7 +20,7 @@ fn with_mac(number: u8) -> LeaseState {
 }
 
 /// Each message by which the machine `sender` can claim the address.
-fn claims(sender: u8, address: IpAddr) -> Vec<Vec<u8>> {
+pub(crate) fn claims(sender: u8, address: IpAddr) -> Vec<Vec<u8>> {
     let mac = [2, 0, 0, 0, 1, sender];
     let ethernet = Ethernet::new(Mac(mac), Mac([0xff; 6]));
     match address {

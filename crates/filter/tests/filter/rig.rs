@@ -3,7 +3,8 @@
 use std::net::{IpAddr, SocketAddr};
 
 use glacis_filter::{
-    Config, Desired, Engine, Explanation, HostRun, KernelRun, MapSizes, Now, Outcome, Tables, inherit_flows,
+    Config, Desired, Engine, Explanation, HostRun, KernelRun, MapSizes, Neighbourhood, Now, Outcome, Tables,
+    inherit_flows,
 };
 use glacis_lab::{Packet, Segment};
 use glacis_model::filter_state::FilterEntry;
@@ -84,6 +85,14 @@ impl Router {
     pub(crate) fn put(&mut self, entry: FilterEntry) {
         self.desired.put(entry);
         self.apply();
+    }
+
+    /// Has the daemon read these routes and neighbours, and returns those that it would have the kernel ask for.
+    pub(crate) fn learn(&mut self, neighbourhood: &Neighbourhood) -> Vec<(u32, IpAddr)> {
+        if let Some((_, twin)) = &mut self.twin {
+            twin.learn(&self.desired, neighbourhood, self.now).unwrap();
+        }
+        self.engine.learn(&self.desired, neighbourhood, self.now).unwrap()
     }
 
     /// Replaces the maps with those of `config`, in the steps that the daemon takes when they are full.

@@ -187,6 +187,11 @@ impl CustomerDevices {
         Self { by_vlan: found, missing_ports }
     }
 
+    /// The VLAN of each device, by its index.
+    pub(crate) fn vlans(&self) -> HashMap<u32, u16> {
+        self.by_vlan.iter().flat_map(|(vlan, links)| links.iter().map(|(_, index)| (*index, *vlan))).collect()
+    }
+
     /// The VLANs, in order, whose links do not have a link-local address that only the devices `holders` have.
     pub(crate) fn vlans_without(&self, holders: &HashSet<u32>, devices: &[Device]) -> Vec<u16> {
         // VRRP daemons put the gateway on a macvlan device over the link.
