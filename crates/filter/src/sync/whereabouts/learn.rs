@@ -24,24 +24,39 @@ impl Engine {
         neighbourhood: &Neighbourhood,
         now: Now,
     ) -> Result<Vec<(u32, IpAddr)>, Error> {
-        let Self { tables, slots, config, written: Some(written), .. } = self else { return Ok(Vec::new()) };
-        let subjects = Vec::from_iter(desired.leases.values().map(|lease| match slots.lease(&lease.id) {
+        let subjects = self.subjects(desired, now);
+        let Located { learnt, doubts } = locate(&subjects, neighbourhood, &self.config, desired);
+        self.write_learnt(&subjects, &learnt, now).map(|()| doubts)
+    }
+
+    pub(super) fn subjects<'a>(&self, desired: &'a Desired, now: Now) -> Vec<Subject<'a>> {
+        Vec::from_iter(desired.leases.values().map(|lease| match self.slots.lease(&lease.id) {
             Some(slot) => {
-                let record = tables.record(slot);
+                let record = self.tables.record(slot);
                 let blamed_at = i64::from(record.last_counted[Reason::SpoofedSource as usize].get());
                 Subject {
                     lease,
-                    before: Learnt::read(tables, slot),
+                    before: Learnt::read(&self.tables, slot),
                     heard: record.whereabouts.heard.get(),
                     is_blamed: now.wall.as_second() - blamed_at < BLAMED_SECONDS,
                 }
             }
             // Nothing is kept for a lease without a slot, but a MAC address that it shares stands for no machine.
             None => Subject { lease, before: Learnt::default(), heard: 0, is_blamed: false },
-        }));
-        let Located { learnt, doubts } = locate(&subjects, neighbourhood, config, desired);
-        for (Subject { lease, before, .. }, learnt) in subjects.iter().zip(learnt) {
-            if let Some(slot) = slots.lease(&lease.id).filter(|_| learnt != *before) {
+        }))
+    }
+
+    /// Writes what has changed for each subject.
+    pub(super) fn write_learnt(
+        &mut self,
+        subjects: &[Subject<'_>],
+        learnt: &[Learnt],
+        now: Now,
+    ) -> Result<(), Error> {
+        let Self { tables, slots, written: Some(written), .. } = self else { return Ok(()) };
+        let changed = subjects.iter().zip(learnt).filter(|(subject, learnt)| subject.before != **learnt);
+        for (Subject { lease, .. }, learnt) in changed {
+            if let Some(slot) = slots.lease(&lease.id) {
                 learnt.write(tables, slot);
                 write_bindings(tables, slot, lease);
                 written.addresses.set_lease(tables, lease, Some(slot));
@@ -49,6 +64,6 @@ impl Engine {
         }
         written.addresses.write(tables)?;
         tables.settings().neighbours_fresh_until.set(now.ms + FRESH_MS);
-        Ok(doubts)
+        Ok(())
     }
 }

@@ -16,7 +16,10 @@ use tokio::{
 };
 use tracing::warn;
 
-use self::neighbourhood::{Neighbourhood, operators_prefixes, routed_address};
+use self::{
+    locate::{Located, locate},
+    neighbourhood::{Neighbourhood, operators_prefixes, routed_address},
+};
 use crate::{
     clock::Now,
     error::{Doing, Error, chain},
@@ -48,7 +51,7 @@ pub(crate) async fn follow(shared: Shared) -> Result<(), Error> {
     }
 }
 
-/// No lock is held while the kernel is asked.
+/// No lock is held while the kernel is asked, and the detector waits only while the maps are read and written.
 fn pass(shared: &Shared) -> Result<(), Error> {
     let config = shared.engine().config.clone();
     let addresses = match &*lock(&shared.site) {
@@ -60,10 +63,14 @@ fn pass(shared: &Shared) -> Result<(), Error> {
         None => return Ok(()),
     };
     let neighbourhood = Neighbourhood::read(&config, &addresses)?;
-    let doubts = match &*lock(&shared.site) {
-        Some(desired) => shared.engine().learn(desired, &neighbourhood, Now::read())?,
-        None => Vec::new(),
-    };
+    // These are the steps of `Engine::learn`. The lock on the site's state keeps the slots as they are meanwhile.
+    let site = lock(&shared.site);
+    let Some(desired) = &*site else { return Ok(()) };
+    let subjects = shared.engine().subjects(desired, Now::read());
+    let Located { learnt, doubts } = locate(&subjects, &neighbourhood, &config, desired);
+    shared.engine().write_learnt(&subjects, &learnt, Now::read())?;
+    drop(subjects);
+    drop(site);
     doubts.into_iter().for_each(|(link, address)| neighbours::probe(link, address));
     Ok(())
 }
