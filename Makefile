@@ -3,6 +3,8 @@
 BENCHES := xdp detector leases
 # Those in tests/benches/lab, which run the real daemon in the lab.
 LAB_BENCHES := changes dns failures fleet floods veth
+FUZZ_TARGETS := frames captures peers
+FUZZ_SECONDS := 600
 
 CARGO := scripts/cargo.sh
 ROOT_CARGO := $(CARGO) --run-as-root
@@ -11,7 +13,7 @@ ifneq ($(wildcard ../shared/data),)
 export GLACIS_CORPUS ?= $(abspath ../shared/data)
 endif
 
-.PHONY: run test build-tests lint ebpf package bench bench-tools
+.PHONY: run test build-tests lint ebpf package fuzz bench bench-tools
 # A benchmark needs the computer to itself, and apt runs one at a time.
 .NOTPARALLEL:
 
@@ -46,6 +48,11 @@ package:
 	$(CARGO) build --locked --release --package glacis
 	$(CARGO) build --locked --release --package glacis-attest
 	deploy/package.sh $(TARGET)/release $(TARGET)/debian
+
+fuzz:
+	$(if $(filter-out $(FUZZ_TARGETS),$(ONLY)),$(error no fuzz target is called "$(ONLY)"; there are: $(FUZZ_TARGETS)))
+	@scripts/install.sh build fuzz
+	scripts/fuzz.sh $(FUZZ_SECONDS) $(or $(ONLY),$(FUZZ_TARGETS))
 
 ALL_BENCHES = $(BENCHES) $(LAB_BENCHES)
 ifneq ($(filter bench,$(MAKECMDGOALS)),)

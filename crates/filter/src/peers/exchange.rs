@@ -100,6 +100,11 @@ impl Engine {
         Message::Loads(loads.take(MOST_LOADS).collect())
     }
 
+    /// Acts on a peer's message, given as its decrypted text, and says whether this version understands it.
+    pub fn hear_text(&mut self, router: &str, text: &[u8], now: Now) -> bool {
+        Message::parse(text).map(|message| self.hear(router, message, now)).is_some()
+    }
+
     pub(crate) fn hear(&mut self, router: &str, message: Message, now: Now) {
         let (tables, settings, tick) = (&self.tables, self.tables.settings(), tick(now.ms));
         match message {

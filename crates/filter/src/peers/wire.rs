@@ -45,6 +45,13 @@ pub(crate) enum Message {
     Loads(Vec<LeaseLoad>),
 }
 
+impl Message {
+    /// `None` for what this version does not know.
+    pub(crate) fn parse(text: &[u8]) -> Option<Self> {
+        serde_json::from_slice(text).ok()
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct LeaseLoad {
     pub lease: String,
@@ -120,8 +127,7 @@ impl Channel {
         let (mut body, nonce) = (vec![0; length], self.nonce());
         self.stream.read_exact(&mut body).await?;
         let text = self.key.open_in_place(nonce, Aad::empty(), &mut body);
-        Ok(serde_json::from_slice(text.map_err(|_| io::Error::other("it does not have this site's secret"))?)
-            .ok())
+        Ok(Message::parse(text.map_err(|_| io::Error::other("it does not have this site's secret"))?))
     }
 }
 
