@@ -76,6 +76,7 @@ test("a customer reads its traffic, attacks and hardware", async (context) => {
 
   await page.getByRole("link", { name: "NTP reflection" }).click();
   await row(page, RULE, "1 sec");
+  assert.match(await page.locator(".facts").innerText(), /198\.51\.100\.17\/32.*UDP 123.*Dropped/s);
   assert.equal((await downloaded(page, "Download sample")).toString("hex"), SAMPLE);
   await inspect(page, "attack");
 

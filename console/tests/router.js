@@ -33,6 +33,10 @@ export function reportAttack(lease, { id, vector, rule, began, ended, gbps }) {
     peak_packets_per_second: rate,
     peak_bits_per_second: gbps * 1e9,
     dropped_packets,
+    dropped_bytes: dropped_packets * FRAME_BYTES,
+    mode: "enforce",
+    addresses: [{ prefix: `${lease.ipv4[0]}/32`, packets: dropped_packets }],
+    top_source_ports: [{ protocol: "udp", port: 123, packets: dropped_packets }],
     rules: [
       { id: `${id}-rule`, action: "drop", text: rule, installed_at: before(began - 1 / 60), dropped_packets },
     ],

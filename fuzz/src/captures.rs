@@ -27,7 +27,7 @@ use self::{capture::Capture, judge::Judge, machine::SlotConfig};
 use crate::{frames::conversations, site};
 
 /// Setting a judge up takes a hundred times as long as reading a file, so only some lengths of input get one.
-const JUDGED_LENGTHS: usize = 64;
+const JUDGED_LENGTHS: usize = 256;
 
 pub(crate) fn run(input: &[u8]) -> usize {
     let Ok(capture) = Capture::open(input) else { return 0 };

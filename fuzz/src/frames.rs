@@ -122,7 +122,7 @@ pub(crate) fn conversations(near: IpAddr, far: IpAddr) -> Vec<Vec<(bool, Packet)
         vec![udp(true, 53), udp(false, 53), udp(true, 53), udp(false, 123)],
         vec![udp(true, 53), (false, Packet::new(far, near, icmp, error))],
         vec![(true, Packet::echo(near, far, b"ping")), (false, Packet::echo(far, near, b"ping"))],
-        [true, false].map(|sends| (sends, udp(sends, 0).1)).into_iter().map(with_extras).collect(),
+        vec![with_extras(udp(true, 0)), with_extras(udp(false, 0))],
         vec![
             (false, Packet::new(far, near, 47, vec![0; 24])),
             (true, Packet::new(near, far, 47, vec![0; 24])),

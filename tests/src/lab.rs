@@ -186,9 +186,9 @@ impl Site {
 }
 
 impl Tenant {
-    /// How many attacks the API lists for the lease.
+    /// How many attacks on the lease the API lists.
     pub fn attacks(&self) -> Result<usize> {
-        length(&self.api.get(&format!("/v1/leases/{}/attacks", self.lease.id))?["items"])
+        length(&self.api.get(&format!("/v1/leases/{}/attacks?direction=inbound", self.lease.id))?["items"])
     }
 }
 

@@ -1,12 +1,14 @@
 // Attacks, live, and the report on one.
 
 import { download, get } from "../lib/api.js";
-import { bitRate, count, duration, packetRate, time } from "../lib/format.js";
+import { bitRate, bytes, count, duration, packetRate, time } from "../lib/format.js";
 import { button } from "../lib/forms.js";
 import { live } from "../lib/live.js";
 import { table } from "../lib/table.js";
 import { badge, card, facts, heading, tiles } from "../lib/ui.js";
 import { attackList, attackName, target } from "../parts/attack-list.js";
+
+const MODES = { enforce: "Dropped", monitor: "Only monitored", mixed: "Partly dropped, partly monitored" };
 
 /** @type {View} */
 export async function attacks([id]) {
@@ -29,10 +31,10 @@ async function report(id) {
   const sample = button("Download sample (pcap)", () =>
     download(`${id}.pcap`, "/v1/attacks/{id}/sample", { id }),
   );
-  const noRule =
-    attack.direction === "outbound"
-      ? "An outbound flood is an alert. Nothing of it is dropped."
-      : "No rule was needed, or none was safe. The ceilings on unsolicited traffic held it.";
+  const outbound = attack.direction === "outbound";
+  const noRule = outbound
+    ? "A flood from a machine gets no rule. Its unanswered openings are limited until it stops."
+    : "No rule was needed, or none was safe. The ceilings on unsolicited traffic held it.";
   return [
     heading(attackName(attack), `Attack report ${id}`, attack.has_sample && sample),
     card(
@@ -44,7 +46,14 @@ async function report(id) {
         ["Dropped packets", count(attack.dropped_packets)],
       ),
       facts(
-        [attack.direction === "outbound" ? "Source" : "Target", target(attack)],
+        [outbound ? "Source" : "Target", target(attack)],
+        ["Reference", attack.external_ref],
+        ["Addresses", prefixes(attack.addresses)],
+        [outbound ? "Top target networks" : "Top source networks", prefixes(attack.top_networks)],
+        ["Top source ports", ports(attack.top_source_ports)],
+        ["Top destination ports", ports(attack.top_destination_ports)],
+        ["Outcome", attack.mode && MODES[attack.mode]],
+        ["Dropped bytes", attack.dropped_bytes ? bytes(attack.dropped_bytes) : null],
         ["Began", time(started_at)],
         ["Ended", time(ended_at)],
         ["Routers", attack.routers.join(", ")],
@@ -59,4 +68,14 @@ async function report(id) {
       ]),
     ),
   ];
+}
+
+/** @param {Api["PrefixCount"][]} [counts] */
+function prefixes(counts = []) {
+  return counts.map(({ prefix }) => prefix).join(", ");
+}
+
+/** @param {Api["PortCount"][]} [counts] */
+function ports(counts = []) {
+  return counts.map(({ protocol, port }) => `${protocol.toUpperCase()} ${port}`).join(", ");
 }

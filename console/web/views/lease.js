@@ -62,7 +62,8 @@ function suspension({ suspension, effective }) {
 async function traffic({ id, ended_at }, query) {
   const { params, links } = range(["leases", id, "overview"], query, ended_at);
   const report = await get("/v1/leases/{id}/traffic", { id, ...params });
-  const attacks = await page("/v1/leases/{id}/attacks", { id, from: report.from, to: report.to }, 200);
+  const { from, to } = report;
+  const attacks = await page("/v1/leases/{id}/attacks", { id, direction: "inbound", from, to }, 200);
   const csv = button("CSV", () =>
     download(`${id}.csv`, "/v1/leases/{id}/traffic", { id, ...params, format: "csv" }),
   );

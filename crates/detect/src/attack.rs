@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use glacis_packet::{ceiling::Rate, class::Class, maps::Sample, rule::MAX_LISTED};
 
-use crate::{limits::Throughput, pattern::Pattern};
+use crate::{limits::Throughput, meter::ParsedSample, pattern::Pattern, tally::Tally, vector};
 
 /// The rest of a machine's list in the kernel is left for its pools' fingerprints.
 const MOST_FINGERPRINTS: usize = MAX_LISTED * 3 / 4;
-const MOST_EVIDENCE: usize = 120;
-const EVIDENCE_PER_VECTOR: usize = 20;
+/// This many samples make a pcap file of just under the 64 KiB that a report may have. There is room for 25 vectors.
+const MOST_EVIDENCE: usize = 300;
+const EVIDENCE_PER_VECTOR: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Remedy {
@@ -56,7 +57,8 @@ pub struct Attack {
     pub vectors: BTreeSet<&'static str>,
     pub peak: Throughput,
     /// A few frames of each vector.
-    pub evidence: Vec<Sample>,
+    pub evidence: BTreeMap<&'static str, Vec<Sample>>,
+    pub tally: Tally,
 }
 
 impl Attack {
@@ -69,15 +71,29 @@ impl Attack {
         }
     }
 
+    /// Notes the `vectors` that one class's `frames` show, and keeps frames of each until it has enough.
     pub(crate) fn record<'a>(
         &mut self,
         vectors: impl Iterator<Item = &'static str>,
         frames: impl Iterator<Item = &'a Sample>,
     ) {
-        let known = self.vectors.len();
-        self.vectors.extend(vectors);
-        let wanted = (self.vectors.len() - known) * EVIDENCE_PER_VECTOR;
-        self.evidence.extend(frames.take(wanted.min(MOST_EVIDENCE - self.evidence.len())));
+        let mut wanted: Vec<_> = vectors.collect();
+        self.vectors.extend(&wanted);
+        for frame in frames {
+            wanted.retain(|vector| {
+                self.evidence.get(vector).is_none_or(|kept| kept.len() < EVIDENCE_PER_VECTOR)
+            });
+            if wanted.is_empty() || self.evidence.values().map(Vec::len).sum::<usize>() == MOST_EVIDENCE {
+                return;
+            }
+            let Some(name) = vector_of(frame) else { continue };
+            // A scan is known by its targets, so any frame is one of its frames.
+            let Some(vector) = wanted.iter().find(|vector| [name, "scan"].contains(vector)) else { continue };
+            let is_same = |kept: &Sample| (kept.time, kept.bytes) == (frame.time, frame.bytes);
+            if !self.evidence.values().flatten().any(is_same) {
+                self.evidence.entry(vector).or_default().push(*frame);
+            }
+        }
     }
 
     pub(crate) fn hold(&mut self, slot: u32, class: Class, now: u64, until: u64) {
@@ -107,4 +123,9 @@ impl Attack {
         self.fingerprints.retain(|rule| rule.expires > now && self.alarms.contains_key(&rule.class));
         !self.alarms.is_empty()
     }
+}
+
+fn vector_of(sample: &Sample) -> Option<&'static str> {
+    let class = *Class::ALL.get(sample.class as usize)?;
+    Some(vector::name(class, &ParsedSample::parse(sample, class)?.features))
 }

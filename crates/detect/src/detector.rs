@@ -318,7 +318,9 @@ impl Detector {
         let rate = load.offered[class as usize].times(share);
         let rules =
             self.fingerprints(slot, class, &suspects, fewest(suspects.len(), rate, least), &limits, now);
+        let own_rate = self.loads.get(&slot).map_or(0.0, |(_, own)| own.offered[class as usize].packets);
         let attack = self.raise(slot, class, began, now);
+        attack.tally.add(class, &suspects, own_rate * share, now);
         rules.into_iter().for_each(|rule| attack.add(rule));
         record(attack, class, &suspects);
         self.report_neighbours(class, &suspects, rate, began, now, site);
@@ -427,6 +429,7 @@ impl Detector {
         let Some(began) = self.persists(slot, class, meter, is_flood, now) else { return false };
 
         let attack = self.raise(slot, class, began, now);
+        attack.tally.add(class, &suspects, rate.packets * share, now);
         let pool = suspects.first().and_then(|seen| site.pool_of(seen.features.get(Field::LOCAL)));
         for mut rule in rules {
             if let Some(pool) = pool {

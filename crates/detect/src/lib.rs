@@ -13,6 +13,7 @@ mod meters;
 mod pattern;
 mod realism;
 mod site;
+mod tally;
 mod thin;
 mod vector;
 
@@ -23,4 +24,5 @@ pub use crate::{
     meter::{Load, Reading},
     pattern::Pattern,
     site::{Pool, Site},
+    tally::{Network, Port, Ranking, Tally},
 };

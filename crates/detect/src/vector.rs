@@ -17,7 +17,7 @@ pub(crate) fn names(class: Class, samples: &[Features]) -> impl Iterator<Item = 
     counts.into_iter().filter(|(_, count)| count * 10 >= samples.len()).map(|(name, _)| name)
 }
 
-fn name(class: Class, features: &Features) -> &'static str {
+pub(crate) fn name(class: Class, features: &Features) -> &'static str {
     let (protocol, flags) = (features.get(Field::PROTOCOL), features.get(Field::FLAGS) as u32);
     match class {
         Class::Syn | Class::OutboundSyn => "syn",

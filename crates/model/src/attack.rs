@@ -8,7 +8,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::rule::{Action, Direction};
+use crate::{
+    breakdown::Breakdown,
+    rule::{Action, Direction},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct AttackReport {
@@ -19,7 +22,7 @@ pub struct AttackReport {
     /// In place of a lease, for a flood that is spread over a pool.
     #[schema(value_type = Option<String>)]
     pub pool: Option<IpNet>,
-    /// An outbound flood is an alert for the operator; nothing of it is dropped.
+    /// An outbound flood comes from the machine.
     pub direction: Direction,
     pub started_at: Timestamp,
     /// When the last of the flood was seen. It is set once the router has stood down.
@@ -30,8 +33,10 @@ pub struct AttackReport {
     pub peak_packets_per_second: u64,
     pub peak_bits_per_second: u64,
     pub dropped_packets: u64,
+    #[serde(flatten)]
+    pub breakdown: Breakdown,
     pub rules: Vec<AttackRule>,
-    /// A pcap file of the starts of some of the flood's frames, in hexadecimal; under 64 KiB.
+    /// A pcap file of the starts of a few frames of each vector, in hexadecimal; under 64 KiB.
     pub sample: String,
 }
 

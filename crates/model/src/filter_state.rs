@@ -55,6 +55,9 @@ pub struct SiteState {
     /// The machines' default routes. A router reports whether it has these addresses.
     pub gateway4: Option<Ipv4Addr>,
     pub gateway6: Option<Ipv6Addr>,
+    /// What a machine that floods or scans is held to, in place of the routers' default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outbound_openings_per_second: Option<u64>,
 }
 
 /// A running lease, with the machine that it is on now.

@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod attack;
+pub mod breakdown;
 pub mod catalogue;
 pub mod counters;
 pub mod dns_state;

@@ -256,6 +256,9 @@ pub struct LeasePolicy {
     pub suspended: bool,
     /// Each takes the place of a default ceiling. The class's alarm threshold and alarm ceiling move with it.
     pub ceilings: BTreeMap<TrafficClass, Limit>,
+    /// What the machine is held to if it floods or scans, in place of its site's limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outbound_openings_per_second: Option<u64>,
 }
 
 /// An automatic rule that the operator has lifted.

@@ -275,8 +275,8 @@ pub struct SlotRecord {
     pub monitored: [Shared64; MAX_REASONS],
     /// When each reason was last seen to count, in seconds since 1970.
     pub last_counted: [Shared32; MAX_REASONS],
-    /// Of an inbound attack that is under way: its id, when it began, and the drops before it.
-    pub attack: [Shared64; 3],
+    /// Of an inbound attack that is under way: its id, when it began, and the packets and bytes dropped before it.
+    pub attack: [Shared64; 4],
     /// How many established flows the slot had in the shared table when the daemon last counted them.
     pub shared_flows: Shared32,
     pub whereabouts: Whereabouts,

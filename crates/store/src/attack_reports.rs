@@ -16,7 +16,9 @@ use glacis_model::{
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    Actor, Change, Result, Store, new_id,
+    Actor, Change, Result, Store,
+    attack_samples::without_neighbours,
+    new_id,
     sql::{Row, Sql},
 };
 
@@ -87,6 +89,7 @@ fn check(report: &AttackReport) -> Result<(Figures, Vec<u8>), Problem> {
         peak_packets_per_second: report.peak_packets_per_second,
         peak_bits_per_second: report.peak_bits_per_second,
         dropped_packets: report.dropped_packets,
+        breakdown: report.breakdown.clone().trimmed(),
         rules: report.rules.clone(),
     };
     Ok((figures, sample))
@@ -95,8 +98,13 @@ fn check(report: &AttackReport) -> Result<(Figures, Vec<u8>), Problem> {
 impl Store {
     /// Takes in a report from a router of `site`, and tells whether an attack began with it.
     pub async fn record_attack(&self, site: &str, report: &AttackReport) -> Result<bool> {
-        let (figures, sample) = check(report)?;
+        let (mut figures, mut sample) = check(report)?;
         let mut change = self.change(Actor::system()).await?;
+        if report.lease.is_some() {
+            let pools = change.all_pools().await?;
+            pools.hide_in_figures(&mut figures);
+            sample = without_neighbours(sample, report.direction, &pools);
+        }
         let mut part = Part {
             attack: String::new(),
             router: report.router.clone(),
@@ -108,8 +116,9 @@ impl Store {
         };
         let key = values![site, report.router, report.id];
         let known = sql!("SELECT * FROM attack_parts WHERE (site, router, id) =").tuple(key.clone());
-        let mut began = false;
+        let (mut began, mut new_vector) = (false, true);
         if let Some(mut known) = change.all(known, Part::read).await?.pop() {
+            new_vector = !part.figures.vectors.is_subset(&known.figures.vectors);
             known.merge(&part);
             part = known;
         } else if let Some(row) = change.row(overlapping(site, report, &part)).await? {
@@ -122,10 +131,7 @@ impl Store {
         let replace = "ON CONFLICT (site, router, id) DO UPDATE
             SET started_at = $5, ended_at = $6, reported_at = $7, heard_at = $8, figures = $9";
         change.run(sql!("INSERT INTO attack_parts VALUES").tuple(row).push(replace)).await?;
-        if !sample.is_empty() {
-            let keep = "INSERT INTO attack_samples VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
-            change.run(sql!(keep, attack, change.now, sample)).await?;
-        }
+        change.keep_sample(attack, sample, new_vector).await?;
         change.sum_up(attack, began).await?;
         change.commit().await?;
         Ok(began)

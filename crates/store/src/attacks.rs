@@ -14,13 +14,13 @@ use crate::{
     sql::{Row, page},
 };
 
-const ATTACKS: &str = "SELECT a.*, s.at AS sampled_at
-    FROM attacks a LEFT JOIN attack_samples s ON s.attack = a.id WHERE TRUE";
+const ATTACKS: &str = "SELECT a.*, l.external_ref, s.at AS sampled_at FROM attacks a
+    LEFT JOIN leases l ON l.id = a.lease LEFT JOIN attack_samples s ON s.attack = a.id WHERE TRUE";
 
 fn read_attack(row: &Row) -> Result<Attack> {
     let has_sample = row.get::<Option<i64>>("sampled_at")?.is_some();
     Ok(read!(row => Attack {
-        id, site, lease, customer, pool, direction, started_at, ended_at, figures, routers; has_sample
+        id, site, lease, customer, external_ref, pool, direction, started_at, ended_at, figures, routers; has_sample
     }))
 }
 
@@ -47,12 +47,6 @@ impl Db {
             .and("a.id <", paging.cursor.as_ref())
             .bind("ORDER BY a.id DESC LIMIT", paging.size() + 1);
         Ok(page(self.all(sql, read_attack).await?, paging, |attack| attack.id.clone()))
-    }
-
-    /// A pcap file.
-    pub async fn attack_sample(&mut self, id: &str) -> Result<Vec<u8>> {
-        let row = self.row(sql!("SELECT pcap FROM attack_samples WHERE attack = $1", id)).await?;
-        row.ok_or_else(|| Problem::not_found("sample of attack", id))?.get("pcap")
     }
 
     /// How many are under way, by site and direction.

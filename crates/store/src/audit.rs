@@ -8,8 +8,9 @@ use serde::Serialize;
 
 use crate::{
     Change, Db, Result,
+    attack_reports::EVENTS,
     sql::{Row, Sql, cursor, page},
-    value::json,
+    value::{ToSql, json},
 };
 
 impl Change {
@@ -49,7 +50,30 @@ pub(crate) fn read_entry(row: &Row) -> Result<AuditEntry> {
 
 impl Db {
     pub async fn audit_log(&mut self, filter: &AuditFilter, paging: &Paging) -> Result<Page<AuditEntry>> {
-        let sql = sql!("SELECT * FROM audit WHERE TRUE")
+        self.audit_page(sql!("SELECT * FROM audit WHERE TRUE"), filter, paging).await
+    }
+
+    /// The starts and ends of the floods at and from a customer's leases.
+    pub async fn attack_events(
+        &mut self,
+        customer: &str,
+        filter: &AuditFilter,
+        paging: &Paging,
+    ) -> Result<Page<AuditEntry>> {
+        // Other subjects are names that people choose, and one could be the same as an attack's id.
+        let own =
+            "SELECT * FROM audit WHERE subject IN (SELECT id FROM attacks WHERE customer = $1) AND action IN";
+        let actions = EVENTS.as_flattened().iter().map(ToSql::to_sql).collect();
+        self.audit_page(sql!(own, customer).tuple(actions), filter, paging).await
+    }
+
+    async fn audit_page(
+        &mut self,
+        entries: Sql,
+        filter: &AuditFilter,
+        paging: &Paging,
+    ) -> Result<Page<AuditEntry>> {
+        let sql = entries
             .and("actor =", filter.actor.as_ref())
             .and("action =", filter.action.as_ref())
             .and("subject =", filter.subject.as_ref())

@@ -40,7 +40,8 @@ fn read_lease(row: &Row, held: &[LeasedAddress]) -> Result<Lease> {
         }
     };
     Ok(read!(row => Lease {
-        id, customer, site, machine, sku, port_gbps, modes, ceilings, suspension, external_ref, started_at, ended_at;
+        id, customer, site, machine, sku, port_gbps, modes, ceilings, outbound_openings_per_second, suspension,
+        external_ref, started_at, ended_at;
         state, ipv4, ipv6, network, effective: None
     }))
 }

@@ -8,7 +8,9 @@ mod sql;
 
 mod addresses;
 mod allocate;
+mod attack_privacy;
 mod attack_reports;
+mod attack_samples;
 mod attacks;
 mod attestations;
 mod audit;

@@ -1,9 +1,9 @@
-//! A lease's own ceilings, and its suspension.
+//! A lease's own ceilings and outbound limit, and its suspension.
 
 use glacis_model::{
     api::{
         lease::Lease,
-        rule::{Ceilings, Suspension},
+        rule::{Ceilings, OutboundLimit, Suspension},
     },
     filter_state::{FilterEntry, FilterKey},
     names::Text,
@@ -22,6 +22,16 @@ impl Change {
         self.override_lease("lease.ceilings", Lease { ceilings, ..lease }).await
     }
 
+    pub async fn set_lease_outbound_limit(
+        &mut self,
+        id: &str,
+        limit: Option<OutboundLimit>,
+    ) -> Result<Lease> {
+        let outbound_openings_per_second = limit.map(OutboundLimit::checked).transpose()?;
+        let lease = self.running_lease(id).await?;
+        self.override_lease("lease.outbound_limit", Lease { outbound_openings_per_second, ..lease }).await
+    }
+
     /// Suspends a lease for a reason, or with none, resumes it.
     pub async fn set_suspension(&mut self, id: &str, reason: Option<&Text>) -> Result<Lease> {
         let lease = self.running_lease(id).await?;
@@ -37,8 +47,13 @@ impl Change {
 
     /// Takes away all that the filter has for a lease that is ending.
     pub(crate) async fn withdraw_overrides(&mut self, lease: &Lease) -> Result<()> {
-        self.save_overrides(&Lease { ceilings: Ceilings::default(), suspension: None, ..lease.clone() })
-            .await?;
+        self.save_overrides(&Lease {
+            ceilings: Ceilings::default(),
+            suspension: None,
+            outbound_openings_per_second: None,
+            ..lease.clone()
+        })
+        .await?;
         self.withdraw_rules("lease =", &lease.id).await
     }
 
@@ -48,19 +63,19 @@ impl Change {
         Ok(lease)
     }
 
-    async fn save_overrides(&mut self, Lease { id, site, ceilings, suspension, .. }: &Lease) -> Result<()> {
-        self.run(sql!(
-            "UPDATE leases SET ceilings = $2, suspension = $3 WHERE id = $1",
-            id,
-            ceilings,
-            suspension
-        ))
-        .await?;
-        if suspension.is_none() && ceilings.0.is_empty() {
+    async fn save_overrides(&mut self, lease: &Lease) -> Result<()> {
+        let Lease { id, site, ceilings, suspension, outbound_openings_per_second: openings, .. } = lease;
+        let update = "UPDATE leases SET ceilings = $2, suspension = $3, outbound_openings_per_second = $4 WHERE id = $1";
+        self.run(sql!(update, id, ceilings, suspension, openings)).await?;
+        if suspension.is_none() && ceilings.0.is_empty() && openings.is_none() {
             return self.retract(Feed::Site(site), FilterKey::Policy(id.clone())).await.map(drop);
         }
-        let policy =
-            LeasePolicy { lease: id.clone(), suspended: suspension.is_some(), ceilings: ceilings.0.clone() };
+        let policy = LeasePolicy {
+            lease: id.clone(),
+            suspended: suspension.is_some(),
+            ceilings: ceilings.0.clone(),
+            outbound_openings_per_second: *openings,
+        };
         self.publish(Feed::Site(site), FilterEntry::Policy(policy)).await.map(drop)
     }
 }

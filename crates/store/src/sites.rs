@@ -3,6 +3,7 @@
 use glacis_model::{
     api::{
         Page, Paging,
+        rule::OutboundLimit,
         site::{NewSite, Site, SitePatch},
     },
     filter_state::{FilterEntry, FilterKey, Modes, SiteState},
@@ -17,9 +18,10 @@ use crate::{
 };
 
 pub(crate) fn read_site(row: &Row) -> Result<Site> {
-    Ok(
-        read!(row => Site { id, country, region, city, uplink_gbps, gateway4, gateway6, modes, created_at; effective: None }),
-    )
+    Ok(read!(row => Site {
+        id, country, region, city, uplink_gbps, gateway4, gateway6, modes, outbound_openings_per_second, created_at;
+        effective: None
+    }))
 }
 
 impl Db {
@@ -90,6 +92,13 @@ impl Change {
         self.site_changed("site.modes", id).await
     }
 
+    pub async fn set_site_outbound_limit(&mut self, id: &str, limit: Option<OutboundLimit>) -> Result<Site> {
+        let openings = limit.map(OutboundLimit::checked).transpose()?;
+        self.run(sql!("UPDATE sites SET outbound_openings_per_second = $2 WHERE id = $1", id, openings))
+            .await?;
+        self.site_changed("site.outbound_limit", id).await
+    }
+
     pub async fn delete_site(&mut self, id: &str) -> Result<()> {
         self.site(id).await?;
         let used = sql!(
@@ -109,8 +118,10 @@ impl Change {
     async fn site_changed(&mut self, action: &str, id: &str) -> Result<Site> {
         let row = self.row(sql!("SELECT * FROM sites WHERE id = $1", id)).await?;
         let row = row.ok_or_else(|| Problem::not_found("site", id))?;
-        let (site, state) =
-            (read_site(&row)?, read!(row => SiteState { modes, flow_salt, gateway4, gateway6 }));
+        let (site, state) = (
+            read_site(&row)?,
+            read!(row => SiteState { modes, flow_salt, gateway4, gateway6, outbound_openings_per_second }),
+        );
         if let Some(region) = site.region.as_ref().filter(|region| !region.starts_with(&site.country)) {
             return Err(Code::Invalid.because(format!("region: {region} is not in {}", site.country)).into());
         }

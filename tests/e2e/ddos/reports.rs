@@ -69,6 +69,14 @@ fn a_flood_is_reported_with_a_sample_and_sent_to_the_webhook() -> Result<()> {
     );
     // What the ceiling dropped before the alarm is not counted.
     assert!((1000..=lab.dropped()?).contains(&figure("dropped_packets")?), "{attack}");
+    assert_eq!(
+        (&attack["mode"], figure("dropped_bytes")?),
+        (&json!("enforce"), figure("dropped_packets")? * 482)
+    );
+    assert_eq!(attack["addresses"][0]["prefix"], format!("{}/32", lease.address4()));
+    let ports = [&attack["top_source_ports"][0]["port"], &attack["top_destination_ports"][0]["port"]];
+    assert_eq!(ports, [123, 4444]);
+    assert_eq!(end["data"]["addresses"], attack["addresses"]);
 
     let sample = sample.path().display();
     cli(&lab, &api, &format!("attack sample {id} --output {sample}"))?;
@@ -86,7 +94,7 @@ fn a_flood_is_reported_with_a_sample_and_sent_to_the_webhook() -> Result<()> {
     Ok(())
 }
 
-/// The machine sends `packet` for each number, over and over, and only the operator hears of it.
+/// The machine sends `packet` for each number, over and over, and the operator and its customer hear of it.
 fn raises_an_alert(vector: &str, rate: u32, packet: impl Fn(IpAddr, u16) -> Packet) -> Result<()> {
     let lab = Lab::start()?;
     let tenant = lab.tenant("acme")?;
@@ -99,6 +107,8 @@ fn raises_an_alert(vector: &str, rate: u32, packet: impl Fn(IpAddr, u16) -> Pack
         lab.operator.get("/v1/events?action=outbound_flood.start")?["items"][0]["subject"],
         alert["id"]
     );
+    assert_eq!(tenant.api.get("/v1/attacks")?["items"][0]["id"], alert["id"]);
+    assert_eq!(tenant.api.get("/v1/events")?["items"][0]["subject"], alert["id"]);
     assert_eq!((lab.dropped()?, tenant.attacks()?), (0, 0));
     Ok(())
 }

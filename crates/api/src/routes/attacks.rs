@@ -15,8 +15,7 @@ use glacis_model::{
     },
     attack::AttackReport,
     names::Id,
-    problem::{Code, Problem},
-    rule::Direction,
+    problem::Problem,
 };
 use glacis_store::Db;
 use utoipa_axum::routes;
@@ -38,13 +37,12 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(attack_sample))
 }
 
-/// The attack as the caller may see it. A customer knows only of floods at its own leases.
+/// The attack as the caller may see it. A customer knows only of floods at and from its own leases.
 fn shown(caller: &Caller, attack: Attack) -> Option<Attack> {
     if caller.token.customer.is_none() {
         return Some(attack);
     }
-    (caller.sees(attack.customer.as_deref()) && attack.direction == Direction::Inbound)
-        .then(|| Attack { routers: Vec::new(), ..attack })
+    caller.sees(attack.customer.as_deref()).then(|| Attack { routers: Vec::new(), ..attack })
 }
 
 async fn visible(caller: &Caller, db: &mut Db, id: &str) -> Reply<Attack> {
@@ -68,9 +66,6 @@ async fn listed(
     paging: &Paging,
 ) -> Reply<Json<Page<Attack>>> {
     caller.narrow(&mut filter.customer)?;
-    if caller.token.customer.is_some() && *filter.direction.get_or_insert_default() == Direction::Outbound {
-        return Err(Code::Forbidden.because("outbound floods are alerts for the operator").into());
-    }
     let Page { items, next_cursor } = db.attacks(&filter, paging).await?;
     Ok(Json(Page {
         items: items.into_iter().filter_map(|attack| shown(caller, attack)).collect(),
@@ -80,7 +75,7 @@ async fn listed(
 
 /// List the attacks and outbound floods, newest first
 ///
-/// A customer gets the attacks on its own leases.
+/// A customer gets those of its own leases.
 #[utoipa::path(get, path = "/v1/attacks", tag = "attacks", params(AttackFilter, Paging),
     responses((status = 200, body = Page<Attack>)))]
 async fn list_attacks(
@@ -90,9 +85,7 @@ async fn list_attacks(
     listed(&caller, &mut caller.read().await?, filter, &paging).await
 }
 
-/// List the attacks on a lease, newest first
-///
-/// The operator can ask for the floods from it, with `direction=outbound`.
+/// List the attacks on a lease and the floods from it, newest first
 #[utoipa::path(get, path = "/v1/leases/{id}/attacks", tag = "attacks", params(AttackFilter, Paging),
     responses((status = 200, body = Page<Attack>)))]
 async fn lease_attacks(
@@ -102,8 +95,7 @@ async fn lease_attacks(
 ) -> Reply<Json<Page<Attack>>> {
     let mut db = caller.read().await?;
     caller.lease(&mut db, &id).await?;
-    let direction = Some(filter.direction.unwrap_or_default());
-    listed(&caller, &mut db, AttackFilter { lease: Some(id), direction, ..filter }, &paging).await
+    listed(&caller, &mut db, AttackFilter { lease: Some(id), ..filter }, &paging).await
 }
 
 /// Show an attack
@@ -112,7 +104,7 @@ async fn get_attack(caller: Owner, At(id): At) -> Reply<Json<Attack>> {
     Ok(Json(visible(&caller, &mut caller.read().await?, &id).await?))
 }
 
-/// The starts of some of an attack's frames, as a pcap file
+/// The starts of a few frames of each of an attack's vectors, as a pcap file
 #[utoipa::path(get, path = "/v1/attacks/{id}/sample", tag = "attacks",
     responses((status = 200, body = [u8], content_type = "application/vnd.tcpdump.pcap")))]
 async fn attack_sample(caller: Owner, At(id): At) -> Reply<Response> {

@@ -8,7 +8,7 @@ use glacis_model::api::{
 use utoipa_axum::routes;
 
 use super::Routes;
-use crate::{caller::Operator, failure::Reply, request::Listing};
+use crate::{caller::Owner, failure::Reply, request::Listing};
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(list_events))
@@ -16,12 +16,22 @@ pub(super) fn routes() -> Routes {
 
 /// Read the audit log, oldest first
 ///
-/// To follow it, give the last id seen as `cursor`.
+/// To follow it, give the last id seen as `cursor`. A customer gets the starts and ends of the floods at and from its
+/// own leases.
 #[utoipa::path(get, path = "/v1/events", tag = "events", params(AuditFilter, Paging),
     responses((status = 200, body = Page<AuditEntry>)))]
 async fn list_events(
-    caller: Operator,
+    caller: Owner,
     Listing(filter, paging): Listing<AuditFilter>,
 ) -> Reply<Json<Page<AuditEntry>>> {
-    Ok(Json(caller.read().await?.audit_log(&filter, &paging).await?))
+    let mut db = caller.read().await?;
+    let Some(customer) = &caller.token.customer else {
+        return Ok(Json(db.audit_log(&filter, &paging).await?));
+    };
+    let mut events = db.attack_events(customer, &filter, &paging).await?;
+    // As in the attack itself, a customer does not get the routers' names.
+    for routers in events.items.iter_mut().filter_map(|event| event.detail.get_mut("routers")) {
+        *routers = serde_json::json!([]);
+    }
+    Ok(Json(events))
 }

@@ -1,11 +1,12 @@
-//! Where the operator overrules the filter: a lease's ceilings and suspension, and lifts of automatic rules.
+//! Where the operator overrules the filter: ceilings, outbound limits, suspensions, and lifts of automatic rules.
 
 use axum::{Json, http::StatusCode};
 use glacis_model::{
     api::{
         Page, Paging,
         lease::Lease,
-        rule::{Ceilings, LiftedRule, NewLift, NewSuspension},
+        rule::{Ceilings, LiftedRule, NewLift, NewSuspension, OutboundLimit},
+        site::Site,
     },
     names::Id,
 };
@@ -21,6 +22,8 @@ use crate::{
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(set_ceilings))
+        .routes(routes!(set_lease_outbound_limit, unset_lease_outbound_limit))
+        .routes(routes!(set_site_outbound_limit, unset_site_outbound_limit))
         .routes(routes!(suspend_lease, resume_lease))
         .routes(routes!(list_lifts))
         .routes(routes!(lift_rule, restore_rule))
@@ -32,6 +35,48 @@ async fn set_ceilings(caller: Operator, At(id): At, Body(ceilings): Body<Ceiling
     let mut change = caller.change().await?;
     let lease = change.set_ceilings(&id, ceilings).await?;
     caller.saved_with_effect(change, lease).await
+}
+
+/// Set what a lease's machine is held to if it floods or scans
+#[utoipa::path(put, path = "/v1/leases/{id}/outbound-limit", tag = "rules", request_body = OutboundLimit,
+    responses((status = 200, body = Lease)))]
+async fn set_lease_outbound_limit(
+    caller: Operator,
+    At(id): At,
+    Body(limit): Body<OutboundLimit>,
+) -> Reply<Json<Lease>> {
+    let mut change = caller.change().await?;
+    let lease = change.set_lease_outbound_limit(&id, Some(limit)).await?;
+    caller.saved_with_effect(change, lease).await
+}
+
+/// Let a lease have its site's outbound limit
+#[utoipa::path(delete, path = "/v1/leases/{id}/outbound-limit", tag = "rules", responses((status = 204)))]
+async fn unset_lease_outbound_limit(caller: Operator, At(id): At) -> Reply<StatusCode> {
+    let mut change = caller.change().await?;
+    change.set_lease_outbound_limit(&id, None).await?;
+    done(change).await
+}
+
+/// Set what a site's machines are held to if they flood or scan
+#[utoipa::path(put, path = "/v1/sites/{id}/outbound-limit", tag = "rules", request_body = OutboundLimit,
+    responses((status = 200, body = Site)))]
+async fn set_site_outbound_limit(
+    caller: Operator,
+    At(id): At,
+    Body(limit): Body<OutboundLimit>,
+) -> Reply<Json<Site>> {
+    let mut change = caller.change().await?;
+    let site = change.set_site_outbound_limit(&id, Some(limit)).await?;
+    caller.saved_with_effect(change, site).await
+}
+
+/// Let a site have the default outbound limit
+#[utoipa::path(delete, path = "/v1/sites/{id}/outbound-limit", tag = "rules", responses((status = 204)))]
+async fn unset_site_outbound_limit(caller: Operator, At(id): At) -> Reply<StatusCode> {
+    let mut change = caller.change().await?;
+    change.set_site_outbound_limit(&id, None).await?;
+    done(change).await
 }
 
 /// Suspend a lease: drop all that its machine sends, and keep all else

@@ -13,7 +13,7 @@ use crate::{
 /// With a `-`, not the operator.
 const ROUTES: &[(&str, &str)] = &[
     ("GET /v1/whoami", "pcna"),
-    ("GET /v1/events", ""),
+    ("GET /v1/events", "c"),
     ("GET /v1/sites", "p"),
     ("POST /v1/sites", ""),
     ("GET /v1/sites/{id}", "p"),
@@ -108,6 +108,10 @@ const ROUTES: &[(&str, &str)] = &[
     ("GET /v1/rules/{id}/prefixes", "c"),
     ("DELETE /v1/rules/{id}", "c"),
     ("PUT /v1/leases/{id}/ceilings", ""),
+    ("PUT /v1/leases/{id}/outbound-limit", ""),
+    ("DELETE /v1/leases/{id}/outbound-limit", ""),
+    ("PUT /v1/sites/{id}/outbound-limit", ""),
+    ("DELETE /v1/sites/{id}/outbound-limit", ""),
     ("PUT /v1/leases/{id}/suspension", ""),
     ("DELETE /v1/leases/{id}/suspension", ""),
     ("GET /v1/lifts", ""),

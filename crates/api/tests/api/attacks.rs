@@ -10,7 +10,8 @@ use crate::{
 both!(
     reports_merge_in_any_order,
     two_routers_see_one_attack,
-    a_customer_sees_only_floods_at_its_own_lease,
+    the_routers_breakdowns_add_up,
+    a_customer_sees_only_floods_at_and_from_its_own_lease,
     a_bad_report_is_refused_so_that_it_is_not_sent_again,
 );
 
@@ -24,7 +25,7 @@ fn with(mut object: Value, fields: Value) -> Value {
     object
 }
 
-/// A report with these fields, and ordinary values in the others.
+/// A report with these fields, and ordinary values in those that every release has.
 pub(crate) fn report(fields: Value) -> Value {
     let ordinary = json!({
         "id": "a1", "router": "r1", "direction": "inbound", "started_at": at(0), "reported_at": at(1),
@@ -64,7 +65,8 @@ async fn reports_merge_in_any_order(backend: Backend) {
         "id": id, "site": "ams", "lease": lease.id, "customer": "acme", "pool": null, "direction": "inbound",
         "started_at": at(0), "ended_at": at(20), "vectors": ["gre", "syn"], "peak_packets_per_second": 900,
         "peak_bits_per_second": 1000, "dropped_packets": 500, "rules": [rule("auto-1", 1, 400), rule("auto-2", 9, 5)],
-        "routers": ["r1"], "has_sample": true,
+        "routers": ["r1"], "has_sample": true, "external_ref": null, "mode": null, "dropped_bytes": null,
+        "addresses": [], "top_networks": [], "top_source_ports": [], "top_destination_ports": [],
     });
     assert_eq!(attacks, [expected]);
     assert_eq!(events(&rig, &attacks[0]).await, ["attack.start", "attack.end"]);
@@ -109,7 +111,42 @@ async fn two_routers_see_one_attack(backend: Backend) {
     }
 }
 
-async fn a_customer_sees_only_floods_at_its_own_lease(backend: Backend) {
+async fn the_routers_breakdowns_add_up(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let lease = rig.lease("n1", "acme").await;
+    rig.operator.ok(format!("PATCH {}", lease.path), json!({"external_ref": "order 17"})).await;
+    let network =
+        |third: u64, packets: u64| json!({"prefix": format!("100.64.{third}.0/24"), "packets": packets});
+    let ntp = |packets: u64| json!([{"protocol": "udp", "port": 123, "packets": packets}]);
+    let hit = |packets: u64| json!([{"prefix": format!("{}/32", lease.ipv4), "packets": packets}]);
+    let early = json!({"mode": "enforce", "dropped_bytes": 100, "addresses": hit(10), "top_source_ports": ntp(10),
+        "top_networks": [network(1, 4)]});
+    let late = json!({"reported_at": at(5), "mode": "enforce", "dropped_bytes": 700, "addresses": hit(70),
+        "top_source_ports": ntp(70), "top_networks": Vec::from_iter((1..=12).map(|third| network(third, 20 - third)))});
+    for fields in [&early, &late, &early, &json!({"router": "older"})] {
+        send(&rig, &lease.id, fields.clone()).await;
+    }
+    let attack = async || rig.operator.items("/v1/attacks").await.remove(0);
+    assert_eq!(attack().await["mode"], "enforce");
+
+    let other = json!({"router": "r2", "mode": "monitor", "dropped_bytes": 5, "addresses": hit(30),
+        "top_source_ports": ntp(30), "top_networks": [network(9, 30)], "ended_at": at(9)});
+    send(&rig, &lease.id, other).await;
+    let top = [network(9, 41)]
+        .into_iter()
+        .chain([1, 2, 3, 4, 5, 6, 7, 8, 10].map(|third| network(third, 20 - third)));
+    let expected = json!({"external_ref": "order 17", "mode": "mixed", "dropped_bytes": 705, "addresses": hit(100),
+        "top_source_ports": ntp(100), "top_networks": Vec::from_iter(top)});
+    let attack = attack().await;
+    assert_eq!(with(attack.clone(), expected), attack);
+    let start = rig.operator.items("/v1/events?action=attack.start").await.remove(0);
+    assert_eq!(
+        with(start["detail"].clone(), with(early, json!({"external_ref": "order 17"}))),
+        start["detail"]
+    );
+}
+
+async fn a_customer_sees_only_floods_at_and_from_its_own_lease(backend: Backend) {
     let rig = Rig::new(backend).await;
     let lease = rig.lease("n1", "acme").await;
     send(&rig, &lease.id, json!({"sample": "41"})).await;
@@ -119,14 +156,25 @@ async fn a_customer_sees_only_floods_at_its_own_lease(backend: Backend) {
     let next = crate::rig::Leased::from(rig.try_lease("n1", "rival").await.success());
     let (acme, rival) = (rig.customer("acme").await, rig.customer("rival").await);
 
-    let [own] = &acme.items(format!("{}/attacks", lease.path)).await[..] else { panic!() };
-    assert_eq!((&own["direction"], &own["routers"]), (&json!("inbound"), &json!([])));
+    let own = acme.items(format!("{}/attacks", lease.path)).await;
+    assert_eq!(own.len(), 2);
     assert_eq!(rival.items(format!("{}/attacks", next.path)).await, [Value::Null; 0]);
-    assert_eq!(acme.items("/v1/attacks").await, std::slice::from_ref(own));
+    assert_eq!(acme.items("/v1/attacks").await, own);
     assert_eq!(rival.items(format!("/v1/attacks?lease={}", lease.id)).await.len(), 0);
-    let outbound = format!("{}/attacks?direction=outbound", lease.path);
-    acme.ask(format!("GET {outbound}"), Value::Null).await.refused(403, "forbidden");
-    assert_eq!(events(&rig, &rig.operator.items(outbound).await[0]).await, ["outbound_flood.start"]);
+    let [inbound, outbound] = &acme.items("/v1/events").await[..] else { panic!() };
+    for (event, action, direction) in
+        [(inbound, "attack.start", "inbound"), (outbound, "outbound_flood.start", "outbound")]
+    {
+        let [attack] = &acme.items(format!("{}/attacks?direction={direction}", lease.path)).await[..] else {
+            panic!()
+        };
+        assert_eq!(
+            (&event["action"], &event["detail"], &attack["routers"]),
+            (&json!(action), attack, &json!([]))
+        );
+        assert_eq!(rival.items(format!("/v1/events?subject={}", text(&attack["id"]))).await.len(), 0);
+    }
+    assert_eq!(rival.items("/v1/events").await.len(), 0);
 
     let all = rig.operator.items("/v1/attacks").await;
     assert_eq!(all.len(), 3);
@@ -136,7 +184,7 @@ async fn a_customer_sees_only_floods_at_its_own_lease(backend: Backend) {
         rival.ask(&line, Value::Null).await.refused(404, "not_found");
         assert_eq!(
             acme.ask(&line, Value::Null).await.status,
-            if attack["id"] == own["id"] { 200 } else { 404 }
+            if attack["customer"] == "acme" { 200 } else { 404 }
         );
     }
 }

@@ -15,6 +15,7 @@ both!(
     a_customer_can_allow_and_touches_only_its_own_rules,
     rules_have_limits_and_a_replacement_needs_no_room,
     a_rule_and_a_lift_run_out,
+    outbound_limits_reach_the_feed_and_the_log,
     everything_follows_a_moved_lease_and_goes_with_an_ended_one,
 );
 
@@ -157,6 +158,43 @@ async fn a_rule_and_a_lift_run_out(backend: Backend) {
         .await;
     rig.operator.until("/v1/events?action=rule.expire", |events| events["items"][0].is_object()).await;
     assert_eq!((published(&rig, "rule").await, published(&rig, "lift").await), (vec![], vec![]));
+}
+
+async fn outbound_limits_reach_the_feed_and_the_log(backend: Backend) {
+    const FIELD: &str = "outbound_openings_per_second";
+    let rig = Rig::new(backend).await;
+    let lease = rig.lease("n1", "acme").await;
+    let limits =
+        async |kind| Vec::from_iter(published(&rig, kind).await.iter().filter_map(|of| of[FIELD].as_u64()));
+    let put = async |path: &str, openings: i64| {
+        rig.operator.ask(format!("PUT {path}/outbound-limit"), json!({"openings_per_second": openings})).await
+    };
+    for (path, kind, action) in
+        [("/v1/sites/ams", "site", "site.outbound_limit"), (&lease.path, "policy", "lease.outbound_limit")]
+    {
+        for openings in [-1, 0, 9, 100_000_001] {
+            put(path, openings).await.refused(422, "invalid");
+        }
+        assert_eq!(put(path, 5000).await.success()[FIELD], 5000);
+        assert_eq!(limits(kind).await, [5000]);
+        rig.operator.delete(format!("{path}/outbound-limit")).await.success();
+        assert_eq!((limits(kind).await, &rig.operator.get(path).await[FIELD]), (vec![], &Value::Null));
+        let events = rig.operator.items(format!("/v1/events?action={action}")).await;
+        assert_eq!(
+            Vec::from_iter(events.iter().map(|event| event["detail"][FIELD].as_u64())),
+            [Some(5000), None]
+        );
+        put(path, 300).await.success();
+    }
+    put("/v1/sites/osl", 300).await.refused(404, "not_found");
+
+    // Other changes leave the limits as they are, and a lease's ends with it.
+    rig.operator.ok("PATCH /v1/sites/ams/modes", json!({"smtp": "monitor"})).await;
+    rig.operator.ok(format!("PUT {}/ceilings", lease.path), json!({})).await;
+    assert_eq!([limits("site").await, limits("policy").await], [[300]; 2]);
+    rig.operator.delete(&lease.path).await.success();
+    assert_eq!(published(&rig, "policy").await.len(), 0);
+    put(&lease.path, 300).await.refused(409, "lease_ended");
 }
 
 async fn everything_follows_a_moved_lease_and_goes_with_an_ended_one(backend: Backend) {

@@ -88,7 +88,7 @@ impl Router {
         let limit = Limit { packets_per_second: Some(15_000), bits_per_second: None };
         for number in machines {
             let (lease, ceilings) = (format!("l{number}"), [(TrafficClass::Udp, limit)].into());
-            self.desired.put(FilterEntry::Policy(LeasePolicy { lease, suspended: false, ceilings }));
+            self.desired.put(FilterEntry::Policy(LeasePolicy { lease, ceilings, ..LeasePolicy::default() }));
         }
         self.apply();
     }

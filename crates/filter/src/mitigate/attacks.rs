@@ -5,12 +5,15 @@ use std::{
     time::Duration,
 };
 
-use glacis_detect::Attack;
+use glacis_detect::{Attack, Network, Port, Ranking};
 use glacis_model::{
     attack::{AttackReport, AttackRule},
+    breakdown::{AttackMode, Breakdown, MAX_ADDRESSES, MAX_TOP, PortCount, PrefixCount, Transport},
+    counters::Volume,
     rule::Direction,
 };
-use glacis_packet::maps::Sample;
+use glacis_packet::{cell, maps::Sample, packet::TCP, reason::job};
+use ipnet::IpNet;
 use pcap_file::pcap::{PcapPacket, PcapWriter};
 use tracing::{info, warn};
 
@@ -28,10 +31,33 @@ struct Ongoing {
     id: u64,
     holder: Option<SlotHolder>,
     /// The slot's drops before the attack. It wraps below zero when the counters start again during one.
-    baseline: u64,
+    baseline: Volume,
+    mode: AttackMode,
     rules: BTreeMap<String, AttackRule>,
-    /// What each rule had dropped when the counters last started again.
-    carried: HashMap<String, u64>,
+    /// What all its rules have dropped. Their counters also count what they pass in monitor mode.
+    by_rules: Volume,
+    /// The counters of each of its rules at the last tick, by the rule's place.
+    counted: HashMap<u32, Volume>,
+}
+
+impl Ongoing {
+    fn new(tables: &Tables, slot: u32, id: u64, baseline: Volume) -> Self {
+        Self {
+            id,
+            holder: SlotHolder::of(tables, slot),
+            baseline,
+            mode: mode_of(tables, slot),
+            rules: BTreeMap::new(),
+            by_rules: Volume::default(),
+            counted: HashMap::new(),
+        }
+    }
+
+    /// Leaves in the maps what a later daemon needs to go on with an inbound attack.
+    fn save(&self, tables: &Tables, slot: u32, began: u64) {
+        let values = [self.id, began, self.baseline.packets, self.baseline.bytes];
+        tables.record(slot).attack.iter().zip(values).for_each(|(word, value)| word.set(value));
+    }
 }
 
 #[derive(Default)]
@@ -44,8 +70,28 @@ pub(crate) struct Attacks {
     pub has_news: bool,
 }
 
-fn filtered_packets(tables: &Tables, slot: u32) -> u64 {
-    tables.counters_of(slot).map(|counters| counters.filtered.packets.get()).sum()
+fn total<'a>(counters: impl Iterator<Item = &'a cell::Volume>) -> Volume {
+    let mut total = Volume::default();
+    counters
+        .for_each(|counted| total += Volume { packets: counted.packets.get(), bytes: counted.bytes.get() });
+    total
+}
+
+fn filtered(tables: &Tables, slot: u32) -> Volume {
+    total(tables.counters_of(slot).map(|counters| &counters.filtered))
+}
+
+/// Applies `operation` to the packets of the two, and to their bytes.
+fn pairwise(one: Volume, other: Volume, operation: fn(u64, u64) -> u64) -> Volume {
+    Volume { packets: operation(one.packets, other.packets), bytes: operation(one.bytes, other.bytes) }
+}
+
+fn mode_of(tables: &Tables, slot: u32) -> AttackMode {
+    if tables.slot_config(slot).monitor.get() & job::DDOS == 0 {
+        AttackMode::Enforce
+    } else {
+        AttackMode::Monitor
+    }
 }
 
 fn label(holder: Option<&SlotHolder>) -> String {
@@ -59,16 +105,10 @@ fn label(holder: Option<&SlotHolder>) -> String {
 impl Attacks {
     /// Goes on with the report that an earlier daemon began, if the record has one.
     pub(crate) fn resume(&mut self, tables: &Tables, attack: &mut Attack) {
-        let [id, began, baseline] = tables.record(attack.slot).attack.each_ref().map(|word| word.get());
+        let [id, began, packets, bytes] = tables.record(attack.slot).attack.each_ref().map(|word| word.get());
         if id != 0 {
             attack.began = began;
-            let ongoing = Ongoing {
-                id,
-                holder: SlotHolder::of(tables, attack.slot),
-                baseline,
-                rules: BTreeMap::new(),
-                carried: HashMap::new(),
-            };
+            let ongoing = Ongoing::new(tables, attack.slot, id, Volume { packets, bytes });
             self.ongoing.insert((attack.slot, false), ongoing);
         }
     }
@@ -76,12 +116,10 @@ impl Attacks {
     /// Carries the drops of the attacks under way from the `old` maps to `new` ones, whose counters start at zero.
     pub(crate) fn change_maps(&mut self, old: &Tables, new: &Tables) {
         for (&(slot, outbound), ongoing) in &mut self.ongoing {
-            ongoing.baseline = ongoing.baseline.wrapping_sub(filtered_packets(old, slot));
-            ongoing.carried =
-                ongoing.rules.iter().map(|(id, rule)| (id.clone(), rule.dropped_packets)).collect();
+            ongoing.baseline = pairwise(ongoing.baseline, filtered(old, slot), u64::wrapping_sub);
+            ongoing.counted.clear();
             if !outbound {
-                let values = [ongoing.id, old.record(slot).attack[1].get(), ongoing.baseline];
-                new.record(slot).attack.iter().zip(values).for_each(|(word, value)| word.set(value));
+                ongoing.save(new, slot, old.record(slot).attack[1].get());
             }
         }
     }
@@ -89,18 +127,23 @@ impl Attacks {
     /// Keeps up with an attack whose fingerprints are at `places`.
     pub(crate) fn follow(&mut self, tables: &Tables, attack: &Attack, places: &[u32], now: Now) {
         let ongoing = self.ongoing.entry((attack.slot, attack.outbound)).or_insert_with(|| {
-            let (id, baseline) = (rand::random::<u64>() | 1, filtered_packets(tables, attack.slot));
-            let holder = SlotHolder::of(tables, attack.slot);
+            let id = rand::random::<u64>() | 1;
+            let ongoing = Ongoing::new(tables, attack.slot, id, filtered(tables, attack.slot));
             let (vectors, way) = (&attack.vectors, if attack.outbound { "from" } else { "at" });
-            warn!(id = %format!("{id:016x}"), ?vectors, "a flood {way} {}", label(holder.as_ref()));
+            warn!(id = %format!("{id:016x}"), ?vectors, "a flood {way} {}", label(ongoing.holder.as_ref()));
             if !attack.outbound {
-                let words = tables.record(attack.slot).attack.iter();
-                words.zip([id, attack.began, baseline]).for_each(|(word, value)| word.set(value));
+                ongoing.save(tables, attack.slot, attack.began);
             }
             self.begun[usize::from(attack.outbound)] += 1;
             self.has_news = true;
-            Ongoing { id, holder, baseline, rules: BTreeMap::new(), carried: HashMap::new() }
+            ongoing
         });
+        let mode = mode_of(tables, attack.slot);
+        // An attack is followed until the router stands down, and what the mode is by then changes nothing.
+        if attack.last_seen == now.ms {
+            ongoing.mode = ongoing.mode.and(Some(mode));
+        }
+        ongoing.counted.retain(|index, _| places.contains(index));
         for &index in places {
             let rule = &tables.global().rules[index as usize];
             let id = rule_table::name_of(rule);
@@ -113,10 +156,12 @@ impl Attacks {
                     AttackRule { id: id.clone(), action, text, installed_at, dropped_packets: 0 },
                 );
             }
-            if let Some(reported) = ongoing.rules.get_mut(&id) {
-                reported.dropped_packets = reported
-                    .dropped_packets
-                    .max(ongoing.carried.get(&id).unwrap_or(&0) + rule_table::packets_of(tables, index));
+            let counted = total(tables.counters_of_rule(index).map(|counters| &counters.volume));
+            let before = ongoing.counted.insert(index, counted).unwrap_or_default();
+            if mode == AttackMode::Enforce {
+                let dropped = pairwise(counted, before, u64::saturating_sub);
+                ongoing.by_rules += dropped;
+                ongoing.rules.entry(id).and_modify(|rule| rule.dropped_packets += dropped.packets);
             }
         }
     }
@@ -154,9 +199,10 @@ impl Attacks {
             SlotHolder::Lease(id) => (Some(id), None),
             SlotHolder::Pool(prefix) => (None, Some(prefix)),
         };
-        let at_slot = filtered_packets(tables, attack.slot).wrapping_sub(ongoing.baseline);
+        let at_slot = pairwise(filtered(tables, attack.slot), ongoing.baseline, u64::wrapping_sub);
         // A pool's rules also drop at its machines.
-        let by_rules = ongoing.rules.values().map(|rule| rule.dropped_packets).sum();
+        let dropped = pairwise(at_slot, ongoing.by_rules, u64::max);
+        let tally = &attack.tally;
         let mut rules: Vec<_> = ongoing.rules.values().cloned().collect();
         rules.sort_by_key(|rule| rule.installed_at);
         Some(AttackReport {
@@ -171,15 +217,39 @@ impl Attacks {
             vectors: attack.vectors.iter().map(|&vector| vector.to_owned()).collect(),
             peak_packets_per_second: attack.peak.packets as u64,
             peak_bits_per_second: attack.peak.bits as u64,
-            dropped_packets: if attack.outbound { 0 } else { at_slot.max(by_rules) },
+            dropped_packets: if attack.outbound { 0 } else { dropped.packets },
+            breakdown: Breakdown {
+                mode: Some(ongoing.mode),
+                dropped_bytes: (!attack.outbound).then_some(dropped.bytes),
+                addresses: prefixes(tally.addresses.all().take(MAX_ADDRESSES)),
+                top_networks: prefixes(tally.networks.top().take(MAX_TOP)),
+                top_source_ports: top_ports(&tally.source_ports),
+                top_destination_ports: top_ports(&tally.destination_ports),
+            },
             rules,
-            sample: pcap(&attack.evidence, now).map(hex::encode).unwrap_or_default(),
+            sample: pcap(attack.evidence.values().flatten().collect(), now)
+                .map(hex::encode)
+                .unwrap_or_default(),
         })
     }
 }
 
-fn pcap(samples: &[Sample], now: Now) -> Option<Vec<u8>> {
-    let mut samples: Vec<&Sample> = samples.iter().collect();
+fn prefixes(counts: impl Iterator<Item = (Network, u64)>) -> Vec<PrefixCount> {
+    let count = |((address, length), packets)| {
+        Some(PrefixCount { prefix: IpNet::new(address, length).ok()?, packets })
+    };
+    counts.filter_map(count).collect()
+}
+
+fn top_ports(ranking: &Ranking<Port>) -> Vec<PortCount> {
+    let count = |((protocol, port), packets)| {
+        let protocol = if u32::from(protocol) == TCP { Transport::Tcp } else { Transport::Udp };
+        PortCount { protocol, port, packets }
+    };
+    ranking.top().take(MAX_TOP).map(count).collect()
+}
+
+fn pcap(mut samples: Vec<&Sample>, now: Now) -> Option<Vec<u8>> {
     samples.sort_by_key(|sample| sample.time);
     samples.first()?;
     let mut writer = PcapWriter::new(Vec::new()).ok()?;

@@ -49,7 +49,11 @@ pub(crate) fn set_ceilings(router: &mut Router, number: u32, packets: u64) {
     let limit = Limit { packets_per_second: Some(packets), bits_per_second: None };
     let classes = [TrafficClass::Syn, TrafficClass::Tcp, TrafficClass::Amplifier, TrafficClass::Udp];
     let ceilings = classes.map(|class| (class, limit)).into();
-    router.put(FilterEntry::Policy(LeasePolicy { lease: format!("l{number}"), suspended: false, ceilings }));
+    router.put(FilterEntry::Policy(LeasePolicy {
+        lease: format!("l{number}"),
+        ceilings,
+        ..LeasePolicy::default()
+    }));
 }
 
 #[test]
@@ -57,7 +61,7 @@ fn an_override_takes_the_ceilings_place() {
     let mut router = Router::new(1);
     let limit = Limit { packets_per_second: Some(30_000), bits_per_second: None };
     let ceilings = [(TrafficClass::Amplifier, limit)].into();
-    router.put(FilterEntry::Policy(LeasePolicy { lease: "l0".into(), suspended: false, ceilings }));
+    router.put(FilterEntry::Policy(LeasePolicy { lease: "l0".into(), ceilings, ..LeasePolicy::default() }));
     assert_near(passed_in_a_second(&mut router, &reflection(1, machine(0, false))), 30_000);
 }
 

@@ -12,6 +12,7 @@ mod neighbours;
 mod openings;
 mod own_addresses;
 mod properties;
+mod reports;
 mod rig;
 mod rules;
 mod senders;

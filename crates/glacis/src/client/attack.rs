@@ -39,7 +39,7 @@ pub(crate) enum Verb {
         #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
         limit: u32,
     },
-    /// Show an attack, with the rules that met it
+    /// Show an attack, with its addresses, top networks and ports, and the rules that met it
     Show { id: String },
     /// Save some of an attack's packets as a pcap file
     Sample {

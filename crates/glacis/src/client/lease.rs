@@ -18,6 +18,8 @@ use super::{Plan, modes::Modes};
   glacis lease modes LEASE --ddos monitor --clear smtp
   glacis lease modes LEASE --reset
   glacis lease ceilings LEASE udp=400kpps
+  glacis lease outbound-limit LEASE 5000
+  glacis lease outbound-limit LEASE --default
   glacis lease suspend LEASE --reason scanning
   glacis lease resume LEASE
   glacis lease end LEASE --why 'contract over'")]

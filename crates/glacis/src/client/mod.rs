@@ -18,6 +18,7 @@ mod modes;
 mod network;
 mod node;
 mod options;
+mod outbound_limit;
 mod overrides;
 mod plan;
 mod pool;

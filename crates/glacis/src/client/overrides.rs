@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::{
     Plan,
+    outbound_limit::OutboundLimit,
     rule_input::{both_units, ceiling},
 };
 
@@ -24,6 +25,8 @@ pub(crate) enum Verb {
         #[arg(long, conflicts_with = "ceilings")]
         defaults: bool,
     },
+    /// Set what a lease's machine is held to if it floods or scans
+    OutboundLimit(OutboundLimit),
     /// Drop all that a lease's machine sends, and keep all else
     Suspend {
         id: String,
@@ -45,6 +48,7 @@ impl From<Verb> for Plan {
                 }
                 Self::put(&["leases", &id, "ceilings"], json!(body))
             }
+            Verb::OutboundLimit(limit) => limit.plan("leases"),
             Verb::Suspend { id, reason } => {
                 Self::put(&["leases", &id, "suspension"], json!({"reason": reason}))
                     .ask(format!("Suspend {id}? Its machine loses every connection to the outside."))

@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::{Plan, modes::Modes};
+use super::{Plan, modes::Modes, outbound_limit::OutboundLimit};
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
@@ -14,6 +14,8 @@ use super::{Plan, modes::Modes};
   glacis site modes ams
   glacis site modes ams --ddos monitor
   glacis site modes ams --reset
+  glacis site outbound-limit ams 2000
+  glacis site outbound-limit ams --default
   glacis site delete ams")]
 pub(crate) enum Verb {
     /// List the sites
@@ -50,6 +52,8 @@ pub(crate) enum Verb {
         #[command(flatten)]
         modes: Modes,
     },
+    /// Set what a site's machines are held to if they flood or scan
+    OutboundLimit(OutboundLimit),
     /// Delete a site that has no pools and no machines
     Delete { id: String },
 }
@@ -94,6 +98,7 @@ impl From<Verb> for Plan {
                 Self::patch(&["sites", &id], details.body(None, country, city), &clear)
             }
             Verb::Modes { id, modes } => modes.plan("sites", &id),
+            Verb::OutboundLimit(limit) => limit.plan("sites"),
             Verb::Delete { id } => Self::delete(&["sites", &id], format!("Deleted site {id}."))
                 .ask(format!("Delete site {id}, and revoke its nodes' tokens?")),
         }

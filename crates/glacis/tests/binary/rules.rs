@@ -29,6 +29,9 @@ fn rules_and_overrides_are_set_from_the_command_line() {
         ("rule list --lease LEASE", "tunnels"),
         ("rule lifts", "UNTIL"),
         ("lease ceilings LEASE udp=400kpps icmp-error=1mbps", "packets_per_second=400000"),
+        ("lease outbound-limit LEASE 54321", "54321"),
+        ("lease outbound-limit LEASE --default", "no outbound limit of its own"),
+        ("site outbound-limit ams 12345", "12345"),
         ("lease suspend LEASE --reason scanning", "scanning"),
         ("lease resume LEASE", "can send again"),
         ("attack list --lease LEASE --ongoing --from 7d", "VECTORS"),
@@ -40,6 +43,7 @@ fn rules_and_overrides_are_set_from_the_command_line() {
     for (line, expected) in [
         ("rule create drop --site ams", "would match every packet"),
         ("rule create drop --site ams --destination-ports 53", "ports need the protocol"),
+        ("site outbound-limit ams 0", "expected 10 to"),
         ("rule lift auto-0", "no attack report with the automatic rule auto-0"),
         ("attack sample attack_0", "there is no attack"),
     ] {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{attack::AttackRule, rule::Direction};
+use crate::{attack::AttackRule, breakdown::Breakdown, rule::Direction};
 
 /// The most vectors, and the most rules, that an attack lists.
 pub const MAX_LISTED: usize = 256;
@@ -20,9 +20,11 @@ pub struct Attack {
     /// Null for a flood that is spread over a pool.
     pub lease: Option<String>,
     pub customer: Option<String>,
+    /// The lease's id in the billing system.
+    pub external_ref: Option<String>,
     #[schema(value_type = Option<String>)]
     pub pool: Option<IpNet>,
-    /// An outbound flood comes from the machine. It is an alert for the operator, and nothing of it is dropped.
+    /// An outbound flood comes from the machine.
     pub direction: Direction,
     pub started_at: Timestamp,
     /// Null while it lasts.
@@ -44,6 +46,8 @@ pub struct Figures {
     pub peak_packets_per_second: u64,
     pub peak_bits_per_second: u64,
     pub dropped_packets: u64,
+    #[serde(flatten)]
+    pub breakdown: Breakdown,
     /// Oldest first.
     pub rules: Vec<AttackRule>,
 }
@@ -69,6 +73,7 @@ impl Figures {
         self.peak_packets_per_second = peak(self.peak_packets_per_second, other.peak_packets_per_second);
         self.peak_bits_per_second = peak(self.peak_bits_per_second, other.peak_bits_per_second);
         self.dropped_packets = drops(self.dropped_packets, other.dropped_packets);
+        self.breakdown.combine(&other.breakdown, drops);
 
         let mut rules: BTreeMap<_, _> = self.rules.drain(..).map(|rule| (rule.id.clone(), rule)).collect();
         for rule in &other.rules {

@@ -47,6 +47,8 @@ pub struct Lease {
     /// What is unset follows the site.
     pub modes: Modes,
     pub ceilings: Ceilings,
+    /// The unanswered openings that the machine is held to if it floods or scans. Null follows the site.
+    pub outbound_openings_per_second: Option<u64>,
     /// Null unless the operator has suspended the lease.
     pub suspension: Option<Suspension>,
     /// What the routers do for it. An ended lease, and the answer to a creation, leave it out.

@@ -9,6 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::{
     names::{Id, Text},
+    problem::{Code, Problem},
     rule::{Action, Direction, Limit, RuleSpec, Span, TrafficClass},
 };
 
@@ -168,6 +169,24 @@ pub struct RuleFilter {
 /// The ceilings that take the place of the defaults, by class of unsolicited traffic.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Ceilings(pub BTreeMap<TrafficClass, Limit>);
+
+/// What a machine that floods or scans is held to.
+#[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OutboundLimit {
+    /// SYNs and datagrams that get no answer.
+    #[schema(minimum = 10, maximum = 100_000_000)]
+    openings_per_second: u64,
+}
+
+impl OutboundLimit {
+    /// The openings a second, if they are in range.
+    pub fn checked(self) -> Result<u64, Problem> {
+        Some(self.openings_per_second)
+            .filter(|openings| (10..=100_000_000).contains(openings))
+            .ok_or_else(|| Code::Invalid.because("openings_per_second: expected 10 to 100,000,000"))
+    }
+}
 
 /// While it lasts, all that the machine sends is dropped.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -26,6 +26,8 @@ pub struct Site {
     pub gateway6: Option<Ipv6Addr>,
     /// What is asked for. A job that is unset enforces.
     pub modes: Modes,
+    /// The unanswered openings that a machine which floods or scans is held to. Null is the default, 1,000.
+    pub outbound_openings_per_second: Option<u64>,
     /// What the routers do. The answer to a creation leaves it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effective: Option<JobEffects>,

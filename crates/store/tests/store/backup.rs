@@ -214,6 +214,32 @@ async fn a_restore_forgets_what_routers_reported(backend: Backend) {
     assert_eq!((restored.health, restored.status), (Some(RouterHealth::Unknown), None));
 }
 
+/// The backup without the tables and columns that the migrations after the sixth have added.
+fn in_format_6(file: &str) -> String {
+    let scripts =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/migrations")).unwrap().map(Result::unwrap);
+    let later = scripts.filter(|script| script.file_name().to_str() >= Some("07"));
+    let later: String = later.map(|script| std::fs::read_to_string(script.path()).unwrap()).collect();
+    let (mut older, mut is_kept, mut width) = (String::new(), true, 0);
+    for mut line in file.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
+        if let Some(header) = line.get_mut("glacis_backup") {
+            header["migrations"] = json!([1, 2, 3, 4, 5, 6]);
+        } else if let Some(table) = line.get_mut("table") {
+            let name = table["name"].as_str().unwrap().to_owned();
+            let columns = table["columns"].as_array_mut().unwrap();
+            is_kept = !later.contains(&format!("CREATE TABLE {name} "));
+            width = columns.len() - later.matches(&format!("ALTER TABLE {name} ADD COLUMN")).count();
+            columns.truncate(width);
+        } else if let Some(row) = line.get_mut("row") {
+            row.as_array_mut().unwrap().truncate(width);
+        } else {
+            is_kept = true;
+        }
+        older.extend(is_kept.then(|| format!("{line}\n")));
+    }
+    older
+}
+
 async fn a_backup_from_before_conflicts_were_refused_restores_with_them(backend: Backend) {
     let rig = Rig::new(backend).await;
     let mac = |last: u8| parse(json!({"macs": [format!("02:00:5e:10:00:0{last}")]}));
@@ -223,11 +249,9 @@ async fn a_backup_from_before_conflicts_were_refused_restores_with_them(backend:
         change.update_machine(machine, &mac(last), None).await.unwrap();
         change.commit().await.unwrap();
     }
-    let mut file = backup(&rig.location).await;
-    for (new, old) in [("5,6,7]", "5,6]"), (r#","status","status_at"]"#, "]"), ("10:00:02", "10:00:01")] {
-        assert!(file.contains(new), "{new}");
-        file = file.replace(new, old);
-    }
+    let file = in_format_6(&backup(&rig.location).await);
+    assert!(file.contains("10:00:02"));
+    let file = file.replace("10:00:02", "10:00:01");
     restore(&rig.location, &sealed(&file), true).await.unwrap();
 
     let mut change = rig.change().await;

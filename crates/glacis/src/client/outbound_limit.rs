@@ -1,0 +1,28 @@
+//! The verb `outbound-limit`, which sites and leases share.
+
+use clap::Args;
+use serde_json::json;
+
+use super::Plan;
+
+#[derive(Args)]
+pub(crate) struct OutboundLimit {
+    id: String,
+    /// Unanswered openings a second, such as 5000
+    #[arg(required_unless_present = "default")]
+    openings: Option<u64>,
+    /// Unset it: a lease then follows its site, and a site has the default of 1,000
+    #[arg(long, conflicts_with = "openings")]
+    default: bool,
+}
+
+impl OutboundLimit {
+    /// `collection` is `sites` or `leases`.
+    pub(super) fn plan(self, collection: &str) -> Plan {
+        let path = [collection, &self.id, "outbound-limit"];
+        match self.openings {
+            Some(openings) => Plan::put(&path, json!({"openings_per_second": openings})),
+            None => Plan::delete(&path, format!("{} has no outbound limit of its own.", self.id)),
+        }
+    }
+}
