@@ -17,7 +17,7 @@ pub(crate) const MACHINES: u32 = 4;
 /// Building a router takes as long as thousands of inputs do, so one serves this many.
 const INPUTS_PER_ROUTER: u32 = 20_000;
 /// No flow lasts this many milliseconds, so an input starts with next to nothing left of the one before it.
-const BETWEEN_INPUTS: u64 = 4 * 3_600_000;
+pub(crate) const BETWEEN_INPUTS: u64 = 4 * 3_600_000;
 
 pub(crate) struct Router {
     pub engine: Engine,
