@@ -71,6 +71,16 @@ impl Attack {
         }
     }
 
+    /// Adds one class's samples, oldest first, to the report. They stand for `rate` packets a second, if that has been
+    /// measured yet.
+    pub(crate) fn describe(&mut self, class: Class, samples: &[ParsedSample], rate: Option<f64>, now: u64) {
+        let features: Vec<_> = samples.iter().map(|seen| seen.features).collect();
+        self.record(vector::names(class, &features), samples.iter().rev().map(|seen| &seen.sample));
+        let weights = samples.iter().map(|seen| f64::from(seen.sample.weight));
+        // Until then, the samples' weights are the packets of about one tick.
+        self.tally.add(class, samples, rate.unwrap_or_else(|| weights.sum::<f64>() * 10.0), now);
+    }
+
     /// Notes the `vectors` that one class's `frames` show, and keeps frames of each until it has enough.
     pub(crate) fn record<'a>(
         &mut self,

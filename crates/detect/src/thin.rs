@@ -107,10 +107,11 @@ impl ThinFloods {
         let before = std::mem::take(&mut self.excess);
         let floods = std::mem::take(&mut self.found).into_iter().filter(|(_, flood)| flood.is_flood());
         floods
-            .filter_map(|(key, flood)| {
+            .filter_map(|(key, mut flood)| {
                 let (began, ticks) =
                     before.get(&key).map_or((now, 1), |(began, ticks)| (*began, ticks.saturating_add(1)));
                 self.excess.insert(key, (began, ticks));
+                flood.samples.sort_by_key(|seen| seen.sample.time);
                 (ticks >= TICKS).then_some(ThinFlood { began, ..flood })
             })
             .collect()

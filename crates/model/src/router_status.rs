@@ -42,7 +42,7 @@ impl RouterStatus {
 }
 
 /// The leases for which a router's maps have no room. Their port 25 and suspensions work, but they have no
-/// ceilings, rules or counters, and other machines can send from their addresses.
+/// ceilings, rules or counters, and their addresses are guarded only as the operator's are.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct UnplacedLeases {
     pub count: u64,

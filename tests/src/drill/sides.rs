@@ -16,7 +16,7 @@ use super::{
     sockets::{self, carry},
 };
 use crate::{
-    Flood, Internet, Pace, Packet, Wire,
+    Connection, Flood, Greeter, Internet, Pace, Packet, Wire, connect,
     flood::{Spread, Stamp, Stream, Vector, crowd_member, mix},
     wait_until,
 };
@@ -42,6 +42,7 @@ pub static CASES: &[Case] = &[
     case("One length and two constant bytes", two_bytes),
     case("New QUIC and WireGuard clients in a flood", new_clients),
     case("A stream's fragments out of order", reordered_fragments),
+    case("A flood at the router's own address", at_the_router),
     Case { needs_a_peer: true, ..case("An ACK flood while the peer is silent", silent_peer) },
 ];
 
@@ -139,7 +140,10 @@ fn scan(routers: &mut Routers, family: Family) -> Result<String> {
         wire.ethernet.frame(&Packet::syn((from, 40_000).into(), (crowd_member(from, number), 22).into()))
     };
     flood(&[&wire], 10_000, syn, || {
-        wait_until("the customer to be told", || Ok(tenant.attacks()? > 0))?;
+        wait_until("the customer to be told", || {
+            Ok(tenant.api.get(&format!("/v1/leases/{}/attacks", tenant.lease.id))?["items"][0]["direction"]
+                == "outbound")
+        })?;
         let Window { passed, seconds, .. } = watch(&[port])?;
         let left = passed as f64 / seconds;
         ensure!((800.0..1_200.0).contains(&left), "{left:.0} SYNs a second left");
@@ -214,6 +218,34 @@ fn reordered_fragments(routers: &mut Routers, family: Family) -> Result<String> 
         "{dropped} were dropped, with the alarms {alarms}"
     );
     Ok(format!("none of {} dropped, and no alarm", sent.packets))
+}
+
+fn at_the_router(routers: &mut Routers, family: Family) -> Result<String> {
+    let router = &routers.site.routers[0];
+    let address = [router.address4.into(), router.address6.into()][family as usize];
+    let carrier = |port| (&routers.internet.host, SocketAddr::new(Internet::facing(address), port));
+    let (bfd, _bgp) =
+        (sockets::udp((&router.host, (address, 3784).into()), None)?, Greeter::new(&router.host, 179)?);
+    let hello = sockets::udp(carrier(49_152), Some(bfd.local_addr()?))?;
+    let mut found = Vec::new();
+    for vector in [Vector::LifelikeSyn, Vector::RandomUdp] {
+        from_outside(routers, 1, (vector, 120_000), &[address], || {
+            let window = held_to(routers, 25.0)?;
+            routers.wait_for_report("the router's report", |report| report["pool"].is_string())?;
+            for _ in 0..50 {
+                let attempt =
+                    connect(&routers.internet.host, Internet::facing(address), (address, 179).into())?;
+                ensure!(attempt == Connection::Greeted, "a connection for BGP was {attempt:?}");
+                hello.send(&[0x20; 24])?;
+                wait_until("a BFD packet", || {
+                    Ok(bfd.recv_from(&mut [0; 64]).is_ok_and(|(_, from)| from == carrier(49_152).1))
+                })?;
+            }
+            found.push(passed_of(window));
+            Ok(())
+        })?;
+    }
+    Ok(format!("SYNs: {}; UDP: {}; BGP and BFD worked", found[0], found[1]))
 }
 
 fn silent_peer(routers: &mut Routers, family: Family) -> Result<String> {

@@ -12,7 +12,12 @@ use glacis_model::{
     counters::Volume,
     rule::Direction,
 };
-use glacis_packet::{cell, maps::Sample, packet::TCP, reason::job};
+use glacis_packet::{
+    cell,
+    maps::{ROUTER_SLOT, Sample},
+    packet::TCP,
+    reason::{Reason, job},
+};
 use ipnet::IpNet;
 use pcap_file::pcap::{PcapPacket, PcapWriter};
 use tracing::{info, warn};
@@ -20,6 +25,7 @@ use tracing::{info, warn};
 use crate::{
     clock::Now,
     kernel::tables::Tables,
+    report::counters::Counts,
     sync::{rule_table, slots::SlotHolder},
 };
 
@@ -38,6 +44,9 @@ struct Ongoing {
     by_rules: Volume,
     /// The counters of each of its rules at the last tick, by the rule's place.
     counted: HashMap<u32, Volume>,
+    /// What has been dropped at the machines that a pool's flood hits, and each one's count at the last tick.
+    at_targets: Volume,
+    counted_at_targets: HashMap<u32, Volume>,
 }
 
 impl Ongoing {
@@ -50,6 +59,16 @@ impl Ongoing {
             rules: BTreeMap::new(),
             by_rules: Volume::default(),
             counted: HashMap::new(),
+            at_targets: Volume::default(),
+            counted_at_targets: HashMap::new(),
+        }
+    }
+
+    /// A flood at the router itself is reported as one at a prefix: the address that was hit most at first.
+    fn name_own_address(&mut self, attack: &Attack) {
+        if attack.slot == ROUTER_SLOT && self.holder.is_none() {
+            self.holder =
+                prefixes(attack.tally.addresses.all().take(1)).pop().map(|hit| SlotHolder::Pool(hit.prefix));
         }
     }
 
@@ -77,7 +96,15 @@ fn total<'a>(counters: impl Iterator<Item = &'a cell::Volume>) -> Volume {
     total
 }
 
-fn filtered(tables: &Tables, slot: u32) -> Volume {
+/// What has been dropped for a slot. For an `outbound` attack that is the openings over its limit, which have no count
+/// of bytes.
+fn filtered(tables: &Tables, slot: u32, outbound: bool) -> Volume {
+    if outbound {
+        return Volume {
+            packets: Counts::read(tables, slot).dropped[Reason::OutboundFlood as usize],
+            bytes: 0,
+        };
+    }
     total(tables.counters_of(slot).map(|counters| &counters.filtered))
 }
 
@@ -97,7 +124,7 @@ fn mode_of(tables: &Tables, slot: u32) -> AttackMode {
 fn label(holder: Option<&SlotHolder>) -> String {
     match holder {
         Some(SlotHolder::Lease(id)) => format!("lease {id}"),
-        Some(SlotHolder::Pool(prefix)) => format!("pool {prefix}"),
+        Some(SlotHolder::Pool(prefix)) => format!("prefix {prefix}"),
         None => "a vacant slot".to_owned(),
     }
 }
@@ -116,8 +143,9 @@ impl Attacks {
     /// Carries the drops of the attacks under way from the `old` maps to `new` ones, whose counters start at zero.
     pub(crate) fn change_maps(&mut self, old: &Tables, new: &Tables) {
         for (&(slot, outbound), ongoing) in &mut self.ongoing {
-            ongoing.baseline = pairwise(ongoing.baseline, filtered(old, slot), u64::wrapping_sub);
+            ongoing.baseline = pairwise(ongoing.baseline, filtered(old, slot, outbound), u64::wrapping_sub);
             ongoing.counted.clear();
+            ongoing.counted_at_targets.clear();
             if !outbound {
                 ongoing.save(new, slot, old.record(slot).attack[1].get());
             }
@@ -128,7 +156,9 @@ impl Attacks {
     pub(crate) fn follow(&mut self, tables: &Tables, attack: &Attack, places: &[u32], now: Now) {
         let ongoing = self.ongoing.entry((attack.slot, attack.outbound)).or_insert_with(|| {
             let id = rand::random::<u64>() | 1;
-            let ongoing = Ongoing::new(tables, attack.slot, id, filtered(tables, attack.slot));
+            let mut ongoing =
+                Ongoing::new(tables, attack.slot, id, filtered(tables, attack.slot, attack.outbound));
+            ongoing.name_own_address(attack);
             let (vectors, way) = (&attack.vectors, if attack.outbound { "from" } else { "at" });
             warn!(id = %format!("{id:016x}"), ?vectors, "a flood {way} {}", label(ongoing.holder.as_ref()));
             if !attack.outbound {
@@ -138,10 +168,17 @@ impl Attacks {
             self.has_news = true;
             ongoing
         });
+        ongoing.name_own_address(attack);
         let mode = mode_of(tables, attack.slot);
         // An attack is followed until the router stands down, and what the mode is by then changes nothing.
         if attack.last_seen == now.ms {
             ongoing.mode = ongoing.mode.and(Some(mode));
+        }
+        let targets = attack.targets.keys().filter(|(slot, _)| *slot != attack.slot);
+        let counted = targets.map(|(slot, _)| (*slot, filtered(tables, *slot, false))).collect();
+        for (slot, before) in std::mem::replace(&mut ongoing.counted_at_targets, counted) {
+            let counted = ongoing.counted_at_targets.get(&slot).copied().unwrap_or_default();
+            ongoing.at_targets += pairwise(counted, before, u64::saturating_sub);
         }
         ongoing.counted.retain(|index, _| places.contains(index));
         for &index in places {
@@ -199,9 +236,11 @@ impl Attacks {
             SlotHolder::Lease(id) => (Some(id), None),
             SlotHolder::Pool(prefix) => (None, Some(prefix)),
         };
-        let at_slot = pairwise(filtered(tables, attack.slot), ongoing.baseline, u64::wrapping_sub);
+        let at_slot =
+            pairwise(filtered(tables, attack.slot, attack.outbound), ongoing.baseline, u64::wrapping_sub);
         // A pool's rules also drop at its machines.
-        let dropped = pairwise(at_slot, ongoing.by_rules, u64::max);
+        let dropped =
+            pairwise(pairwise(at_slot, ongoing.at_targets, u64::wrapping_add), ongoing.by_rules, u64::max);
         let tally = &attack.tally;
         let mut rules: Vec<_> = ongoing.rules.values().cloned().collect();
         rules.sort_by_key(|rule| rule.installed_at);
@@ -217,7 +256,7 @@ impl Attacks {
             vectors: attack.vectors.iter().map(|&vector| vector.to_owned()).collect(),
             peak_packets_per_second: attack.peak.packets as u64,
             peak_bits_per_second: attack.peak.bits as u64,
-            dropped_packets: if attack.outbound { 0 } else { dropped.packets },
+            dropped_packets: dropped.packets,
             breakdown: Breakdown {
                 mode: Some(ongoing.mode),
                 dropped_bytes: (!attack.outbound).then_some(dropped.bytes),

@@ -15,7 +15,7 @@ const TICKS_A_PASS: u32 = 64;
 /// The table is crowded once established flows have this share of their ways. Buckets fill unevenly, and from about
 /// here on one flow in ten thousand finds its bucket full.
 const CROWDED: f64 = 1.0 / 3.0;
-/// Ways are taken back until the table is no more than a quarter over that.
+/// Ways are taken back until the table is about a quarter over that.
 const TOLERATED: f64 = 1.25;
 
 #[derive(Default)]

@@ -13,7 +13,8 @@ use glacis_packet::{
     addr::Addr,
     ceiling::Rate,
     flow::tick,
-    owner::{AddressOwner, Kind},
+    maps::ROUTER_SLOT,
+    owner::{AddressOwner, Kind, PrefixKey},
     reason::Reason,
     rule::{ListKind, RuleList},
 };
@@ -45,7 +46,7 @@ pub struct Explanation {
     pub port_gbps: Option<u32>,
     /// Without it, sources are not checked.
     pub has_site: bool,
-    /// On a router with peers: whether it has all their flows. If not, unknown replies have no ceiling.
+    /// On a router with peers: whether it has all their flows. If not, unknown replies have a wide ceiling.
     pub hears_peers: Option<bool>,
     pub smtp_open: bool,
     pub suspended: bool,
@@ -182,7 +183,10 @@ impl Explanation {
             None => (None, None),
         };
         let (mut ceilings, mut alarms) = (Vec::new(), Vec::new());
-        for (class, ceiling) in tables.ceilings_of(owner.slot()) {
+        // The router's slot also counts what it forwards for strangers, which meets no ceiling or rule.
+        let own_key = PrefixKey::host(PrefixKey::OWN, address.into(), address.is_ipv6());
+        let is_filtered = owner.slot() != ROUTER_SLOT || tables.trie.longest_match(&own_key).is_some();
+        for (class, ceiling) in tables.ceilings_of(owner.slot()).filter(|_| is_filtered) {
             let class = class.name();
             let alarmed = ceiling.alarm_until.get() > now.ms;
             if alarmed {
@@ -222,7 +226,7 @@ impl Explanation {
             learnt: lease.is_some().then(|| LearntView::of(tables, owner.slot())),
             lease,
             pool,
-            port_gbps: Some(record.port_gbps.get()).filter(|gbps| *gbps != 0),
+            port_gbps: Some(record.port_gbps.get()).filter(|gbps| *gbps != 0 && is_filtered),
             has_site: tables.has_site(),
             hears_peers: (tables.settings().has_peers.get() != 0)
                 .then(|| tables.settings().peers_fresh_until.get() > now.ms),
@@ -244,6 +248,7 @@ impl Explanation {
             alarms,
             rules: lists
                 .into_iter()
+                .filter(|_| is_filtered)
                 .flat_map(|(list, direction)| {
                     rule_views(tables, tables.rule_list(owner.slot(), list), direction, now)
                 })

@@ -2,7 +2,7 @@
 
 use glacis_detect::Limits;
 use glacis_model::{
-    filter_state::{LeaseState, Mode, Modes},
+    filter_state::{LeaseState, Mode, Modes, SiteState},
     rule::{LeasePolicy, TrafficClass},
 };
 use glacis_packet::{class::Class, reason::job};
@@ -29,7 +29,13 @@ pub(crate) fn write_shared_suspended(tables: &Tables, slot: u32) {
     tables.slot_config(slot).suspended.set(1);
 }
 
-pub(crate) fn write_lease(tables: &Tables, slot: u32, lease: &LeaseState, policy: Option<&LeasePolicy>) {
+pub(crate) fn write_lease(
+    tables: &Tables,
+    slot: u32,
+    lease: &LeaseState,
+    policy: Option<&LeasePolicy>,
+    site: Option<&SiteState>,
+) {
     let config = tables.slot_config(slot);
     tables.record(slot).port_gbps.set(lease.port_gbps.max(1));
     config.suspended.set(policy.is_some_and(|policy| policy.suspended).into());
@@ -45,8 +51,12 @@ pub(crate) fn write_lease(tables: &Tables, slot: u32, lease: &LeaseState, policy
         ceiling.flood.set(limits.surge(class).rate().0);
         config.stop_skipping(class);
     }
+    let openings = policy.and_then(|policy| policy.outbound_openings_per_second);
+    let openings = openings.or(site.and_then(|site| site.outbound_openings_per_second));
     for class in [Class::OutboundSyn, Class::OutboundDatagram] {
-        tables.ceiling(slot, class).alarmed.set(Limits::new(class, lease.port_gbps).alarm_ceiling.rate().0);
+        let defaults = Limits::new(class, lease.port_gbps);
+        let limits = openings.map_or(defaults, |openings| defaults.with_openings(openings));
+        tables.ceiling(slot, class).alarmed.set(limits.alarm_ceiling.rate().0);
     }
 }
 

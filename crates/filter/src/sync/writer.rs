@@ -109,7 +109,7 @@ impl Writer<'_> {
             return policy.is_some_and(|policy| policy.suspended).then(|| shared_suspended_slot(self.tables));
         };
         self.write_modes(slot, lease.modes);
-        slot_config::write_lease(self.tables, slot, lease, policy);
+        slot_config::write_lease(self.tables, slot, lease, policy, self.desired.site.as_ref());
         Some(slot)
     }
 

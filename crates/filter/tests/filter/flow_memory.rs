@@ -121,8 +121,9 @@ fn a_machine_that_fills_the_shared_table_between_two_counts_gives_back_the_exces
     hogs().for_each(|ends| _ = router.outbound(&ends.sent(ACK, 1, 1, b"x")));
     let_the_daemon_count(&mut router);
     let_the_daemon_count(&mut router);
-    // The table has 12,288 ways for established flows, and is crowded at 4,096.
-    assert!((4_096..=5_120).contains(&router.explain(machine(0, false)).flows.shared));
+    // The table has 12,288 ways for established flows, and is crowded at 4,096. Entries are taken back by chance,
+    // so that 5,120 are left on average.
+    assert!((4_700..=5_400).contains(&router.explain(machine(0, false)).flows.shared));
     assert!(hogs().all(|ends| is_connected(&mut router, ends)));
 
     let theirs = || (0..1_500).map(|number| of_machine(1, Ends::new(number, false)));
@@ -240,7 +241,7 @@ fn a_machine_that_has_outgrown_the_tables_leaves_its_neighbour_room_for_flows_th
         (0..connections)
             .for_each(|number| _ = router.outbound(&Ends::new(number, false).sent(ACK, 1, 1, b"x")));
         (0..260).for_each(|_| router.wait(100));
-        assert!(router.explain(machine(0, false)).flows.shared <= 5_120);
+        assert!(router.explain(machine(0, false)).flows.shared <= 5_400);
 
         let near = (machine(1, false), 40_000).into();
         let queries =

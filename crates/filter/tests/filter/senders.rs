@@ -1,7 +1,10 @@
 //! Machines that flood or scan, whether the internet or a neighbour.
 
 use glacis_lab::Packet;
-use glacis_model::rule::Direction;
+use glacis_model::{
+    filter_state::{FilterEntry, SiteState},
+    rule::{Direction, LeasePolicy},
+};
 use glacis_packet::{Role, reason::Reason};
 
 use crate::{
@@ -39,12 +42,33 @@ fn a_scan_or_flood_from_a_machine_is_limited_until_it_stops_and_its_real_flows_g
             assert!((950.0..1_050.0).contains(&left), "{vector}: {left}");
             assert_eq!(reports(&router), [("l0".into(), Direction::Outbound, vec![vector.into()])]);
 
+            assert!(router.engine.attack_reports(router.now)[0].dropped_packets >= u64::from(rate) - 1_050);
             assert!((0..200).any(|number| router.outbound(&packet(number)) == Some(Reason::OutboundFlood)));
             assert_eq!(router.outbound(&real.sent(ACK, 1, 1, b"data")), None);
             assert_eq!(router.outbound(&real.udp_out(b"one way")), None);
             router.skip(31_000);
             assert!((0..2_000).all(|number| router.outbound(&packet(number)).is_none()));
         }
+    }
+}
+
+#[test]
+fn the_limit_is_the_leases_own_or_else_the_sites() {
+    for (of_lease, expected) in [(None, 300.0), (Some(2_000), 2_000.0), (Some(20_000), 5_000.0)] {
+        let mut router = Router::new(1);
+        let site = SiteState { flow_salt: [1, 2, 3, 4], ..SiteState::default() };
+        router.put(FilterEntry::Site(SiteState { outbound_openings_per_second: Some(300), ..site }));
+        router.put(FilterEntry::Policy(LeasePolicy {
+            lease: "l0".into(),
+            suspended: false,
+            ceilings: Default::default(),
+            outbound_openings_per_second: of_lease,
+        }));
+        let scan = |number| Ends::new(number, false).sent(SYN, 0, 0, b"");
+        router.flood(Role::Customer, 5_000, 3_000, scan);
+        let left = router.flood(Role::Customer, 5_000, 1_000, scan) * 5_000.0;
+        assert!((left / expected - 1.0).abs() < 0.05, "{of_lease:?}: {left}");
+        assert_eq!(reports(&router).is_empty(), expected == 5_000.0);
     }
 }
 

@@ -55,6 +55,7 @@ fn a_thin_flood_that_looks_real_is_reported_and_held_and_the_pools_other_machine
             (report.pool.map(|pool| pool.addr().is_ipv6()), report.vectors.len()),
             (Some(v6), kinds.len())
         );
+        assert!(report.dropped_packets > 50_000, "{}", report.dropped_packets);
         assert!(report.peak_packets_per_second > 140_000, "{}", report.peak_packets_per_second);
 
         for kind in kinds.clone() {

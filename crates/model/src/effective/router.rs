@@ -232,7 +232,7 @@ impl Router {
     pub(super) fn without_slot(&self, job: Job, lease: &str, now: Timestamp) -> Option<Finding> {
         let loss = match job {
             Job::Ddos => "applies no ceilings or rules to it",
-            Job::Source => "lets other machines send from its addresses",
+            Job::Source => "does not check where its addresses are sent from",
             Job::Smtp => return None,
         };
         let unplaced = &self.status(now)?.unplaced_leases;

@@ -2,14 +2,13 @@
 //!
 //! A tick costs what its samples and its floods do. A machine with no new sample costs nothing.
 
+mod machines;
+mod pools;
+mod senders;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use glacis_packet::{
-    class::Class,
-    maps::Sample,
-    rule::{Features, Field},
-    surge,
-};
+use glacis_packet::{class::Class, maps::Sample, rule::Features};
 
 use crate::{
     attack::{Attack, Fingerprint, Remedy},
@@ -20,16 +19,13 @@ use crate::{
     meters::{MeterKey, Meters},
     realism,
     site::Site,
-    thin::{self, ThinFlood, ThinFloods},
-    vector,
+    thin::{self, ThinFloods},
 };
 
 /// A load must be over its threshold for this many ticks in a row. A machine's own burst of new flows is answered
 /// only after a round trip or a retransmission, so an outbound one gets longer.
 const INBOUND_TICKS: u32 = 2;
 const OUTBOUND_TICKS: u32 = 20;
-/// The kernel must have kept up an alarm of its own for this many milliseconds before a rule is made between ticks.
-const SURGE_LASTS: u64 = 40;
 /// Samples are capped, so they cannot tell how far above this many packets a second a load is.
 const WORTH_A_LOOK: f64 = 16_000.0;
 const NEW_FINGERPRINTS_PER_TICK: usize = 6;
@@ -81,38 +77,6 @@ impl Detector {
         {
             self.busy.insert((sample.slot, class));
         }
-    }
-
-    /// Makes rules for the floods against which the kernel has raised an alarm by itself, without waiting for the
-    /// ticks that would measure them. To be called often between ticks. Says whether it has made any.
-    pub fn hasten(&mut self, now: u64, site: &impl Site) -> bool {
-        let (mut meters, mut has_acted) = (std::mem::take(&mut self.meters), false);
-        for key @ (slot, class) in std::mem::take(&mut self.busy) {
-            let alarm = site.alarm(slot, class);
-            let is_surge = alarm.end > now && alarm.end >= alarm.start + surge::HOLD + SURGE_LASTS;
-            let is_known =
-                self.attacks.get(&(slot, false)).is_some_and(|attack| attack.alarms.contains_key(&class));
-            if !is_surge
-                || is_known
-                || site.port_gbps(slot) == 0
-                || (site.lacks_flows(slot) && class.holds_replies())
-            {
-                continue;
-            }
-            let Some(meter) = meters.get_mut(key) else { continue };
-            let suspects = meter.without_streams(false).0.into_iter().copied();
-            let suspects: Vec<_> = suspects.filter(|seen| seen.sample.time >= alarm.start).collect();
-            let (fewest, limits) = ((suspects.len() / 4).max(FEWEST_SAMPLES), site.limits(slot, class));
-            let rules = self.fingerprints(slot, class, &suspects, fewest, &limits, now);
-            if !rules.is_empty() {
-                let attack = self.raise(slot, class, alarm.start, now);
-                rules.into_iter().for_each(|rule| attack.add(rule));
-                record(attack, class, &suspects);
-                has_acted = true;
-            }
-        }
-        self.meters = meters;
-        has_acted
     }
 
     pub fn attacks(&self) -> impl Iterator<Item = &Attack> {
@@ -200,11 +164,7 @@ impl Detector {
         }
         let mut at_pools = BTreeMap::new();
         for flood in self.thin_floods.take(now) {
-            self.hold_pool(&flood, now);
-            let own = flood.targets.iter().filter_map(|slot| self.loads.get(slot));
-            let offered =
-                own.fold(Throughput::default(), |sum, (_, load)| sum + load.offered[flood.class as usize]);
-            at_pools.insert((flood.pool.slot, flood.class), offered);
+            at_pools.insert((flood.pool.slot, flood.class), self.hold_pool(&flood, now));
         }
         for key @ (slot, class) in pool_meters.take_due(now) {
             pool_meters.keep_due(key);
@@ -247,24 +207,6 @@ impl Detector {
             || site.peer_load(slot).is_some_and(|load| load.offered[class as usize].reaches(quarter))
     }
 
-    /// Adds a quiet slot's new samples to its pool's, and offers the last of them to the baseline.
-    fn pass_on(&mut self, class: Class, meter: &Meter, pool_meters: &mut Meters, site: &impl Site) {
-        if !class.is_inbound() {
-            return;
-        }
-        for (age, seen) in meter.samples().rev().take(meter.fresh).enumerate() {
-            let pool = site.pool_of(seen.features.get(Field::LOCAL));
-            if let Some(pool) = pool {
-                pool_meters.push((pool.slot, class), *seen);
-            }
-            // What reaches an address that nobody holds is nobody's real traffic.
-            if age == 0 && pool.is_none_or(|pool| pool.slot != seen.sample.slot) {
-                let slots = [seen.sample.slot, pool.map_or(seen.sample.slot, |pool| pool.slot)];
-                self.baseline.offer(seen.sample.time, slots, class, seen.features);
-            }
-        }
-    }
-
     /// Reads the counters of the slots that this router or a peer is watching, and works out their loads.
     fn measure(&mut self, watched: &HashSet<u32>, now: u64, site: &impl Site) {
         let slots: HashSet<u32> = watched.iter().copied().chain(site.watched_by_peers()).collect();
@@ -281,164 +223,9 @@ impl Detector {
         }
     }
 
-    /// Says whether one class of a machine's traffic is a flood, and responds if so.
-    fn judge(
-        &mut self,
-        slot: u32,
-        class: Class,
-        meter: &mut Meter,
-        load: &Load,
-        now: u64,
-        site: &impl Site,
-    ) -> bool {
-        let port_gbps = site.port_gbps(slot);
-        if port_gbps == 0 {
-            return false;
-        }
-        if !class.is_inbound() {
-            return self.judge_sender(slot, class, meter, load, now, site);
-        }
-        let (limits, unanswered) = (site.limits(slot, class), load.unanswered(class));
-        let unsure = site.lacks_flows(slot) && class.holds_replies();
-        let within_port = unanswered.bits <= f64::from(port_gbps) * 1.05e9;
-        let may_stream =
-            within_port && matches!(class, Class::Tcp | Class::Amplifier | Class::Udp | Class::Other);
-        let (suspects, share) = if unsure || may_stream {
-            meter.without_streams(unsure)
-        } else {
-            (meter.samples().collect(), 1.0)
-        };
-        let suspects: Vec<ParsedSample> = suspects.into_iter().copied().collect();
-        let is_flood = unanswered.times(share).reaches(limits.flood);
-        let Some(began) = self.persists(slot, class, meter, is_flood, now) else { return false };
-
-        // Real clients' SYNs alone must never be enough to make a fingerprint.
-        let real = load.offered[class as usize].packets - unanswered.packets;
-        let least = Throughput { packets: limits.flood.packets / 4.0 + real, bits: limits.flood.bits / 4.0 };
-        let rate = load.offered[class as usize].times(share);
-        let rules =
-            self.fingerprints(slot, class, &suspects, fewest(suspects.len(), rate, least), &limits, now);
-        let own_rate = self.loads.get(&slot).map_or(0.0, |(_, own)| own.offered[class as usize].packets);
-        let attack = self.raise(slot, class, began, now);
-        attack.tally.add(class, &suspects, own_rate * share, now);
-        rules.into_iter().for_each(|rule| attack.add(rule));
-        record(attack, class, &suspects);
-        self.report_neighbours(class, &suspects, rate, began, now, site);
-        true
-    }
-
-    /// Reports each of the site's own machines that has a tenth or more of a flood, whose whole `rate` is given.
-    fn report_neighbours(
-        &mut self,
-        class: Class,
-        suspects: &[ParsedSample],
-        rate: Throughput,
-        began: u64,
-        now: u64,
-        site: &impl Site,
-    ) {
-        let mut by_sender = BTreeMap::<u32, Vec<ParsedSample>>::new();
-        for seen in suspects {
-            if let Some(sender) = site.lease_of(seen.features.get(Field::REMOTE[0])) {
-                by_sender.entry(sender).or_default().push(*seen);
-            }
-        }
-        by_sender.retain(|_, sent| sent.len() >= (suspects.len() / 10).max(FEWEST_SAMPLES / 2));
-        for (sender, sent) in by_sender {
-            let outbound = if class == Class::Syn { Class::OutboundSyn } else { Class::OutboundDatagram };
-            let attack = self.raise(sender, outbound, began, now);
-            attack.peak = attack.peak.max(rate.times(sent.len() as f64 / suspects.len() as f64));
-            // The sender's report sees each packet from the other end.
-            let sent: Vec<_> =
-                sent.iter().filter_map(|seen| ParsedSample::parse(&seen.sample, outbound)).collect();
-            record(attack, class, &sent);
-        }
-    }
-
-    /// Says whether one class of what a machine sends is a flood or a scan, and limits its openings if so.
-    fn judge_sender(
-        &mut self,
-        slot: u32,
-        class: Class,
-        meter: &mut Meter,
-        load: &Load,
-        now: u64,
-        site: &impl Site,
-    ) -> bool {
-        let (limits, unanswered) = (site.limits(slot, class), load.unanswered(class));
-        // What the limit drops cannot be answered, so a machine is let go once most of what does leave is.
-        let is_answered = site.alarm(slot, class).end > now
-            && load.connected * 2.0 >= limits.alarm_ceiling.packets
-            && load.connected <= limits.alarm_ceiling.packets * 1.5;
-        let is_flood = unanswered.reaches(limits.flood);
-        let is_scan = unanswered.reaches(limits.alarm_ceiling) && meter.is_scan();
-        let Some(began) = self.persists(slot, class, meter, (is_flood || is_scan) && !is_answered, now)
-        else {
-            return false;
-        };
-        let until = now + self.hold;
-        let attack = self.raise(slot, class, began, now);
-        if class == Class::OutboundSyn || meter.is_of_many_flows() {
-            attack.hold(slot, class, now, until);
-        }
-        let features: Vec<Features> = meter.samples().map(|seen| seen.features).collect();
-        let vectors = vector::names(class, &features).filter(|_| is_flood).chain(is_scan.then_some("scan"));
-        attack.record(vectors, meter.samples().rev().map(|seen| &seen.sample));
-        true
-    }
-
-    /// Puts the machines that a thin flood hits under an alarm, and together under the pool's ceiling.
-    fn hold_pool(&mut self, flood: &ThinFlood, now: u64) {
-        let until = now + self.hold;
-        let attack = self.raise(flood.pool.slot, flood.class, flood.began, now);
-        flood.targets.iter().for_each(|slot| attack.hold(*slot, flood.class, now, until));
-        if let Some(ceiling) = flood.ceiling(until) {
-            attack.fingerprints.retain(|rule| !rule.is_pool_ceiling() || rule.class != flood.class);
-            attack.add(ceiling);
-        }
-        record(attack, flood.class, &flood.samples);
-    }
-
-    /// Says whether one class of a pool's traffic is a flood, and responds if so. This finds a flood that is too thin
-    /// at each machine to show there.
-    ///
-    /// The sum of many machines' real traffic can be any size, and one real origin can send to them all. So this
-    /// takes a flood at addresses that nobody holds, or one from many sources with a fingerprint that can do real
-    /// clients no harm.
-    fn judge_pool(&mut self, slot: u32, class: Class, meter: &mut Meter, now: u64, site: &impl Site) -> bool {
-        let (limits, rate) = (site.limits(slot, class), meter.estimate());
-        if !rate.reaches(limits.flood) || !meter.is_spread(slot) {
-            meter.excess = None;
-            return false;
-        }
-        let least = limits.flood.times(0.5);
-        let at_unleased = meter.samples().filter(|seen| seen.sample.slot == slot).count();
-        let hits_unleased = rate.times(at_unleased as f64 / meter.samples().len() as f64).reaches(least);
-        let (suspects, share) =
-            if hits_unleased { (meter.samples().collect(), 1.0) } else { meter.without_streams(true) };
-        let suspects: Vec<ParsedSample> = suspects.into_iter().copied().collect();
-        let fewest = fewest(suspects.len(), rate.times(share), least);
-        let mut rules = self.fingerprints(slot, class, &suspects, fewest, &limits, now);
-        let harmless = matches!(class, Class::Amplifier | Class::Fragment) && !site.lacks_flows(slot);
-        rules.retain(|rule| rule.remedy == Remedy::Drop || harmless);
-        let has_rule = self.attacks.get(&(slot, false)).is_some_and(|attack| {
-            let mut rules = attack.fingerprints.iter().filter(|rule| !rule.is_pool_ceiling());
-            rules.any(|rule| rule.class == class && rule.expires == now + self.hold)
-        });
-        let is_flood = hits_unleased || has_rule || !rules.is_empty();
-        let Some(began) = self.persists(slot, class, meter, is_flood, now) else { return false };
-
-        let attack = self.raise(slot, class, began, now);
-        attack.tally.add(class, &suspects, rate.packets * share, now);
-        let pool = suspects.first().and_then(|seen| site.pool_of(seen.features.get(Field::LOCAL)));
-        for mut rule in rules {
-            if let Some(pool) = pool {
-                rule.pattern.confine_to(pool);
-            }
-            attack.add(rule);
-        }
-        record(attack, class, &suspects);
-        true
+    /// What this router alone is offered in a class of a slot that is being measured.
+    fn own_rate(&self, slot: u32, class: Class) -> Throughput {
+        self.loads.get(&slot).map_or(Throughput::default(), |(_, load)| load.offered[class as usize])
     }
 
     /// When the flood began, once it has lasted long enough or its alarm is already up.
@@ -498,12 +285,6 @@ impl Detector {
         }
         found
     }
-}
-
-/// Adds the vectors of these samples to an attack's report, with the newest of them as evidence.
-fn record(attack: &mut Attack, class: Class, samples: &[ParsedSample]) {
-    let features: Vec<Features> = samples.iter().map(|seen| seen.features).collect();
-    attack.record(vector::names(class, &features), samples.iter().rev().map(|seen| &seen.sample));
 }
 
 /// How many of `samples`, which together stand for `rate`, it takes to stand for `least`.
