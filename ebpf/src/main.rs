@@ -5,6 +5,8 @@
 #![allow(unsafe_code, reason = "this crate is the kernel boundary")]
 
 #[cfg(target_arch = "bpf")]
+mod arrivals;
+#[cfg(target_arch = "bpf")]
 mod frame;
 #[cfg(target_arch = "bpf")]
 mod ingress;

@@ -1,9 +1,9 @@
 //! The entry points.
 
 use aya_ebpf::{bindings::xdp_action, macros::xdp, programs::XdpContext};
-use glacis_packet::{Env, Port, Role, Verdict, judge};
+use glacis_packet::{Env, Link, Port, Role, Verdict, judge};
 
-use crate::{frame::XdpFrame, maps::Maps};
+use crate::{arrivals, frame::XdpFrame, maps::Maps};
 
 // The loader sets these for each interface. The verifier knows their values, and drops the code not needed.
 
@@ -45,10 +45,26 @@ impl Port for Interface {
     }
 }
 
+#[inline(always)]
+fn count_arrival(frame: &XdpFrame) {
+    if loaded(&WHOLE_ROLE) == Role::Uplink as u8 {
+        arrivals::count(frame, 0);
+    } else if loaded(&WHOLE_ROLE) == 0
+        && let Some(link) = Link::parse(frame)
+        && Interface.role(link.vlan) == Role::Uplink
+    {
+        arrivals::count(frame, link.vlan);
+    }
+}
+
 #[xdp(frags)]
 #[inline(always)]
 fn glacis(context: XdpContext) -> u32 {
-    match judge(&Maps, &Interface, &mut XdpFrame(context.ctx)) {
+    let frame = &mut XdpFrame(context.ctx);
+    let verdict = judge(&Maps, &Interface, frame);
+    // Counting first would take more stack. Nothing from an uplink has been changed by now.
+    count_arrival(frame);
+    match verdict {
         Verdict::Pass => xdp_action::XDP_PASS,
         Verdict::Drop => xdp_action::XDP_DROP,
         Verdict::Reset => xdp_action::XDP_TX,

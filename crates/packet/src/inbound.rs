@@ -17,6 +17,7 @@ use crate::{
     rule::{Features, ListKind},
     tuple::{self, Tuple},
     unsolicited,
+    usage::Usage,
 };
 
 /// How long a first fragment vouches for the rest of its datagram.
@@ -173,6 +174,9 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
         // The fragments of a stream may overtake each other. Reflectors are left out, since they send floods of them.
         if matches!(class, Some(Class::Udp | Class::Other)) {
             context.remember_event(partner(context, packet), 0);
+        }
+        if class.is_none() && packet.protocol == UDP {
+            Usage::Fragments.record(context, packet.destination.hi);
         }
     }
     false

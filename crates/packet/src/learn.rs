@@ -13,6 +13,7 @@ use crate::{
     recent::Event,
     spot_check,
     tuple::{Tuple, partner_hash},
+    usage,
 };
 
 /// How long after an unsolicited datagram the machine's datagram back counts as an answer to it.
@@ -77,6 +78,7 @@ impl Lesson {
                 Event::Partner.key(partner_hash(context.settings, packet.source.hi, packet.destination), 0);
             context.remember_event(partner, 0);
             context.share(FlowUpdate::EVENT, partner.0);
+            usage::record_port(context, packet);
         }
     }
 }

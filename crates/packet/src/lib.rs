@@ -47,6 +47,7 @@ pub mod syn_retry;
 mod transport;
 mod tuple;
 mod unsolicited;
+pub mod usage;
 mod verifier;
 pub mod whereabouts;
 

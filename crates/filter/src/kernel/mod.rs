@@ -1,5 +1,6 @@
 //! The kernel's side: the program, its maps, and the interfaces that it is attached to.
 
+pub(crate) mod arrivals;
 pub(crate) mod attachments;
 pub(crate) mod check;
 pub(crate) mod devices;

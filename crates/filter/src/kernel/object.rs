@@ -15,6 +15,7 @@ use crate::{
     error::{Doing, Error},
     interface::{Roles, VLANS},
     kernel::{
+        arrivals::{self, ArrivalsPin},
         sizes::{MAX_PREFIXES, MapSizes, SAMPLE_RING_BYTES, UPDATE_RING_BYTES},
         tables::Tables,
     },
@@ -70,7 +71,20 @@ pub(crate) struct Program(Ebpf);
 impl Program {
     /// The maps are those pinned in `folder`, or are made and pinned there.
     pub(crate) fn load(sizes: MapSizes, folder: &Path, variant: &Variant) -> Result<Self, Error> {
+        Self::load_counting(sizes, folder, variant, None)
+    }
+
+    /// As [`load`](Self::load), for a program whose count of what arrives on its uplinks is to be read.
+    pub(crate) fn load_counting(
+        sizes: MapSizes,
+        folder: &Path,
+        variant: &Variant,
+        arrivals: Option<ArrivalsPin>,
+    ) -> Result<Self, Error> {
         let mut loader = EbpfLoader::new();
+        if let Some(ArrivalsPin { path, entries }) = arrivals {
+            loader.map_max_entries(arrivals::MAP, entries as u32).map_pin_path(arrivals::MAP, path);
+        }
         let others =
             [("PREFIXES", MAX_PREFIXES), ("SAMPLES", SAMPLE_RING_BYTES), ("FLOW_UPDATES", UPDATE_RING_BYTES)];
         for (name, entries) in

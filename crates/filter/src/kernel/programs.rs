@@ -15,6 +15,7 @@ use aya_obj::programs::XdpAttachType;
 use crate::{
     error::{Doing, Error, entries},
     kernel::{
+        arrivals::ArrivalsPin,
         links::{self, pin_name},
         object::Program,
         port::Port,
@@ -49,7 +50,8 @@ impl Programs {
     pub(crate) fn load(&self, port: &Port) -> Result<Xdp, Error> {
         let path = self.path(port);
         if !path.exists() {
-            let mut program = Program::load(self.sizes, &self.folder, &port.variant)?;
+            let arrivals = ArrivalsPin::of(&self.folder, &port.device.name, &port.variant.roles);
+            let mut program = Program::load_counting(self.sizes, &self.folder, &port.variant, arrivals)?;
             program.filter()?.pin(&path).doing(|| format!("pin {}", path.display()))?;
         }
         Xdp::from_pin(&path, XdpAttachType::Interface).doing(|| format!("open {}", path.display()))
@@ -57,6 +59,7 @@ impl Programs {
 
     /// Unpins an interface's programs, but for that of `port`.
     pub(crate) fn keep_only(&self, interface: &str, port: Option<&Port>) -> Result<(), Error> {
+        ArrivalsPin::keep_only(&self.folder, interface, port.map(|port| &port.variant.roles))?;
         let (kept, interface) = (port.map(|port| self.path(port)), pin_name(interface));
         for path in entries(&self.folder)?.into_iter().filter(|path| Some(path) != kept.as_ref()) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
