@@ -143,7 +143,7 @@ tests:
         eval_time: 16m
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: "Attack reports are waiting for the webhook"}
+            exp_annotations: {summary: "Events are waiting for the webhook"}
 
   - interval: 1m
     input_series:
@@ -177,6 +177,33 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: a, state: failed}
             exp_annotations: {summary: "a has no route to 2 leased addresses"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'glacis_filter_uplink_level{instance="a", uplink="bond0:10"}', values: 1+0x5 2}
+      - {series: 'glacis_filter_uplink_level{instance="b", uplink="bond0:10"}', values: 0+0x5 1}
+    alert_rule_test:
+      - alertname: GlacisUplinkNearCapacity
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, uplink: "bond0:10"}
+            exp_annotations: {summary: "The uplink bond0:10 of a is near its capacity"}
+      - alertname: GlacisUplinkSaturated
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, uplink: "bond0:10"}
+            exp_annotations: {summary: "The uplink bond0:10 of a is saturated"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'glacis_filter_upstream_failing{instance="a", method="flowspec"}', values: 1+0x3}
+      - {series: 'glacis_filter_upstream_failing{instance="b", method="flowspec"}', values: 0+0x3}
+    alert_rule_test:
+      - alertname: GlacisUpstreamFailing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, method: flowspec}
+            exp_annotations: {summary: "a cannot use flowspec against a flood that fills an uplink"}
 
   - interval: 1m
     input_series:

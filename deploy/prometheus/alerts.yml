@@ -119,9 +119,29 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has been mitigating floods for half an hour"
 
+      - alert: GlacisUplinkNearCapacity
+        expr: glacis_filter_uplink_level >= 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The uplink {{ $labels.uplink }} of {{ $labels.instance }} is near its capacity"
+
+      - alert: GlacisUplinkSaturated
+        expr: glacis_filter_uplink_level == 2
+        labels: {severity: critical}
+        annotations:
+          summary: "The uplink {{ $labels.uplink }} of {{ $labels.instance }} is saturated"
+
+      - alert: GlacisUpstreamFailing
+        expr: glacis_filter_upstream_failing > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use {{ $labels.method }} against a flood that fills an uplink"
+
       - alert: GlacisWebhookStuck
         expr: max(glacis_api_webhook_waiting) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Attack reports are waiting for the webhook"
+          summary: "Events are waiting for the webhook"

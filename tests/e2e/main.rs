@@ -27,3 +27,4 @@ mod sources;
 mod traffic;
 mod trunk;
 mod upgrades;
+mod uplinks;

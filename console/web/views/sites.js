@@ -1,7 +1,7 @@
 // The sites and the health of their nodes.
 
 import { all, get, page, send } from "../lib/api.js";
-import { ago, bytes, count } from "../lib/format.js";
+import { ago, bitRate, bytes, count } from "../lib/format.js";
 import { action, field } from "../lib/forms.js";
 import { live } from "../lib/live.js";
 import { table } from "../lib/table.js";
@@ -106,6 +106,18 @@ async function site(id, query) {
   const attacks = await page("/v1/attacks", { site: id, direction: "inbound", from: report.from }, 200);
   return [
     heading(id, `${city}, ${country}`),
+    report.uplinks &&
+      card(
+        { title: "Uplinks", about: "All that they carried, with what was then dropped." },
+        table(report.uplinks.each, "No uplink had traffic.", [
+          ["Router", (uplink) => uplink.router],
+          ["Uplink", (uplink) => uplink.name],
+          ["In", (uplink) => bytes(uplink.totals.in_bytes), "number"],
+          ["Out", (uplink) => bytes(uplink.totals.out_bytes), "number"],
+          ["Peak in", (uplink) => bitRate(uplink.peak.in_bps), "number"],
+          ["Peak out", (uplink) => bitRate(uplink.peak.out_bps), "number"],
+        ]),
+      ),
     card(
       { title: "Traffic", about: "The sum of the site's ports.", actions: links },
       trafficFigures(report, attacks.items),

@@ -1,4 +1,4 @@
-//! Tells another system of attacks, in the form of Standard Webhooks (standardwebhooks.com).
+//! Tells another system of attacks and of full uplinks, in the form of Standard Webhooks (standardwebhooks.com).
 
 use std::{fmt, fs, path::PathBuf, time::Duration};
 

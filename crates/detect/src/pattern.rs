@@ -50,11 +50,12 @@ impl Pattern {
         }
     }
 
-    pub(crate) fn fixed(&self, field: Field) -> Option<u64> {
+    pub fn fixed(&self, field: Field) -> Option<u64> {
         (self.mask.0[field.word] & field.mask() == field.mask()).then(|| self.value.get(field))
     }
 
-    fn range(&self, field: Field) -> (u16, u16) {
+    /// The least and the greatest value that a field of up to 16 bits can have.
+    pub fn range(&self, field: Field) -> (u16, u16) {
         match (self.fixed(field), RANGED.iter().position(|ranged| *ranged == field)) {
             (Some(value), _) => (value as u16, value as u16),
             (None, Some(index)) => self.ranges[index],

@@ -12,12 +12,18 @@ use serde::{Deserialize, Deserializer, de::Error as _};
 
 use crate::{
     error::Error,
-    interface::{self, PortSpec, Roles},
+    interface::{self, PortSpec, Roles, Uplink},
+    uplinks::{
+        self,
+        config::{DivertConfig, FlowSpecConfig, number},
+    },
 };
 
 pub(crate) const MOST_MACHINES: u32 = 65_536;
 const FLOWS: std::ops::RangeInclusive<u32> = 64..=1 << 20;
 const SHARED_FLOWS: std::ops::RangeInclusive<u32> = 1 << 14..=1 << 28;
+const NEAR_PERCENT: u32 = 80;
+const SATURATED_PERCENT: u32 = 90;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -64,11 +70,20 @@ pub struct Config {
     /// The router's own addresses have the ceilings of a port of this many Gbit/s. With 0 they have none.
     #[serde(default = "default_own_gbps")]
     pub own_gbps: u32,
+    /// What each uplink can carry, by its name, where that is not the speed of its link.
+    #[serde(default)]
+    pub(crate) uplink_gbps: BTreeMap<String, f64>,
+    #[serde(default = "number::<NEAR_PERCENT>")]
+    pub(crate) uplink_near_percent: u32,
+    #[serde(default = "number::<SATURATED_PERCENT>")]
+    pub(crate) uplink_saturated_percent: u32,
+    pub(crate) flowspec: Option<FlowSpecConfig>,
+    pub(crate) divert: Option<DivertConfig>,
 }
 
 impl Config {
     /// The keys that a running filter can take anew. The others need a restart.
-    pub const RELOADABLE: [&str; 10] = [
+    pub const RELOADABLE: [&str; 13] = [
         "uplinks",
         "customer_ports",
         "infrastructure",
@@ -79,6 +94,9 @@ impl Config {
         "generic_xdp",
         "stand_down_seconds",
         "own_gbps",
+        "uplink_gbps",
+        "uplink_near_percent",
+        "uplink_saturated_percent",
     ];
 
     /// The defaults, with no interfaces: enough to judge packets away from a router.
@@ -101,12 +119,21 @@ impl Config {
             shared_flows: None,
             stand_down_seconds: default_stand_down(),
             own_gbps: default_own_gbps(),
+            uplink_gbps: BTreeMap::new(),
+            uplink_near_percent: NEAR_PERCENT,
+            uplink_saturated_percent: SATURATED_PERCENT,
+            flowspec: None,
+            divert: None,
         }
     }
 
     /// The roles on each interface, by its name.
     pub(crate) fn interfaces(&self) -> Result<BTreeMap<String, Roles>, Error> {
         interface::plan(&self.uplinks, &self.customer_ports)
+    }
+
+    pub(crate) fn uplink_list(&self) -> Result<Vec<Uplink>, Error> {
+        Ok(self.interfaces()?.iter().flat_map(|(name, roles)| roles.uplinks(name)).collect())
     }
 
     pub(crate) fn feed_path(&self) -> String {
@@ -159,7 +186,7 @@ impl Config {
         } else if let Some(all) = self.bogons.iter().find(|bogon| bogon.prefix_len() == 0) {
             format!("bogons has {all}, which would drop everything")
         } else {
-            return self.interfaces().map(drop);
+            return self.interfaces().and_then(|_| uplinks::config::validate(self));
         };
         Err(Error::Config(problem))
     }

@@ -242,6 +242,15 @@ impl Engine {
         SlotHolder::of(&self.tables, slot) == SlotHolder::of(&former.tables, slot)
     }
 
+    /// Lifts an automatic rule on this router, also if its flood returns before `until`.
+    pub(crate) fn lift_here(&mut self, rule: &str, until: u64) {
+        self.mitigation.lift_here(rule, until);
+    }
+
+    pub(crate) fn is_lifted(&self, rule: &str, now: u64) -> bool {
+        self.mitigation.lifted_until(rule) > now
+    }
+
     pub fn observe(&mut self, sample: &Sample) {
         self.detector.observe(sample);
     }

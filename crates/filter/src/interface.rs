@@ -1,6 +1,6 @@
 //! Which interfaces, and which of their VLANs, are uplinks and customer ports.
 
-use std::{collections::BTreeMap, ops::RangeInclusive};
+use std::{collections::BTreeMap, fmt, ops::RangeInclusive};
 
 use glacis_packet::{HIDDEN_VLAN, Role};
 use serde::Deserialize;
@@ -40,6 +40,20 @@ impl TryFrom<String> for PortSpec {
     }
 }
 
+/// One uplink: a whole interface, or one VLAN of it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Uplink {
+    pub interface: String,
+    pub vlan: Option<u16>,
+}
+
+impl fmt::Display for Uplink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.interface)?;
+        self.vlan.iter().try_for_each(|vlan| write!(f, ":{vlan}"))
+    }
+}
+
 /// The roles on one interface.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Roles {
@@ -59,6 +73,18 @@ impl Roles {
         match self {
             Self::Whole(whole) => *whole == role,
             Self::ByVlan(table) => table.contains(&(role as u8)),
+        }
+    }
+
+    /// The uplinks on the interface that has these roles.
+    pub(crate) fn uplinks(&self, interface: &str) -> Vec<Uplink> {
+        let uplink = |vlan| Uplink { interface: interface.to_owned(), vlan };
+        match self {
+            Self::Whole(role) => Vec::from_iter((*role == Role::Uplink).then(|| uplink(None))),
+            Self::ByVlan(table) => {
+                let vlans = (0..VLANS).filter(|&vlan| table[vlan] == Role::Uplink as u8);
+                vlans.map(|vlan| uplink(Some(vlan as u16))).collect()
+            }
         }
     }
 

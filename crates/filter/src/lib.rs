@@ -18,6 +18,7 @@ mod report;
 mod service;
 mod shared;
 mod sync;
+mod uplinks;
 
 pub use crate::{
     clock::Now,

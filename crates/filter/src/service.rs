@@ -7,7 +7,7 @@ use std::{
     fs::File,
     mem::take,
     net::TcpListener,
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -35,6 +35,7 @@ use crate::{
     report::{outbox::Outbox, reporter::Reporter, status::Status},
     shared::lock,
     sync::{own_addresses, routes, whereabouts},
+    uplinks,
 };
 
 const TICK: Duration = Duration::from_millis(100);
@@ -109,6 +110,7 @@ pub struct Filter {
     config: Config,
     datapath: Arc<Datapath>,
     peering: Option<Peering>,
+    state_folder: PathBuf,
     _claim: File,
 }
 
@@ -132,7 +134,8 @@ impl Filter {
             listener,
             update_rings,
         });
-        Ok(Self { config: config.clone(), datapath: datapath.into(), peering, _claim: claim })
+        let (config, state_folder) = (config.clone(), state_folder.to_owned());
+        Ok(Self { config, datapath: datapath.into(), peering, state_folder, _claim: claim })
     }
 
     pub fn handle(&self) -> Handle {
@@ -197,6 +200,17 @@ impl Filter {
         if let Some(peering) = self.peering.take() {
             spawn(Box::pin(async { peering.run().await.doing(|| "share flows with the peers".to_owned()) }));
         }
+        // It has diversions to end after `stop`, so it is not cancelled as the others are.
+        let (shared, router) = (reporter.shared.clone(), reporter.router.clone());
+        let watching = uplinks::run(shared, router, self.state_folder.clone(), stop.clone());
+        tasks.spawn({
+            let stop_the_rest = stop.clone().drop_guard();
+            async move {
+                watching.await;
+                drop(stop_the_rest);
+                Ok(())
+            }
+        });
         tasks.spawn_blocking({
             let stop = stop.clone();
             move || self.detect(&stop)

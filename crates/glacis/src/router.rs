@@ -33,7 +33,7 @@ pub(crate) fn explain(config: &Config, address: IpAddr, json: bool) -> Result<()
 
 pub(crate) fn lift(config: &Config, rule: &str, time: SignedDuration) -> Result<()> {
     ensure!(!time.is_negative() && time <= LONGEST_LIFT, "--for takes 0s to 24h");
-    let until = glacis_filter::lift(filter(config)?, rule, time.unsigned_abs())?;
+    let until = glacis_filter::lift(filter(config)?, &config.filter_folder(), rule, time.unsigned_abs())?;
     println!("{rule} is lifted on this router until {until:.0}. The ceilings still apply.");
     Ok(())
 }

@@ -20,3 +20,4 @@ pub mod router_status;
 pub mod rule;
 pub mod samples;
 pub mod text;
+pub mod uplink;

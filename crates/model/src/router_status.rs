@@ -6,7 +6,10 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::filter_state::Mode;
+use crate::{
+    filter_state::Mode,
+    uplink::{DiversionStatus, FlowSpecStatus, UplinkStatus},
+};
 
 /// A router reports this often, and at once when its status changes.
 pub const REPORT_EVERY_SECONDS: u64 = 5;
@@ -32,6 +35,14 @@ pub struct RouterStatus {
     pub routes: Option<RouteStatus>,
     #[serde(default)]
     pub unplaced_leases: UnplacedLeases,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub uplinks: Vec<UplinkStatus>,
+    /// Left out unless its config has `[filter.flowspec]`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flowspec: Option<FlowSpecStatus>,
+    /// Left out unless its config has `[filter.divert]`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diversion: Option<DiversionStatus>,
 }
 
 impl RouterStatus {

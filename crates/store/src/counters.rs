@@ -17,7 +17,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{Db, Result, Store, value::ToSql};
 
 /// The longest silence over which a gain is spread.
-const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(24);
+pub(crate) const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(24);
 
 const MAX_DROP_REASONS: usize = 64;
 
@@ -107,16 +107,21 @@ impl Store {
         let replace =
             "ON CONFLICT (lease, reporter) DO UPDATE SET counts = excluded.counts, drops = excluded.drops";
         db.insert("INSERT INTO counters VALUES", counters, replace).await?;
-        // In key order, so that two routers' reports cannot deadlock.
-        let rows = samples.into_iter().map(|((subject, start), counts)| {
-            values![subject, start].into_iter().chain(counts.0.iter().map(ToSql::to_sql)).collect()
-        });
-        db.insert("INSERT INTO samples VALUES", rows.collect(), ADD_SAMPLES).await?;
+        db.add_samples(samples).await?;
         db.commit().await
     }
 }
 
 impl Db {
+    /// Adds counts to the samples of these subjects and starts.
+    pub(crate) async fn add_samples(&mut self, samples: BTreeMap<(String, i64), Counts>) -> Result<()> {
+        // In key order, so that two routers' reports cannot deadlock.
+        let rows = samples.into_iter().map(|((subject, start), counts)| {
+            values![subject, start].into_iter().chain(counts.0.iter().map(ToSql::to_sql)).collect()
+        });
+        self.insert("INSERT INTO samples VALUES", rows.collect(), ADD_SAMPLES).await
+    }
+
     /// Notes a reading of the maps, which also locks the reporter, and gives the time of the one before.
     async fn note_reading(&mut self, reporter: &str, at: Timestamp) -> Result<Option<Timestamp>> {
         let note = sql!(

@@ -49,6 +49,7 @@ mod smtp;
 mod tokens;
 mod traffic;
 mod upkeep;
+mod uplinks;
 mod value;
 mod webhook;
 mod zones;

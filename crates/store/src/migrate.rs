@@ -11,6 +11,7 @@ pub(crate) const MIGRATIONS: &[(u32, &str)] = &[
     (5, include_str!("../migrations/05_attestation.sql")),
     (6, include_str!("../migrations/06_attacks.sql")),
     (7, include_str!("../migrations/07_router_status.sql")),
+    (8, include_str!("../migrations/08_uplinks.sql")),
     (9, include_str!("../migrations/09_outbound_limit.sql")),
 ];
 

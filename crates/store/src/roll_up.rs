@@ -56,6 +56,7 @@ impl Store {
         db.run(sql!("DELETE FROM counters WHERE lease IN (SELECT id FROM leases WHERE ended_at < $1)", old))
             .await?;
         db.run(sql!("DELETE FROM reporters WHERE read_at < $1", old)).await?;
+        db.run(sql!("DELETE FROM uplinks WHERE read_at < $1", old)).await?;
         db.commit().await
     }
 

@@ -1,15 +1,20 @@
-//! Keeps each router's last status with its node. This takes no change lock and writes no audit entry.
+//! Keeps each router's last status with its node. This takes the change lock only when an uplink changes its level.
+
+use std::collections::HashSet;
 
 use glacis_model::{
     names::Id,
     problem::{Code, Problem},
     router_status::{MAX_ROUTE_FAILURES, MAX_UNPLACED_LEASES, RouterStatus},
+    samples::MAX_COUNT,
 };
 use jiff::Timestamp;
 
 use crate::{Feed, Result, Store};
 
 const MAX_ATTACHMENTS: usize = 256;
+/// How many uplinks, FlowSpec routes and diverted pools of a router are kept.
+const MAX_LISTED: usize = 256;
 const MAX_VLANS: usize = 4096;
 /// Bytes of a name, and of a problem or a reason.
 const MAX_NAME: usize = 64;
@@ -45,7 +50,36 @@ fn bounded(mut status: RouterStatus) -> Result<RouterStatus, Problem> {
             shorten(&mut failure.reason, MAX_SENTENCE);
         }
     }
+    bound_uplinks(&mut status)?;
     Ok(status)
+}
+
+fn bound_uplinks(status: &mut RouterStatus) -> Result<(), Problem> {
+    status.uplinks.truncate(MAX_LISTED);
+    let mut names = HashSet::new();
+    for uplink in &status.uplinks {
+        let (name, counts) = (&uplink.name, uplink.counts);
+        if !(1..=MAX_NAME).contains(&name.len()) || name.contains(char::is_control) || !names.insert(name) {
+            let expected = format!("a name of its own, of 1 to {MAX_NAME} bytes with no control characters");
+            return Err(Code::Invalid.because(format!("uplinks: each needs {expected}")));
+        }
+        if counts.in_bytes.max(counts.out_bytes).max(counts.in_packets).max(counts.out_packets) > MAX_COUNT {
+            return Err(Code::Invalid.because(format!("uplinks: a counter of {name} is above {MAX_COUNT}")));
+        }
+    }
+    if let Some(flowspec) = &mut status.flowspec {
+        flowspec.problem.iter_mut().for_each(|problem| shorten(problem, MAX_SENTENCE));
+        flowspec.routes.truncate(MAX_LISTED);
+        for route in &mut flowspec.routes {
+            shorten(&mut route.rule, MAX_NAME);
+            shorten(&mut route.text, MAX_SENTENCE);
+        }
+    }
+    if let Some(diversion) = &mut status.diversion {
+        diversion.problem.iter_mut().for_each(|problem| shorten(problem, MAX_SENTENCE));
+        diversion.pools.truncate(MAX_LISTED);
+    }
+    Ok(())
 }
 
 impl Store {
@@ -65,6 +99,10 @@ impl Store {
             status
         );
         db.run(record).await?;
-        db.commit().await
+        let RouterStatus { router, uplinks, .. } = &status;
+        let has_news = !uplinks.is_empty() && db.count_uplinks(site, router, uplinks, now).await?;
+        db.commit().await?;
+        // Other changes lock the head before a node, so this one cannot be part of the transaction above.
+        if has_news { self.audit_uplinks(site, router, uplinks).await } else { Ok(()) }
     }
 }

@@ -3,13 +3,12 @@
 use glacis_model::{
     api::{
         lease::Lease,
-        traffic::{BusyPort, Drops, LeaseTraffic, SiteTraffic, TrafficPoint, TrafficQuery, TrafficReport},
+        traffic::{BusyPort, Drops, LeaseTraffic, SiteTraffic, TrafficQuery},
     },
     samples::{Counts, DAY, HOUR, SAMPLE, Sample, Window, merged, unpack},
 };
-use jiff::Timestamp;
 
-use crate::{Db, Error, Result, counters::site_subject, sql::Row};
+use crate::{Db, Error, Result, counters::site_subject, sql::Row, uplinks::sum_subject, value::ToSql};
 
 /// How many ports a site's report names.
 const BUSIEST: u32 = 20;
@@ -43,7 +42,9 @@ pub(crate) fn read_day(row: &Row) -> Result<Vec<Sample>> {
 impl Db {
     pub async fn lease_traffic(&mut self, lease: &Lease, query: &TrafficQuery) -> Result<LeaseTraffic> {
         let life = (lease.started_at, lease.ended_at.unwrap_or(self.now));
-        let (report, series, _) = self.traffic(&lease.id, query, life, Some(lease.port_gbps)).await?;
+        let window = self.window(&[&lease.id], query).await?;
+        let (report, series) =
+            window.report(&self.samples(&lease.id, window).await?, life, Some(lease.port_gbps));
         let mut drops = Drops::new();
         let reporters = self
             .all::<Drops>(sql!("SELECT drops FROM counters WHERE lease = $1", lease.id), |row| {
@@ -63,11 +64,12 @@ impl Db {
         })
     }
 
-    /// The sum of a site's ports, and the busiest of them.
+    /// The use of a site's uplinks, the sum of its ports, and the busiest of them.
     pub async fn site_traffic(&mut self, id: &str, query: &TrafficQuery) -> Result<SiteTraffic> {
         let site = self.site(id).await?;
-        let (report, series, window) =
-            self.traffic(&site_subject(id), query, (site.created_at, self.now), site.uplink_gbps).await?;
+        let window = self.window(&[&site_subject(id), &sum_subject(id)], query).await?;
+        let samples = self.samples(&site_subject(id), window).await?;
+        let (report, series) = window.report(&samples, (site.created_at, self.now), site.uplink_gbps);
         let busiest = sql!(
             "SELECT l.id AS lease, customer, machine, port_gbps, t.in_bytes, t.out_bytes FROM (
                 SELECT subject, CAST(SUM(i) AS BIGINT) AS in_bytes, CAST(SUM(o) AS BIGINT) AS out_bytes FROM (
@@ -89,6 +91,7 @@ impl Db {
         });
         Ok(SiteTraffic {
             busiest: busiest.await?,
+            uplinks: self.site_uplinks(id, window, site.uplink_gbps).await?,
             site: site.id,
             uplink_gbps: site.uplink_gbps,
             report,
@@ -96,25 +99,26 @@ impl Db {
         })
     }
 
-    async fn traffic(
-        &mut self,
-        subject: &str,
-        query: &TrafficQuery,
-        life: (Timestamp, Timestamp),
-        gbps: Option<u32>,
-    ) -> Result<(TrafficReport, Vec<TrafficPoint>, Window)> {
-        let mut window = Window::of(query, self.now, SAMPLE)?;
+    /// The range and step of a report on these subjects: whole hours, if it reaches into the hourly part of any.
+    async fn window(&mut self, subjects: &[&str], query: &TrafficQuery) -> Result<Window> {
+        let window = Window::of(query, self.now, SAMPLE)?;
+        let hourly = sql!(
+            "SELECT 1 FROM sample_days WHERE hourly = $1 AND start > $2 AND start < $3 AND subject IN",
+            true,
+            window.from - DAY,
+            window.to
+        );
+        let is_hourly = self.exists(hourly.tuple(subjects.iter().map(ToSql::to_sql).collect())).await?;
+        Ok(if is_hourly { Window::of(query, self.now, HOUR)? } else { window })
+    }
+
+    /// In order. Those of the window's first and last day may lie outside it.
+    pub(crate) async fn samples(&mut self, subject: &str, window: Window) -> Result<Vec<Sample>> {
         let days = "SELECT * FROM sample_days WHERE subject = $1 AND start > $2 AND start < $3";
-        let mut samples = Vec::new();
-        for row in self.rows(sql!(days, subject, window.from - DAY, window.to)).await? {
-            if row.get("hourly")? {
-                window = Window::of(query, self.now, HOUR)?;
-            }
-            samples.extend(read_day(&row)?);
-        }
+        let mut samples =
+            self.all(sql!(days, subject, window.from - DAY, window.to), read_day).await?.concat();
         let recent = "SELECT * FROM samples WHERE subject = $1 AND start >= $2 AND start < $3";
         samples.extend(self.all(sql!(recent, subject, window.from, window.to), read_sample).await?);
-        let (report, series) = window.report(&merged(samples), life, gbps);
-        Ok((report, series, window))
+        Ok(merged(samples))
     }
 }

@@ -18,6 +18,7 @@ use glacis_model::{
     net::{Family, PoolPrefix, Unit},
     router_status::RouterStatus,
     rule::{Direction, RuleSpec},
+    uplink::UplinkLevel,
 };
 use ipnet::IpNet;
 use jiff::Timestamp;
@@ -101,7 +102,7 @@ stored!(Text: str, Id, CustomerId, HostName, Label, Text, Country, Region => |te
 stored!(Text: IpNet, PoolPrefix => |value| value.to_string(), |cell| cell.parse().ok());
 stored!(Text: Role, SmtpState, AddressState, BlocklistAction, Outcome => |word| word_of(word), |cell| from_word(cell));
 stored!(Text: Modes, Vec<Mac>, [u32; 4], [u64; 10], Drops, serde_json::Value => |value| json(value), |cell| serde_json::from_str(&cell).ok());
-stored!(Text: PublicKey, Verdict => |word| word_of(word), |cell| from_word(cell));
+stored!(Text: PublicKey, Verdict, UplinkLevel => |word| word_of(word), |cell| from_word(cell));
 stored!(Text: Signed, Vec<Check>, Vec<String> => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Text: Direction => |word| word_of(word), |cell| from_word(cell));
 stored!(Text: Figures, RuleSpec, Ceilings, Suspension, RouterStatus => |value| json(value), |cell| serde_json::from_str(&cell).ok());

@@ -3,7 +3,7 @@
 //! A replica claims an entry before it sends it, so no two send the same one. An entry waits for the earlier ones
 //! on its subject, and for no others.
 
-use glacis_model::api::audit::AuditEntry;
+use glacis_model::{api::audit::AuditEntry, uplink::UplinkLevel};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
@@ -61,7 +61,8 @@ impl Store {
             "INSERT INTO webhook_queue SELECT id, subject, 0, 0 FROM audit
              WHERE id > (SELECT event FROM webhook_cursor) AND action IN"
         );
-        change.run(fill.tuple(EVENTS.as_flattened().iter().map(ToSql::to_sql).collect())).await?;
+        let events = [EVENTS.as_flattened(), &UplinkLevel::ALL.map(UplinkLevel::event)].concat();
+        change.run(fill.tuple(events.iter().map(ToSql::to_sql).collect())).await?;
         change.run(sql!("UPDATE webhook_cursor SET event = $1", change.audit_id)).await?;
         let mut delivery = None;
         if let Some(row) = change.row(due(now).push("LIMIT 1")).await? {

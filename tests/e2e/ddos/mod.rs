@@ -28,7 +28,7 @@ fn wait_for_verdict(wire: &Wire, packet: &Packet, passes: bool) -> Result<()> {
 }
 
 /// Sends `packets` over and over for as long as `work` takes.
-fn during_flood<T>(
+pub(crate) fn during_flood<T>(
     wire: &Wire,
     packets_per_second: u32,
     packets: &[Packet],
@@ -59,7 +59,7 @@ fn ntp_reply(from: IpAddr, to: IpAddr) -> Packet {
 }
 
 /// Floods an IPv4 address with NTP replies, at three times their ceiling, for as long as `work` takes.
-fn during_reflection<T>(lab: &Lab, target: IpAddr, work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(crate) fn during_reflection<T>(lab: &Lab, target: IpAddr, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let reflectors = (0..1000).map(|number| Ipv4Addr::from_bits(0x6440_0000 + number * 4099));
     let packets: Vec<_> = reflectors.map(|reflector| ntp_reply(reflector.into(), target)).collect();
     during_flood(&lab.inbound_wire()?, 15_000, &packets, work)

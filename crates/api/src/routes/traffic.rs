@@ -9,9 +9,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use glacis_model::{
-    api::traffic::{LeaseTraffic, SiteTraffic, TrafficFormat, TrafficPoint, TrafficQuery},
+    api::traffic::{LeaseTraffic, SiteTraffic, TrafficFormat, TrafficQuery},
     counters::CounterReport,
-    samples::csv,
+    samples::{csv, site_csv},
 };
 use jiff::Timestamp;
 use utoipa_axum::routes;
@@ -50,10 +50,10 @@ async fn lease_traffic(
     let mut db = caller.read().await?;
     let lease = caller.lease(&mut db, &id).await?;
     let traffic = db.lease_traffic(&lease, &query).await?;
-    Ok(as_csv(&query, &headers, &traffic.series).unwrap_or_else(|| Json(traffic).into_response()))
+    Ok(as_csv(&query, &headers, || csv(&traffic.series)).unwrap_or_else(|| Json(traffic).into_response()))
 }
 
-/// Report the sum of a site's ports, and the busiest of them
+/// Report the use of a site's uplinks, the sum of its ports, and the busiest of them
 #[utoipa::path(get, path = "/v1/sites/{id}/traffic", tag = "traffic", params(TrafficQuery),
     responses((status = 200, content((SiteTraffic = "application/json"), (String = "text/csv")))))]
 async fn site_traffic(
@@ -63,12 +63,12 @@ async fn site_traffic(
     headers: HeaderMap,
 ) -> Reply<Response> {
     let traffic = caller.read().await?.site_traffic(&id, &query).await?;
-    Ok(as_csv(&query, &headers, &traffic.series).unwrap_or_else(|| Json(traffic).into_response()))
+    Ok(as_csv(&query, &headers, || site_csv(&traffic)).unwrap_or_else(|| Json(traffic).into_response()))
 }
 
 /// The report's series as CSV, if the request wants that.
-fn as_csv(query: &TrafficQuery, headers: &HeaderMap, series: &[TrafficPoint]) -> Option<Response> {
+fn as_csv(query: &TrafficQuery, headers: &HeaderMap, csv: impl FnOnce() -> String) -> Option<Response> {
     let accepted = headers.get(ACCEPT).is_some_and(|types| types.as_bytes().starts_with(b"text/csv"));
     let wanted = query.format.map_or(accepted, |format| format == TrafficFormat::Csv);
-    wanted.then(|| ([(CONTENT_TYPE, "text/csv; charset=utf-8")], csv(series)).into_response())
+    wanted.then(|| ([(CONTENT_TYPE, "text/csv; charset=utf-8")], csv()).into_response())
 }

@@ -29,5 +29,6 @@ mod rules;
 mod smtp;
 mod tokens;
 mod traffic;
+mod uplinks;
 mod webhook;
 mod zones;

@@ -27,7 +27,7 @@ use crate::{
 
 const SECRET: &[u8] = b"twenty-four bytes or more";
 
-both!(a_failed_call_is_made_again_after_a_restart, replicas_send_each_event_once);
+both!(a_failed_call_is_made_again_after_a_restart, replicas_send_each_event_once, a_full_uplink_is_told_of);
 
 struct Receiver {
     /// While this is set, it fails the events of inbound attacks.
@@ -103,6 +103,25 @@ async fn replicas_send_each_event_once(backend: Backend) {
     let mut ids = std::collections::BTreeSet::new();
     while ids.len() < 40 {
         assert!(ids.insert(receiver.next(true).await.0));
+    }
+}
+
+async fn a_full_uplink_is_told_of(backend: Backend) {
+    let mut receiver = Receiver::start(false).await;
+    let rig = Rig::with_pool(backend, "203.0.113.0/24", &receiver.config).await;
+    let since = jiff::Timestamp::now();
+    for level in ["normal", "near_capacity", "near_capacity", "saturated", "normal"] {
+        crate::uplinks::send(&rig, "r1", json!([crate::uplinks::uplink("bond0:10", level, since, 0)]))
+            .await
+            .success();
+    }
+    for event in ["uplink.near_capacity", "uplink.saturated", "uplink.normal"] {
+        let (_, call) = receiver.next(true).await;
+        let data = &call["data"];
+        assert_eq!(
+            [&call["type"], &data["site"], &data["router"], &data["name"]],
+            [event, "ams", "r1", "bond0:10"]
+        );
     }
 }
 

@@ -17,6 +17,7 @@ use crate::{
     limits::{Limits, Throughput},
     meter::{Load, Meter, ParsedSample, Reading},
     meters::{MeterKey, Meters},
+    pattern::Pattern,
     realism,
     site::Site,
     thin::{self, ThinFloods},
@@ -86,6 +87,11 @@ impl Detector {
     /// This router's own view of each slot that it is watching (`true`), or that only a peer is.
     pub fn loads(&self) -> impl Iterator<Item = (u32, bool, &Load)> {
         self.loads.iter().map(|(slot, (watched, load))| (*slot, *watched, load))
+    }
+
+    /// Whether the site has had unsolicited traffic of this class and pattern while there was no flood.
+    pub fn has_seen_in_peace(&self, class: Class, pattern: &Pattern) -> bool {
+        self.baseline.has_seen(class, pattern)
     }
 
     /// Takes over an attack that was under way before a restart.

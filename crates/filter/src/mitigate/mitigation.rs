@@ -82,6 +82,15 @@ impl Mitigation {
         self.lifted_here.clone_from(&former.lifted_here);
     }
 
+    pub(crate) fn lift_here(&mut self, rule: &str, until: u64) {
+        self.lifted_here.insert(rule.to_owned(), until);
+    }
+
+    /// Until when a rule is lifted, whether or not it is in the kernel.
+    pub(crate) fn lifted_until(&self, rule: &str) -> u64 {
+        self.lifted_here.get(rule).max(self.lifted_by_api.get(rule)).copied().unwrap_or(0)
+    }
+
     /// Sets the pools whose fingerprints apply to a lease's slot too.
     pub(crate) fn set_pools(&mut self, slot: u32, mut pools: Vec<u32>) {
         pools.sort_unstable();

@@ -1,6 +1,6 @@
 //! What the kernel does with one address, read from the pinned maps. It needs neither the daemon nor the API.
 
-use std::{fmt, net::IpAddr, time::Duration};
+use std::{fmt, net::IpAddr, path::Path, time::Duration};
 
 use glacis_model::{
     counters::{Traffic, Volume},
@@ -33,6 +33,7 @@ use crate::{
         whereabouts::LearntView,
     },
     sync::{owner_cache, rule_table, slots::SlotHolder},
+    uplinks::flowspec::lifts::LiftFiles,
 };
 
 #[derive(Debug, Serialize)]
@@ -146,18 +147,21 @@ pub fn explain(config: &Config, address: IpAddr) -> Result<Explanation, Error> {
 }
 
 /// Lets what an automatic rule matches be, on this router, for a time. Returns when that ends.
-pub fn lift(config: &Config, rule: &str, time: Duration) -> Result<Timestamp, Error> {
+pub fn lift(config: &Config, state_folder: &Path, rule: &str, time: Duration) -> Result<Timestamp, Error> {
     let (tables, now) = (pins::current(&config.pin_dir)?, Now::read());
     let mut automatic = tables
         .global()
         .rules
         .iter()
         .filter(|held| held.identity.get() != 0 && rule_table::class_of(held).is_some());
-    let held = automatic
-        .find(|held| rule_table::name_of(held) == rule)
-        .ok_or_else(|| Error::NoSuchRule(rule.to_owned()))?;
-    let until = now.plus(time.as_millis() as u64);
-    held.lifted_until.set(until.ms);
+    let (held, until) =
+        (automatic.find(|held| rule_table::name_of(held) == rule), now.plus(time.as_millis() as u64));
+    match held {
+        Some(held) => held.lifted_until.set(until.ms),
+        // A FlowSpec route outlasts its rule.
+        None if LiftFiles::new(state_folder).ask(rule, until.wall)? => {}
+        None => return Err(Error::NoSuchRule(rule.to_owned())),
+    }
     Ok(until.wall)
 }
 

@@ -6,6 +6,7 @@ use glacis_client::{Call, Client, Method};
 use glacis_model::{
     filter_state::Mode,
     router_status::{JobModes, REPORT_EVERY_SECONDS, RouterStatus, UnplacedLeases},
+    uplink::UplinkStatus,
 };
 use glacis_packet::{maps::ROUTER_SLOT, reason::job};
 use prometheus_client::{
@@ -22,6 +23,7 @@ use tracing::warn;
 use crate::{
     error::{Error, chain},
     kernel::tables::Tables,
+    uplinks,
 };
 
 /// A burst of changes makes at most one report in this time.
@@ -41,6 +43,9 @@ impl Status {
             attachments: Vec::new(),
             routes: None,
             unplaced_leases: UnplacedLeases::default(),
+            uplinks: Vec::new(),
+            flowspec: None,
+            diversion: None,
         })))
     }
 
@@ -59,6 +64,24 @@ impl Status {
             change(status);
             *status != before
         });
+    }
+
+    /// Returns those whose level has changed. Only they make a report at once; new rates wait for the next one.
+    pub(crate) fn set_uplinks(&self, uplinks: Vec<UplinkStatus>) -> Vec<UplinkStatus> {
+        let mut changed = Vec::new();
+        self.0.send_if_modified(|status| {
+            let former = std::mem::replace(&mut status.uplinks, uplinks);
+            let level_of = |name: &str| former.iter().find(|old| old.name == name).map(|old| old.level);
+            let has_changed =
+                |uplink: &&UplinkStatus| uplink.level != level_of(&uplink.name).unwrap_or_default();
+            changed.extend(status.uplinks.iter().filter(has_changed).cloned());
+            !changed.is_empty() || former.len() != status.uplinks.len()
+        });
+        changed
+    }
+
+    pub(crate) fn now(&self) -> RouterStatus {
+        self.0.borrow().clone()
     }
 
     /// Takes the modes from the maps, which can differ from the config until the site's state has arrived.
@@ -106,7 +129,9 @@ pub(crate) fn job_modes(monitored: u32) -> JobModes {
 
 impl Collector for Status {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> std::fmt::Result {
-        let RouterStatus { jobs, attachments, routes, .. } = self.0.borrow().clone();
+        let status = self.now();
+        uplinks::metrics::encode(&status, &mut encoder)?;
+        let RouterStatus { jobs, attachments, routes, .. } = status;
         let mut gauges = |name, help, label, values: &[(&str, i64)]| {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             values.iter().try_for_each(|&(key, value)| {

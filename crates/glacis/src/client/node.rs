@@ -4,7 +4,9 @@ use clap::Subcommand;
 use serde_json::{Value, json};
 
 use super::{
-    Plan, effective,
+    Plan,
+    chart::scaled,
+    effective,
     table::{self, Columns},
 };
 
@@ -71,6 +73,13 @@ fn interface(attachment: &Value) -> String {
     format!("{}={how}", attachment["interface"].as_str().unwrap_or_default())
 }
 
+/// An uplink, with its rates and its capacity.
+fn uplink(uplink: &Value) -> String {
+    let [inbound, outbound, capacity] = ["in_bps", "out_bps", "capacity_bps"]
+        .map(|field| uplink[field].as_u64().map_or("unknown".to_owned(), |bps| scaled(bps, "bit/s")));
+    format!("{}: {inbound} in, {outbound} out, capacity {capacity}", table::cell(&uplink["name"]))
+}
+
 fn route_counts(status: &Value) -> Value {
     match &status["routes"] {
         _ if status.is_null() => Value::Null,
@@ -93,7 +102,7 @@ fn summarize(node: &mut Value) {
     };
 }
 
-/// Each field on a line, and then one for each interface, failed route and problem.
+/// Each field on a line, and then one for each interface, uplink, FlowSpec route, failed route and problem.
 fn describe(node: &Value) -> String {
     let (mut shown, status) = (node.clone(), &node["status"]);
     let Some(fields) = shown.as_object_mut() else { return String::new() };
@@ -110,6 +119,11 @@ fn describe(node: &Value) -> String {
         let roles = ["uplink", "customer_port"].into_iter().filter(|role| attachment[role] == true);
         add("interface", &json!(format!("{} ({})", interface(attachment), Vec::from_iter(roles).join(", "))));
     }
+    items(&status["uplinks"]).iter().for_each(|one| add("uplink", &uplink(one).into()));
+    for route in items(&status["flowspec"]["routes"]) {
+        add("flowspec", &json!(format!("{}: {}", table::cell(&route["rule"]), table::cell(&route["text"]))));
+    }
+    items(&status["diversion"]["pools"]).iter().for_each(|pool| add("diverted", pool));
     if !status.is_null() {
         add("routes", &route_counts(status));
     }

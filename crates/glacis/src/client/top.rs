@@ -127,8 +127,13 @@ impl Picture {
     fn site_rows(&self) -> Option<String> {
         let rows = self.sites.iter().map(|site| {
             let totals = site.report.totals;
-            let [inbound, outbound, filtered] = [totals.in_bytes, totals.out_bytes, totals.filtered_bytes]
-                .map(|bytes| self.rate(site, bytes));
+            // Routers of an earlier release count no uplinks, and the sum of the ports then stands in for them.
+            let (inbound, outbound) = match &site.uplinks {
+                Some(uplinks) => (uplinks.usage.totals.in_bytes, uplinks.usage.totals.out_bytes),
+                None => (totals.in_bytes, totals.out_bytes),
+            };
+            let [inbound, outbound, filtered] =
+                [inbound, outbound, totals.filtered_bytes].map(|bytes| self.rate(site, bytes));
             let routers = self.nodes.iter().filter(|node| node.site.as_ref() == Some(&site.site));
             [site.site.clone(), inbound, outbound, filtered, routers.count().to_string()]
         });

@@ -2,8 +2,8 @@
 
 use clap::{Args, Subcommand};
 use glacis_model::{
-    api::traffic::{LeaseTraffic, Rate, SiteTraffic, TrafficPoint, TrafficReport},
-    samples::csv,
+    api::traffic::{LeaseTraffic, Rate, SiteTraffic, SiteUplinks, TrafficPoint, TrafficReport, UplinkUse},
+    samples::{csv, site_csv},
 };
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -28,7 +28,7 @@ pub(crate) enum Verb {
         #[command(flatten)]
         range: Range,
     },
-    /// The sum of a site's ports, and the busiest of them
+    /// The use of a site's uplinks, the sum of its ports, and the busiest of them
     Site {
         id: String,
         #[command(flatten)]
@@ -54,20 +54,18 @@ pub(crate) struct Range {
 
 impl From<Verb> for Plan {
     fn from(verb: Verb) -> Self {
-        let (plan, range) = match verb {
-            Verb::Lease { id, range } => {
-                (Self::get(&["leases", &id, "traffic"]).shown_by(|answer| typed(answer, show_lease)), range)
+        let (path, show, range): (_, fn(&Value) -> String, _) = match &verb {
+            Verb::Lease { id, range } if range.csv => {
+                (["leases", id], |answer| typed(&answer["series"], |series: Vec<_>| csv(&series)), range)
             }
-            Verb::Site { id, range } => {
-                (Self::get(&["sites", &id, "traffic"]).shown_by(|answer| typed(answer, show_site)), range)
+            Verb::Lease { id, range } => (["leases", id], |answer| typed(answer, show_lease), range),
+            Verb::Site { id, range } if range.csv => {
+                (["sites", id], |answer| typed(answer, |traffic| site_csv(&traffic)), range)
             }
+            Verb::Site { id, range } => (["sites", id], |answer| typed(answer, show_site), range),
         };
-        let plan = if range.csv {
-            plan.shown_by(|answer| typed(&answer["series"], |series: Vec<_>| csv(&series)))
-        } else {
-            plan
-        };
-        plan.query("from", range.from).query("to", range.to).query("step", range.step)
+        let plan = Self::get(&[path[0], path[1], "traffic"]).shown_by(show);
+        plan.query("from", range.from).query("to", range.to).query("step", range.step.clone())
     }
 }
 
@@ -89,8 +87,8 @@ fn show_lease(traffic: LeaseTraffic) -> String {
 }
 
 fn show_site(traffic: SiteTraffic) -> String {
-    let SiteTraffic { site, uplink_gbps, report, series, busiest } = traffic;
-    let uplinks = uplink_gbps.map(|gbps| format!(": {gbps} Gbit/s of uplinks")).unwrap_or_default();
+    let SiteTraffic { site, uplink_gbps, report, series, busiest, uplinks } = traffic;
+    let capacity = uplink_gbps.map(|gbps| format!(": {gbps} Gbit/s of uplinks")).unwrap_or_default();
     let mut rows = vec![["MACHINE", "CUSTOMER", "LEASE", "PORT", "IN", "OUT"].map(String::from).to_vec()];
     for port in busiest {
         let names = [port.machine, port.customer, port.lease].map(|name| printable(&name));
@@ -98,19 +96,36 @@ fn show_site(traffic: SiteTraffic) -> String {
             [format!("{} Gbit/s", port.port_gbps), scaled(port.in_bytes, "B"), scaled(port.out_bytes, "B")];
         rows.push([names, amounts].concat());
     }
-    format!("{}{uplinks}\n{}\n{}", printable(&site), show(&report, &series), aligned(&rows))
+    let uplinks = uplinks.as_ref().map(show_uplinks).unwrap_or_default();
+    format!("{}{capacity}\n{uplinks}{}\n{}", printable(&site), show(&report, &series), aligned(&rows))
+}
+
+fn show_uplinks(SiteUplinks { usage, series, each }: &SiteUplinks) -> String {
+    let row = |name: String, UplinkUse { totals, p95, peak, .. }: &UplinkUse| {
+        let amounts = [scaled(totals.in_bytes, "B"), scaled(totals.out_bytes, "B")];
+        [vec![name], [amounts, both_ways(*p95), both_ways(*peak)].concat()].concat()
+    };
+    let mut rows =
+        vec![["UPLINK", "IN", "OUT", "P95 IN", "P95 OUT", "PEAK IN", "PEAK OUT"].map(String::from).to_vec()];
+    rows.extend(each.iter().map(|one| row(printable(&format!("{} {}", one.router, one.name)), &one.usage)));
+    rows.push(row("all".to_owned(), usage));
+    let inbound = chart(&Vec::from_iter(series.iter().map(|point| point.in_bps)), "bit/s");
+    let outbound = chart(&Vec::from_iter(series.iter().map(|point| point.out_bps)), "bit/s");
+    format!("\nUplinks in\n{inbound}\nUplinks out\n{outbound}\n{}\nThe sum of the ports, ", aligned(&rows))
+}
+
+/// The rates in and out, each with its share of the capacity.
+fn both_ways(rate: Rate) -> [String; 2] {
+    [(rate.in_bps, rate.in_share), (rate.out_bps, rate.out_share)].map(|(bps, share)| {
+        scaled(bps, "bit/s") + &share.map(|share| format!(" ({:.1}%)", share * 100.0)).unwrap_or_default()
+    })
 }
 
 fn show(report: &TrafficReport, series: &[TrafficPoint]) -> String {
     let TrafficReport { from, to, totals, ipv4, ipv6, .. } = report;
     let bytes =
         |name: &str, ways: [u64; 2]| vec![name.to_owned(), scaled(ways[0], "B"), scaled(ways[1], "B")];
-    let rate = |name: &str, rate: Rate| {
-        let way = |bps, share: Option<f64>| {
-            scaled(bps, "bit/s") + &share.map(|share| format!(" ({:.1}%)", share * 100.0)).unwrap_or_default()
-        };
-        vec![name.to_owned(), way(rate.in_bps, rate.in_share), way(rate.out_bps, rate.out_share)]
-    };
+    let rate = |name: &str, rate: Rate| [&[name.to_owned()], &both_ways(rate)[..]].concat();
     let table = aligned(&[
         ["", "IN", "OUT"].map(String::from).to_vec(),
         bytes("total", [totals.in_bytes, totals.out_bytes]),

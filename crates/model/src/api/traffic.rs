@@ -19,7 +19,7 @@ pub struct Totals {
     pub filtered_packets: u64,
 }
 
-/// What was let through in one address family.
+/// What was let through in one address family, or all that an uplink carried.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Flow {
     pub in_bytes: u64,
@@ -36,6 +36,15 @@ pub struct Rate {
     /// As a part of the port's or uplink's speed, where 1 is all of it.
     pub in_share: Option<f64>,
     pub out_share: Option<f64>,
+}
+
+impl Rate {
+    /// The rates in and out, with their shares of `capacity_bps`.
+    pub fn of([in_bps, out_bps]: [u64; 2], capacity_bps: Option<u64>) -> Self {
+        let capacity = capacity_bps.filter(|capacity| *capacity > 0);
+        let share = |bps: u64| capacity.map(|capacity| (bps as f64 / capacity as f64 * 1e6).round() / 1e6);
+        Self { in_bps, out_bps, in_share: share(in_bps), out_share: share(out_bps) }
+    }
 }
 
 /// One step of a report.
@@ -94,6 +103,50 @@ pub struct SiteTraffic {
     pub series: Vec<TrafficPoint>,
     /// The 20 ports with the most bytes. Before yesterday, they are counted by whole days (UTC).
     pub busiest: Vec<BusyPort>,
+    /// The site's use of its uplinks; the other fields are the sum of its ports. Null until a router has counted one.
+    pub uplinks: Option<SiteUplinks>,
+}
+
+/// All that uplinks carried. `in` includes what the filter then dropped.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct UplinkUse {
+    pub totals: Flow,
+    pub mean: Rate,
+    /// The 95th percentile of the five-minute samples.
+    pub p95: Rate,
+    /// The highest five-minute sample.
+    pub peak: Rate,
+}
+
+/// The sum of a site's uplinks. Its shares are of the site's `uplink_gbps`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SiteUplinks {
+    #[serde(flatten)]
+    pub usage: UplinkUse,
+    /// It has the same steps as the series of the ports.
+    pub series: Vec<UplinkPoint>,
+    /// Each uplink that has samples in the range.
+    pub each: Vec<UplinkTraffic>,
+}
+
+/// One step of the sum of a site's uplinks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct UplinkPoint {
+    pub start: Timestamp,
+    #[serde(flatten)]
+    pub totals: Flow,
+    pub in_bps: u64,
+    pub out_bps: u64,
+}
+
+/// One uplink of one router. Its shares are of its present `capacity_bps`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct UplinkTraffic {
+    pub router: String,
+    pub name: String,
+    pub capacity_bps: Option<u64>,
+    #[serde(flatten)]
+    pub usage: UplinkUse,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -7,6 +7,7 @@ use crate::{
     api::effect::{EffectState, RouterHealth},
     filter_state::{Mode, Modes},
     router_status::{Attachment, JobModes, REPORT_EVERY_SECONDS, RouterStatus},
+    uplink::UplinkLevel,
 };
 
 /// Three reports in a row can be lost before a router counts as silent.
@@ -169,6 +170,15 @@ impl Router {
             let off = families.into_iter().filter(|(_, forwards)| !forwards);
             problems.extend(off.map(|(family, _)| format!("it does not forward {family}")));
         }
+        problems.extend(status.uplinks.iter().filter_map(|uplink| match uplink.level {
+            UplinkLevel::Normal => None,
+            UplinkLevel::NearCapacity => Some(format!("its uplink {} is near its capacity", uplink.name)),
+            UplinkLevel::Saturated => Some(format!("its uplink {} is saturated", uplink.name)),
+        }));
+        let flowspec = status.flowspec.iter().filter_map(|flowspec| flowspec.problem.as_ref());
+        problems.extend(flowspec.map(|why| format!("it cannot send FlowSpec routes: {why}")));
+        let diversion = status.diversion.iter().filter_map(|diversion| diversion.problem.as_ref());
+        problems.extend(diversion.map(|why| format!("its hook for diversions fails: {why}")));
         problems
     }
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 pub use self::{
     day::{pack, unpack},
-    report::{Window, csv},
+    report::{Window, csv, site_csv},
 };
 use crate::{
     api::traffic::{Flow, Totals},

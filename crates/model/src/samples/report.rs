@@ -6,7 +6,7 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use super::{Counts, DAY, HOUR, SAMPLE, Sample, sample_start};
 use crate::{
-    api::traffic::{Rate, TrafficPoint, TrafficQuery, TrafficReport},
+    api::traffic::{Rate, SiteTraffic, TrafficPoint, TrafficQuery, TrafficReport},
     problem::{Code, Problem},
 };
 
@@ -110,13 +110,7 @@ impl Window {
         let ranked = |rank: usize| {
             highest_first.each_ref().map(|loads| bps(loads.get(rank).copied().unwrap_or(0), SAMPLE))
         };
-        let share = |bps: u64| gbps.map(|gbps| (bps as f64 / f64::from(gbps) / 1e3).round() / 1e6);
-        let rate = |[in_bps, out_bps]: [u64; 2]| Rate {
-            in_bps,
-            out_bps,
-            in_share: share(in_bps),
-            out_share: share(out_bps),
-        };
+        let rate = |bps| Rate::of(bps, gbps.map(|gbps| u64::from(gbps) * 1_000_000_000));
         let report = TrafficReport {
             from: time(self.from),
             to: time(self.to),
@@ -162,6 +156,16 @@ pub fn csv(series: &[TrafficPoint]) -> String {
         text.push('\n');
     }
     text
+}
+
+/// A site's series: the columns of [`csv`] for its ports, and then those of its uplinks, which are empty if it has none.
+pub fn site_csv(traffic: &SiteTraffic) -> String {
+    let header = "uplink_in_bytes,uplink_out_bytes,uplink_in_bps,uplink_out_bps".to_owned();
+    let cells = traffic.uplinks.iter().flat_map(|uplinks| &uplinks.series).map(|point| {
+        format!("{},{},{},{}", point.totals.in_bytes, point.totals.out_bytes, point.in_bps, point.out_bps)
+    });
+    let ends = [header].into_iter().chain(cells).chain(std::iter::repeat(",,,".to_owned()));
+    csv(&traffic.series).lines().zip(ends).map(|(line, end)| format!("{line},{end}\n")).collect()
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The commands of docs/deploying.md, taken from the page and run.
 
 mod bgp;
+mod flowspec;
 mod one_box;
 
 use std::fs;
