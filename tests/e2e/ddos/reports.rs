@@ -100,7 +100,8 @@ fn raises_an_alert(vector: &str, rate: u32, packet: impl Fn(IpAddr, u16) -> Pack
     let tenant = lab.tenant("acme")?;
     let packets: Vec<_> = (1024..=u16::MAX).map(|number| packet(tenant.lease.address4(), number)).collect();
     let alert = during_flood(&lab.outbound_wire(&tenant.machine)?, rate, &packets, || {
-        wait_for_attack(&lab.operator, "/v1/attacks?direction=outbound&ongoing=true", Value::is_object)
+        let has_drops = |attack: &Value| attack["dropped_packets"].as_u64() > Some(0);
+        wait_for_attack(&lab.operator, "/v1/attacks?direction=outbound&ongoing=true", has_drops)
     })?;
     assert_eq!((&alert["lease"], &alert["vectors"]), (&json!(tenant.lease.id), &json!([vector])));
     assert_eq!(
@@ -109,7 +110,8 @@ fn raises_an_alert(vector: &str, rate: u32, packet: impl Fn(IpAddr, u16) -> Pack
     );
     assert_eq!(tenant.api.get("/v1/attacks")?["items"][0]["id"], alert["id"]);
     assert_eq!(tenant.api.get("/v1/events")?["items"][0]["subject"], alert["id"]);
-    assert_eq!((lab.dropped()?, tenant.attacks()?), (0, 0));
+    assert!(alert["dropped_packets"].as_u64() <= Some(lab.dropped()?), "{alert}");
+    assert_eq!(tenant.attacks()?, 0);
     Ok(())
 }
 
