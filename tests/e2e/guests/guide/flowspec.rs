@@ -69,16 +69,18 @@ fn the_carrier_receives_the_routes_and_then_loses_them() -> Result<()> {
 
     let ([v4, v6], net6) = (tenant.lease.addresses(), tenant.lease.ipv6);
     let ntp = |number| vec![reply(number, 123, v4, 440), reply(number, 123, v6, 440)];
+    // Each family has one vector in each class, since the detector may answer a mixture with one rule that limits.
     let all_kinds = |number| {
         let syn = Segment { sequence: u32::from(number) * 7919, ..Segment::new(Segment::SYN) };
         let syn = Packet::tcp((reflector(number, v4), 1024 + number).into(), (v4, 443).into(), syn);
-        [ntp(number), reply(number, 53, v6, 2000).fragments(number, &[1448]), vec![syn.clone(), syn]].concat()
+        [reply(number, 53, v6, 2000).fragments(number, &[1448]), vec![reply(number, 123, v4, 440), syn]]
+            .concat()
     };
     let ntp_routes = [
         format!("flow4 {{ dst {v4}/32; proto 17; sport 123; length 468; }}"),
         format!("flow6 {{ dst {net6}; next header 17; sport 123; length 488; }}"),
     ];
-    let mut routes = BTreeSet::from(ntp_routes.clone());
+    let mut routes = BTreeSet::from([ntp_routes[0].clone()]);
     routes.extend([
         format!("flow4 {{ dst {v4}/32; proto 6; dport 443; tcp flags 0x2/0x2 && 0x0/0x10; length 40; }}"),
         format!("flow6 {{ dst {net6}; next header 17; sport 53; length 1496; fragment first_fragment; }}"),
