@@ -43,7 +43,7 @@ pub(crate) fn run(input: &[u8]) -> usize {
 
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let flows = |count: u64, copy| {
-        let word = |number: u64| 240 << 32 | (number % 6 + 1) << 29 | (number * 0x9e37_79b1) % (1 << 29);
+        let word = |number: u64| 240 << 32 | (number % 6 + 1) << 29 | ((number * 0x9e37_79b1) % (1 << 29));
         let (flows, tag_ends): (Vec<_>, Vec<_>) = (0..count).map(|number| (word(number), number + 1)).unzip();
         json!({"flows": {"lease": lease(3).id, "flows": flows, "tag_ends": tag_ends, "copy": copy}})
     };

@@ -47,6 +47,8 @@ pub struct Attack {
     pub slot: u32,
     /// The machine is the source.
     pub outbound: bool,
+    /// It has only been seen in samples, and may be a burst of real traffic. It is not reported until it has been measured.
+    pub is_provisional: bool,
     pub began: u64,
     pub last_seen: u64,
     pub alarms: BTreeMap<Class, Alarm>,
@@ -67,7 +69,8 @@ impl Attack {
         // A machine answers some of such a flood, and the flows that it answers must not escape every ceiling.
         let answered = class.is_answerable().then_some(Class::Answered);
         for class in [Some(class), answered].into_iter().flatten() {
-            self.alarms.entry(class).or_insert(Alarm { since: now, until }).until = until;
+            let alarm = self.alarms.entry(class).or_insert(Alarm { since: now, until });
+            alarm.until = alarm.until.max(until);
         }
     }
 

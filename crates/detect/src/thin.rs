@@ -81,7 +81,7 @@ impl ThinFloods {
         if rate.packets < floor
             || suspects.len() < FEWEST_SAMPLES
             || (class == Class::Udp && is_for_a_service(&suspects))
-            || (class.holds_replies() && site.lacks_flows(slot))
+            || site.lacks_flows(slot)
         {
             return;
         }

@@ -280,7 +280,7 @@ impl Engine {
     fn mitigate(&mut self, now: Now) -> Result<(), Error> {
         let places =
             self.mitigation.write(&mut self.tables, &mut self.rule_table, self.detector.attacks(), now.ms)?;
-        for attack in self.detector.attacks() {
+        for attack in self.detector.attacks().filter(|attack| !attack.is_provisional) {
             let places = places.get(&attack.slot).filter(|_| !attack.outbound);
             self.attacks.follow(&self.tables, attack, places.map_or(&[], Vec::as_slice), now);
         }

@@ -144,7 +144,12 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
         let features = Features::new(packet, packet.destination, packet.source, class.is_none());
         match context.apply_rules(ListKind::Inbound, &features, Class::Other, || false) {
             Some(Ruling::Drop) if context.drops(Reason::OperatorRule) => return true,
-            Some(Ruling::Allow) => class = None,
+            Some(Ruling::Allow) => {
+                // Otherwise the machine's answer would look like a flow that it has opened, and a busy service like a scan.
+                if class.take().is_some_and(Class::is_answerable) {
+                    context.remember_event(Event::Request.key(hash, 0), 0);
+                }
+            }
             _ => {}
         }
     }

@@ -95,12 +95,13 @@ pub(crate) fn judge(
         lesson.learn(&context, packet);
     }
     context.traffic_of(slot)?.outbound[usize::from(v6)].count(packet.frame_length);
-    // A packet for another machine will pass no uplink, so it meets that machine's rules and ceilings here.
+    // A packet for another machine will pass no uplink, so it meets that machine's rules and ceilings here. A forged
+    // one, which only monitor mode lets through, would be blamed on its address's holder.
     let recipient = AddressOwner::of(env, global, packet.destination, v6);
     Some(if recipient.is(Kind::Lease) {
         Step::Deliver {
             slot: recipient.slot(),
-            may_be_flood: slot != ROUTER_SLOT && slot != recipient.slot(),
+            may_be_flood: (genuine || from_holder) && slot != ROUTER_SLOT && slot != recipient.slot(),
         }
     } else {
         Step::Decided(Verdict::Pass)

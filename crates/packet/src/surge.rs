@@ -2,7 +2,7 @@
 //!
 //! It takes a few hundred unsolicited packets, from many sources and at a flood's rate. Traffic from a few sources may
 //! be a real stream, so that is left to the detector. The alarm ends 50 ms after the flood does, which is less than a
-//! ceiling's burst: a real crowd that sets it off loses little or nothing.
+//! ceiling's burst: a real crowd that sets it off and fits that burst loses nothing.
 
 use crate::{
     arrival::Arrival,

@@ -42,7 +42,10 @@ pub(crate) fn is_dropped<E: Env>(
     if reason.is_some_and(|reason| context.drops_with(counters, reason)) {
         return true;
     }
-    if class.is_answerable() || class == Class::Answered || (class == Class::Tcp && context.lacks_flows()) {
+    if class.is_answerable()
+        || class == Class::Answered
+        || (matches!(class, Class::Syn | Class::Tcp) && context.lacks_flows())
+    {
         context.remember_event(Event::Request.key(hash, 0), 0);
     }
     false

@@ -42,6 +42,7 @@ pub static CASES: &[Case] = &[
     case("One length and two constant bytes", two_bytes),
     case("New QUIC and WireGuard clients in a flood", new_clients),
     case("A stream's fragments out of order", reordered_fragments),
+    case("A UDP service with 4,000 clients a second", udp_service),
     case("A flood at the router's own address", at_the_router),
     Case { needs_a_peer: true, ..case("An ACK flood while the peer is silent", silent_peer) },
 ];
@@ -218,6 +219,37 @@ fn reordered_fragments(routers: &mut Routers, family: Family) -> Result<String> 
         "{dropped} were dropped, with the alarms {alarms}"
     );
     Ok(format!("none of {} dropped, and no alarm", sent.packets))
+}
+
+/// Each client asks once, so with two routers the answers leave by one that has seen nothing of them.
+fn udp_service(routers: &mut Routers, family: Family) -> Result<String> {
+    let (machine, router) = (&routers.victim.machine, &routers.site.routers[0]);
+    let service = SocketAddr::new(family.of(&routers.victim.lease), 123);
+    let socket = sockets::udp((&machine.host, service), None)?;
+    let wire = &Wire::new(&router.carrier, &router.uplink)?;
+    let ask = |number| {
+        wire.ethernet.frame(&Packet::udp(
+            (crowd_member(service.ip(), number), 50_000).into(),
+            service,
+            &[0x23; 48],
+        ))
+    };
+    let answered = thread::scope(|scope| {
+        let pace = Pace { packets_per_second: 4_000, duration: Duration::from_secs(4) };
+        let clients = scope.spawn(move || wire.flood(pace, (0..).map(ask)));
+        let mut answered = 0;
+        while !clients.is_finished() {
+            if let Ok((_, client)) = socket.recv_from(&mut [0; 64]) {
+                socket.send_to(&[0x24; 48], client)?;
+                answered += 1;
+            }
+        }
+        super::join(clients).map(|_| answered)
+    })?;
+    let (dropped, reports) = (routers.real_drops()?, routers.operator().get("/v1/attacks")?["items"].take());
+    ensure!(answered > 12_000 && dropped == 0, "{answered} were answered, and {dropped} dropped");
+    ensure!(reports == serde_json::json!([]), "it was reported: {reports}");
+    Ok(format!("none of {answered} answers dropped, and no report"))
 }
 
 fn at_the_router(routers: &mut Routers, family: Family) -> Result<String> {

@@ -4,6 +4,7 @@ use glacis_packet::{class::Class, surge};
 
 use super::{Detector, fewest};
 use crate::{
+    attack::{Attack, Fingerprint},
     fingerprint::FEWEST_SAMPLES,
     limits::Throughput,
     meter::{Load, Meter, ParsedSample},
@@ -12,6 +13,8 @@ use crate::{
 
 /// The kernel must have kept up an alarm of its own for this many milliseconds before a rule is made between ticks.
 const SURGE_LASTS: u64 = 40;
+/// Such a rule lasts this many milliseconds, unless the ticks find that the flood goes on.
+const UNTIL_MEASURED: u64 = 500;
 
 impl Detector {
     /// Makes rules for the floods against which the kernel has raised an alarm by itself, without waiting for the
@@ -36,8 +39,15 @@ impl Detector {
             let (fewest, limits) = ((suspects.len() / 4).max(FEWEST_SAMPLES), site.limits(slot, class));
             let rules = self.fingerprints(slot, class, &suspects, fewest, &limits, now);
             if !rules.is_empty() {
-                let attack = self.raise(slot, class, alarm.start, now);
-                rules.into_iter().for_each(|rule| attack.add(rule));
+                let (began, expires) = (alarm.start, now + UNTIL_MEASURED);
+                let attack = self.attacks.entry((slot, false)).or_insert_with(|| Attack {
+                    slot,
+                    began,
+                    is_provisional: true,
+                    ..Attack::default()
+                });
+                attack.raise(class, now, expires);
+                rules.into_iter().for_each(|rule| attack.add(Fingerprint { expires, ..rule }));
                 attack.describe(class, &suspects, None, now);
                 has_acted = true;
             }

@@ -8,7 +8,11 @@ mod senders;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use glacis_packet::{class::Class, maps::Sample, rule::Features};
+use glacis_packet::{
+    class::Class,
+    maps::{ROUTER_SLOT, Sample},
+    rule::Features,
+};
 
 use crate::{
     attack::{Attack, Fingerprint, Remedy},
@@ -240,8 +244,8 @@ impl Detector {
             .then(|| meter.excess.map_or((now, 1), |(began, ticks)| (began, ticks.saturating_add(1))));
         let (began, ticks) = meter.excess?;
         let needed = if class.is_inbound() { INBOUND_TICKS } else { OUTBOUND_TICKS };
-        (ticks >= needed || (class.is_inbound() && self.attacks.contains_key(&(slot, false))))
-            .then_some(began)
+        let is_attacked = self.attacks.get(&(slot, false)).is_some_and(|attack| !attack.is_provisional);
+        (ticks >= needed || (class.is_inbound() && is_attacked)).then_some(began)
     }
 
     fn raise(&mut self, slot: u32, class: Class, began: u64, now: u64) -> &mut Attack {
@@ -252,6 +256,7 @@ impl Detector {
             began,
             ..Attack::default()
         });
+        attack.is_provisional = false;
         attack.raise(class, now, now + self.hold);
         attack
     }
@@ -266,6 +271,10 @@ impl Detector {
         limits: &Limits,
         now: u64,
     ) -> Vec<Fingerprint> {
+        // Tunnels and connections that end at the router look unsolicited, however many and however alike they are.
+        if slot == ROUTER_SLOT && matches!(class, Class::Tcp | Class::Udp | Class::Other | Class::Fragment) {
+            return Vec::new();
+        }
         let expires = now + self.hold;
         let mut left: Vec<Features> = suspects.iter().map(|seen| seen.features).collect();
         let held =

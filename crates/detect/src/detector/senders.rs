@@ -56,11 +56,19 @@ impl Detector {
         now: u64,
         site: &impl Site,
     ) -> bool {
-        let (limits, unanswered) = (site.limits(slot, class), load.unanswered(class));
+        let (limits, mut unanswered) = (site.limits(slot, class), load.unanswered(class));
+        if class == Class::OutboundDatagram {
+            // A service's answers look like openings here if the requests came through another router. And while that
+            // router is silent, neither requests nor replies can be counted.
+            let at_peers = site.peer_load(slot).unwrap_or_default();
+            let classes = Class::ALL.into_iter().filter(|class| class.is_answerable());
+            let requests: f64 = classes.map(|class| at_peers.offered[class as usize].packets).sum();
+            unanswered.packets =
+                if site.lacks_flows(slot) { 0.0 } else { unanswered.packets - 2.0 * requests };
+        }
         // What the limit drops cannot be answered, so a machine is let go once most of what does leave is.
-        let is_answered = site.alarm(slot, class).end > now
-            && load.connected * 2.0 >= limits.alarm_ceiling.packets
-            && load.connected <= limits.alarm_ceiling.packets * 1.5;
+        let is_answered =
+            site.alarm(slot, class).end > now && load.connected * 2.0 >= limits.alarm_ceiling.packets;
         let is_flood = unanswered.reaches(limits.flood);
         let is_scan = unanswered.reaches(limits.alarm_ceiling) && meter.is_scan();
         let Some(began) = self.persists(slot, class, meter, (is_flood || is_scan) && !is_answered, now)

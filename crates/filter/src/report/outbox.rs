@@ -23,7 +23,7 @@ const MOST_BYTES: u64 = 256 << 20;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Report {
     Counters(CounterReport),
-    Attack(AttackReport),
+    Attack(Box<AttackReport>),
 }
 
 #[derive(Serialize, Deserialize)]

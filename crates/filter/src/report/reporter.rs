@@ -136,7 +136,7 @@ impl Reporter {
         };
         for mut attack in attacks {
             attack.router.clone_from(&self.router);
-            if self.post(&Report::Attack(attack.clone()), &mut outcome).await {
+            if self.post(&Report::Attack(attack.clone().into()), &mut outcome).await {
                 self.shared.engine().attacks.delivered(&attack);
             }
         }

@@ -88,3 +88,16 @@ fn routing_sessions_tunnels_and_queries_get_through_floods_at_the_router() {
         }
     }
 }
+
+#[test]
+fn a_hub_of_many_tunnels_loses_nothing() {
+    let mut router = protected(false);
+    let tunnel = |number| {
+        Packet::udp(
+            (stranger(number % 500, false), 51_820).into(),
+            (address(2, false), 51_820).into(),
+            &[4; 200],
+        )
+    };
+    assert_eq!(router.flood(Role::Uplink, 100_000, 600, tunnel), 1.0);
+}

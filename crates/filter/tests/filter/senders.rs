@@ -6,10 +6,13 @@ use glacis_model::{
     rule::{Direction, LeasePolicy},
 };
 use glacis_packet::{Role, reason::Reason};
+use serde_json::json;
 
 use crate::{
     flows::connect,
     rig::{ACK, Ends, FAMILIES, Router, SYN, noise},
+    rules::rule,
+    silent_peer::alone,
     site::machine,
 };
 
@@ -100,6 +103,20 @@ fn a_crawler_is_left_alone_and_one_that_has_been_limited_is_let_go() {
     router.flood(Role::Customer, 5_000, 3_000, |number| Ends::new(number, true).sent(SYN, 0, 0, b""));
     assert!(crawl(&mut router, 100_000, 3) > 0);
     assert_eq!(crawl(&mut router, 200_000, 1), 0);
+}
+
+#[test]
+fn a_udp_service_is_no_scan_under_an_allow_rule_or_with_a_silent_peer() {
+    let mut allowed = Router::new(1);
+    allowed.put(FilterEntry::Rule(rule("a", Some("l0"), json!({"action": "allow", "protocol": 17}))));
+    for (mut router, sees_requests) in [(allowed, true), (alone(), false)] {
+        for ends in (0..16_000).map(|number| Ends::new(number, false)) {
+            assert!(!sees_requests || router.inbound(&ends.udp_in(b"?")).is_none());
+            assert_eq!(router.outbound(&ends.udp_out(b"!")), None);
+            router.wait(u64::from(ends.far.port().is_multiple_of(4)));
+        }
+        assert_eq!(reports(&router), []);
+    }
 }
 
 #[test]

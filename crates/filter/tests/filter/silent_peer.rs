@@ -8,7 +8,7 @@ use crate::{
     site::{machine, site, stranger},
 };
 
-fn alone() -> Router {
+pub(crate) fn alone() -> Router {
     let mut config = config();
     config.peers = vec!["10.0.0.1:7946".parse().unwrap()];
     let mut router = Router::with(config.clone(), site(1));
@@ -40,6 +40,10 @@ fn a_flood_that_looks_like_replies_has_a_ceiling_and_real_replies_still_pass() {
             let new = Ends::new(4_100_000 + ms, v6);
             assert_eq!(router.inbound(&new.received(SYN | ACK, 0, 1, b"")), None);
             assert_eq!(router.inbound(&new.received(ACK, 1, 1, b"HTTP/1.1 200 OK")), None);
+            // And one that it accepts.
+            let client = Ends::new(4_150_000 + ms, v6);
+            assert_eq!(router.inbound(&client.received(SYN, 0, 0, b"")), None);
+            assert_eq!(router.inbound(&client.received(ACK, 1, 1, b"GET /")), None);
             router.wait(1);
         }
         assert!((2_900..3_300).contains(&passed), "{passed}");

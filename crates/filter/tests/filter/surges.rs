@@ -62,6 +62,7 @@ fn a_flood_has_its_rule_within_100_ms_wherever_it_falls_between_two_ticks() {
         router.wait(offset);
         router.flood(Role::Uplink, 150_000, 80, |number| reflection(number, machine(0, v6)));
         assert_eq!(router.inbound(&reflection(1, machine(0, v6))), Some(Reason::Fingerprint), "{offset}");
+        assert_eq!(router.flood(Role::Uplink, 50_000, 700, |number| reflection(number, machine(0, v6))), 0.0);
         assert_eq!(router.engine.attack_reports(router.now)[0].vectors, ["ntp_reflection"]);
     }
 }
@@ -75,6 +76,18 @@ fn a_passing_crowd_loses_nothing_and_is_not_reported() {
             (0..500).for_each(|_| router.wait(1));
         }
         assert!(router.engine.attack_reports(router.now).is_empty());
+    }
+}
+
+#[test]
+fn a_rule_against_what_was_only_a_burst_is_gone_in_half_a_second_and_not_reported() {
+    for offset in [1, 50, 90] {
+        let mut router = Router::new(1);
+        let flush = |number| Ends::new(number % 1_000, false).udp_in(b"counters of an agent");
+        router.wait(offset);
+        router.flood(Role::Uplink, 100_000, 80, flush);
+        (0..600).for_each(|_| router.wait(1));
+        assert_eq!((router.inbound(&flush(1)), router.engine.attack_reports(router.now).len()), (None, 0));
     }
 }
 

@@ -18,10 +18,7 @@ use crate::{
 };
 
 #[inline(always)]
-pub(crate) fn inbound<E: Env, F: WholeFrame>(env: &E, frame: &F, link: &Link) -> Option<Verdict>
-where
-    E: SpotCheck<F>,
-{
+pub(crate) fn inbound<F: WholeFrame>(env: &impl SpotCheck<F>, frame: &F, link: &Link) -> Option<Verdict> {
     #[inline(always)]
     fn of_family<const N: usize, F: WholeFrame>(
         env: &impl SpotCheck<F>,
