@@ -198,18 +198,19 @@ impl<'a, E: Env> PacketContext<'a, E> {
 
     /// The first rule of one of the slot's lists that matches, and its index. An operator's rules ignore `class`.
     #[inline(always)]
-    pub(crate) fn first_match(
+    pub(crate) fn first_match<F: FeatureSource>(
         &self,
         kind: ListKind,
-        features: &impl FeatureSource,
+        features: &F,
         class: Class,
     ) -> Option<(u32, &'a Rule)> {
         let Self { env, global, now, .. } = *self;
         let (head, class_bit) = (self.config.rules[kind as usize].get(), 1 << class as u32);
-        // A list mostly has one rule, which is tried here without the cost of a call.
+        // A list mostly has one rule, which the fast path tries here without the cost of a call.
         let index = head % MAX_RULES;
         let rule = &global.rules[index as usize];
-        if head >> 16 != 0
+        if F::IS_FAST
+            && head >> 16 != 0
             && rule.matches_fields(features, class_bit, now)
             && (kind == ListKind::Fingerprints
                 || !rule.has_list()
@@ -217,7 +218,7 @@ impl<'a, E: Env> PacketContext<'a, E> {
         {
             return Some((index, rule));
         }
-        if head >> 16 < 2 {
+        if F::IS_FAST && head >> 16 < 2 {
             return None;
         }
         let list = env.rule_list(rule_list_index(self.slot, kind))?;

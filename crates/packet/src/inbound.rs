@@ -134,8 +134,7 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
     let hash = tuple.hash(context.settings);
     let mut changed = Flow::UNKNOWN;
     let mut class = classify(context, packet, hash, tuple.protocol == TCP, &mut changed);
-    // Otherwise the verifier would go through all that follows once for each class.
-    class = Class::inbound_at(frame.blur(class.map_or(CLASSES, |class| class as usize)));
+    class = blurred(frame, class);
     if class.is_none() {
         context.env.witness_known();
     }
@@ -166,6 +165,7 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
             context.store_flow(changed);
         }
     }
+    let class = blurred(frame, class);
     if let Some(class) = class {
         let features = Features::new(packet, packet.destination, packet.source, false);
         if unsolicited::is_dropped(context, frame, &features, class, hash) {
@@ -173,6 +173,7 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
         }
     }
     if packet.has(traits::FIRST_FRAGMENT) {
+        let class = blurred(frame, class);
         let standing = if class.is_none() { KNOWN_DATAGRAM } else { UNSOLICITED_DATAGRAM };
         context
             .remember_event(Event::Datagram.key(Tuple::datagram(packet).hash(context.settings), 0), standing);
@@ -185,6 +186,12 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
         }
     }
     false
+}
+
+/// Returns `class`. Without this, the verifier would go through all that follows once for each class.
+#[inline(always)]
+fn blurred(frame: &impl WholeFrame, class: Option<Class>) -> Option<Class> {
+    Class::inbound_at(frame.blur(class.map_or(CLASSES, |class| class as usize)))
 }
 
 #[inline(always)]

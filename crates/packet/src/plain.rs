@@ -151,6 +151,8 @@ impl<'a, F: Frame, const N: usize, const PROTOCOL: u32> Plain<'a, F, N, PROTOCOL
 
 /// The features of the packet on its way in, as one of no known flow.
 impl<F: Frame, const N: usize, const PROTOCOL: u32> FeatureSource for Plain<'_, F, N, PROTOCOL> {
+    const IS_FAST: bool = true;
+
     #[inline(always)]
     fn word(&self, index: usize) -> u64 {
         match index {

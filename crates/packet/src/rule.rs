@@ -102,6 +102,9 @@ impl Features {
 
 /// A packet's [`Features`], of which each word may be worked out only when a rule tests it.
 pub(crate) trait FeatureSource {
+    /// Whether speed matters more for such a packet than the verifier's work does.
+    const IS_FAST: bool = false;
+
     fn word(&self, index: usize) -> u64;
 
     #[inline(always)]
