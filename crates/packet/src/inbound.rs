@@ -145,9 +145,10 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
             Some(Ruling::Drop) if context.drops(Reason::OperatorRule) => return true,
             Some(Ruling::Allow) => {
                 // Otherwise the machine's answer would look like a flow that it has opened, and a busy service like a scan.
-                if class.take().is_some_and(Class::is_answerable) {
+                if class.is_some_and(Class::is_answerable) {
                     context.remember_event(Event::Request.key(hash, 0), 0);
                 }
+                class = None;
             }
             _ => {}
         }
