@@ -81,6 +81,14 @@ impl Arena {
         last.iter().try_for_each(|lease| self.lab.wait_for_filter(lease))
     }
 
+    /// An address in the pool of `leased` that [`Self::fill_pool`] leaves free.
+    pub(super) fn free_address(leased: IpAddr) -> IpAddr {
+        match leased {
+            IpAddr::V4(address) => Ipv4Addr::from_bits(address.to_bits() & !0xff | 200).into(),
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() & !(0xff << 64) | 200 << 64).into(),
+        }
+    }
+
     /// An address of the crowd's host, in the family of `other`. No flood runs long enough to use it.
     pub(super) fn client(other: IpAddr, number: u64) -> IpAddr {
         crowd_member(other, 4_000_000 + number % CLIENTS)

@@ -19,7 +19,11 @@ use super::{
     arena::Arena,
     outcome::{Shape, Window},
 };
-use crate::{DEADLINE, Flood, Pace, XdpCounts, flood::Stream, text, wait_for};
+use crate::{
+    DEADLINE, Flood, Pace, XdpCounts,
+    flood::{Spread, Stream},
+    text, wait_for,
+};
 
 /// The least time for which a mitigation is watched.
 const WATCH: Duration = Duration::from_secs(1);
@@ -27,7 +31,8 @@ const WATCH: Duration = Duration::from_secs(1);
 pub(super) struct Attack<'a> {
     arena: &'a Arena,
     flood: &'static Flood,
-    target: IpAddr,
+    /// The address whose alarms and rules are timed.
+    watched: IpAddr,
     shapes: Vec<Vec<Stream>>,
     /// The index of the shape being sent.
     shape: AtomicUsize,
@@ -45,7 +50,9 @@ impl<'a> Attack<'a> {
         let ceilings =
             flood.shapes.iter().map(|vectors| vectors.iter().map(|vector| vector.alarm_ceiling()).sum());
         let allowed = if setting == Setting::NoDaemon { ceilings.max() } else { flood.ceiling };
-        Self { arena, flood, target, shapes, shape: AtomicUsize::new(0), began, allowed }
+        // A pool's alarm is at its free addresses. No machine gets as much of such a flood as its alarm's ceiling.
+        let watched = if flood.spread == Spread::Pool { Arena::free_address(target) } else { target };
+        Self { arena, flood, watched, shapes, shape: AtomicUsize::new(0), began, allowed }
     }
 
     /// Sends until `stop` is set, or for the lab's deadline at most.
@@ -105,7 +112,7 @@ impl<'a> Attack<'a> {
     }
 
     fn actions_since(&self, began: Timestamp) -> Result<Actions> {
-        let explanation = self.arena.lab.explain(self.target)?;
+        let explanation = self.arena.lab.explain(self.watched)?;
         let newest = |list: &str, field: &str| -> Result<_> {
             let items = explanation[list].as_array().into_iter().flatten();
             let times = items.map(|item| Ok(text(&item[field])?.parse::<Timestamp>()?));
@@ -119,8 +126,7 @@ impl<'a> Attack<'a> {
         let after = |time: Timestamp| Duration::try_from(time.duration_since(began)).ok();
         let alarm = newest("alarms", "since")?.and_then(|since| after(since + step));
         let rule = newest("rules", "installed_at")?.and_then(after);
-        // A pool's rule comes with no alarm at the machines.
-        Ok(Actions { alarm: alarm.or(rule), rule })
+        Ok(Actions { alarm, rule })
     }
 
     fn mark(&self) -> Result<Mark> {

@@ -78,7 +78,8 @@ impl Flood {
         if self.spread == Spread::Subnet { &[Family::Ipv6] } else { Family::BOTH }
     }
 
-    /// Whether the kernel can notice it by itself, which it does for one machine at a time.
+    /// Whether one alarm's ceiling bounds it. What a flood over a pool brings its machines is below their ceilings,
+    /// so only the daemon's rule stops that part.
     pub fn hits_one_machine(&self) -> bool {
         self.spread != Spread::Pool
     }

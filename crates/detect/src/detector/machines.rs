@@ -2,7 +2,7 @@
 
 use glacis_packet::{class::Class, surge};
 
-use super::{Detector, fewest};
+use super::{Detector, fewest, pools::fit_to_pool};
 use crate::{
     attack::{Attack, Fingerprint},
     fingerprint::FEWEST_SAMPLES,
@@ -26,18 +26,17 @@ impl Detector {
             let is_surge = alarm.end > now && alarm.end >= alarm.start + surge::HOLD + SURGE_LASTS;
             let is_known =
                 self.attacks.get(&(slot, false)).is_some_and(|attack| attack.alarms.contains_key(&class));
-            if !is_surge
-                || is_known
-                || site.port_gbps(slot) == 0
-                || (site.lacks_flows(slot) && class.holds_replies())
-            {
+            if !is_surge || is_known || (site.lacks_flows(slot) && class.holds_replies()) {
                 continue;
             }
             let Some(meter) = meters.get_mut(key) else { continue };
             let suspects = meter.without_streams(false).0.into_iter().copied();
             let suspects: Vec<_> = suspects.filter(|seen| seen.sample.time >= alarm.start).collect();
             let (fewest, limits) = ((suspects.len() / 4).max(FEWEST_SAMPLES), site.limits(slot, class));
-            let rules = self.fingerprints(slot, class, &suspects, fewest, &limits, now);
+            let mut rules = self.fingerprints(slot, class, &suspects, fewest, &limits, now);
+            if site.port_gbps(slot) == 0 {
+                fit_to_pool(&mut rules, slot, &suspects, site);
+            }
             if !rules.is_empty() {
                 let (began, expires) = (alarm.start, now + UNTIL_MEASURED);
                 let attack = self.attacks.entry((slot, false)).or_insert_with(|| Attack {

@@ -4,7 +4,7 @@ use glacis_packet::{class::Class, rule::Field};
 
 use super::{Detector, fewest};
 use crate::{
-    attack::Remedy,
+    attack::{Fingerprint, Remedy},
     limits::Throughput,
     meter::{Meter, ParsedSample},
     meters::Meters,
@@ -80,8 +80,7 @@ impl Detector {
         let suspects: Vec<ParsedSample> = suspects.into_iter().copied().collect();
         let fewest = fewest(suspects.len(), rate.times(share), least);
         let mut rules = self.fingerprints(slot, class, &suspects, fewest, &limits, now);
-        let harmless = matches!(class, Class::Amplifier | Class::Fragment) && !site.lacks_flows(slot);
-        rules.retain(|rule| rule.remedy == Remedy::Drop || harmless);
+        fit_to_pool(&mut rules, slot, &suspects, site);
         let has_rule = self.attacks.get(&(slot, false)).is_some_and(|attack| {
             let mut rules = attack.fingerprints.iter().filter(|rule| !rule.is_pool_ceiling());
             rules.any(|rule| rule.class == class && rule.expires == now + self.hold)
@@ -90,14 +89,23 @@ impl Detector {
         let Some(began) = self.persists(slot, class, meter, is_flood, now) else { return false };
 
         let attack = self.raise(slot, class, began, now);
-        let pool = suspects.first().and_then(|seen| site.pool_of(seen.features.get(Field::LOCAL)));
-        for mut rule in rules {
-            if let Some(pool) = pool {
-                rule.pattern.confine_to(pool);
-            }
-            attack.add(rule);
-        }
+        rules.into_iter().for_each(|rule| attack.add(rule));
         attack.describe(class, &suspects, Some(rate.packets * share), now);
         true
+    }
+}
+
+/// A pool's rules apply to all its machines. This keeps those that can do their real clients no harm, and confines
+/// them to the pool's addresses.
+pub(super) fn fit_to_pool(
+    rules: &mut Vec<Fingerprint>,
+    slot: u32,
+    suspects: &[ParsedSample],
+    site: &impl Site,
+) {
+    let is_harmless = |class| matches!(class, Class::Amplifier | Class::Fragment) && !site.lacks_flows(slot);
+    rules.retain(|rule| rule.remedy == Remedy::Drop || is_harmless(rule.class));
+    if let Some(pool) = suspects.first().and_then(|seen| site.pool_of(seen.features.get(Field::LOCAL))) {
+        rules.iter_mut().for_each(|rule| rule.pattern.confine_to(pool));
     }
 }

@@ -63,7 +63,11 @@ pub(crate) fn write_lease(
 /// A pool's free addresses have no port to protect, so they have ceilings only under an alarm.
 pub(crate) fn write_pool(tables: &Tables, slot: u32) {
     for (class, ceiling) in tables.ceilings_of(slot) {
-        ceiling.alarmed.set(Limits::new(class, 1).alarm_ceiling.rate().0);
+        let limits = Limits::new(class, 1);
+        ceiling.alarmed.set(limits.alarm_ceiling.rate().0);
+        if class.is_inbound() {
+            ceiling.flood.set(limits.surge(class).rate().0);
+        }
     }
 }
 

@@ -68,6 +68,19 @@ fn a_flood_has_its_rule_within_100_ms_wherever_it_falls_between_two_ticks() {
 }
 
 #[test]
+fn a_flood_over_a_pool_is_held_at_its_free_addresses_and_has_its_rule_as_fast() {
+    for v6 in FAMILIES {
+        let mut router = Router::new(50);
+        let flood = |number| reflection(number, machine(number % 200, v6));
+        router.flood(Role::Uplink, 200_000, 10, flood);
+        assert_eq!(router.explain(machine(199, v6)).alarms[0].class, "amplifier");
+        assert!(router.explain(machine(0, v6)).alarms.is_empty());
+        router.flood(Role::Uplink, 200_000, 70, flood);
+        assert_eq!(router.inbound(&reflection(1, machine(0, v6))), Some(Reason::Fingerprint));
+    }
+}
+
+#[test]
 fn a_passing_crowd_loses_nothing_and_is_not_reported() {
     for packet in [linux_syn, random_udp] {
         let mut router = Router::new(1);
