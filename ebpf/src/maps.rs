@@ -147,8 +147,8 @@ impl Env for Maps {
     }
 
     #[inline(always)]
-    fn measure_surge(&self, arrival: u64, source: u64) {
-        measure_surge(arrival, source);
+    fn measure_surge(&self, arrival: u64, headers: u64, source: u64) {
+        measure_surge(arrival, headers, source);
     }
 
     #[inline(always)]
@@ -268,8 +268,8 @@ extern "C" fn standing(slot: u32, hash: u64, now: u64, is_tcp: u32) -> u32 {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn measure_surge(arrival: u64, source: u64) -> u32 {
-    surge::measure(&Maps, arrival, source).is_some().into()
+extern "C" fn measure_surge(arrival: u64, headers: u64, source: u64) -> u32 {
+    surge::measure(&Maps, arrival, headers, source).is_some().into()
 }
 
 #[unsafe(no_mangle)]

@@ -56,7 +56,7 @@ pub trait Env: Sized {
     fn first_match(&self, list: &RuleList, features: &Features, class_bit: u32, now: u64) -> u32;
     fn is_listed(&self, rule: u32, address: Addr, v6: bool) -> bool;
     // Likewise for `surge::measure`, `openings::admits`, `replies::admits` and `syn_retry::is_retry`.
-    fn measure_surge(&self, arrival: u64, source: u64);
+    fn measure_surge(&self, arrival: u64, headers: u64, source: u64);
     fn admits_opening(&self, arrival: u64, headers: u64, payload: u64) -> bool;
     fn admits_reply(&self, arrival: u64, hash: u64, local: u64, remote: Addr) -> bool;
     fn is_retry(&self, slot: u32, key: u64, now: u64) -> bool;

@@ -287,7 +287,7 @@ pub const SAMPLE_BYTES: usize = 192;
 /// One unsolicited packet in so many is sampled, at up to 1,000 a second for each slot and class.
 pub const SAMPLE_EVERY: u32 = 64;
 /// One in so many is measured for the [alarm that the kernel raises](crate::surge).
-pub(crate) const MEASURE_EVERY: u32 = 16;
+pub(crate) const MEASURE_EVERY: u32 = 8;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]

@@ -12,23 +12,28 @@ use crate::{
     env::Env,
     hash::stir,
     maps::MEASURE_EVERY,
+    rule::Field,
 };
 
 /// The packets must be this many milliseconds ahead of a flood's rate, besides one step of the clock.
 const LEAD: u64 = 6;
 /// Where that rate is low, they must also be this many packets ahead.
 const FEWEST_PACKETS: u64 = 512;
+/// A SYN with no TCP options, which no operating system sends, counts as this many.
+const BARE_SYN_WEIGHT: u64 = 4;
 /// How many milliseconds the alarm outlasts the flood.
 pub const HOLD: u64 = 50;
 
-/// Measures one packet. `source` is its source address, folded into one word.
+/// Measures one packet. `headers` is the first word of its features, and `source` is its source address, folded
+/// into one word.
 #[inline(always)]
-pub fn measure(env: &impl Env, arrival: u64, source: u64) -> Option<()> {
+pub fn measure(env: &impl Env, arrival: u64, headers: u64, source: u64) -> Option<()> {
     let (context, class) = Arrival(arrival).open(env)?;
     let ceiling = context.ceiling(class)?;
     let (rate, now) = (Rate(ceiling.flood.get()), context.now << SHIFT);
     let jiffy = context.settings.jiffy.get();
-    let cost = rate.cost(0) * u64::from(MEASURE_EVERY);
+    let is_bare_syn = class == Class::Syn && headers & Field::TCP_OPTIONS.mask() == 0;
+    let cost = rate.cost(0) * u64::from(MEASURE_EVERY) * if is_bare_syn { BARE_SYN_WEIGHT } else { 1 };
     let threshold = now + ((LEAD << SHIFT) + jiffy).max(rate.cost(0) * FEWEST_PACKETS);
     let ahead_until = ceiling.surge_until.get();
     // All CPUs share these words, so a flood of any size writes them only at the rate that it takes to be one.

@@ -24,8 +24,8 @@ pub(crate) fn is_dropped<E: Env>(
 ) -> bool {
     let Some(counters) = context.counters() else { return false };
     let measure = || {
-        let source = features.remote();
-        context.env.measure_surge(Arrival::new(context, class).0, source.hi ^ source.lo.rotate_left(29));
+        let (arrival, source) = (Arrival::new(context, class), features.remote());
+        context.env.measure_surge(arrival.0, features.word(0), source.hi ^ source.lo.rotate_left(29));
     };
     let Some(offered) = context.offer(counters, class, frame, measure) else { return false };
     let ruling = if context.config.has_rules(ListKind::Fingerprints) {

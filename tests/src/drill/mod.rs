@@ -90,12 +90,14 @@ impl Flood {
         if self.spread == Spread::Pool {
             arena.fill_pool()?;
         }
-        if setting == Setting::NoDaemon {
-            arena.lab.daemon.kill()?;
-        }
         let cores = cores::available()?;
         let (others, attackers) = cores.split_at(cores.len() - 1);
         ensure!(!others.is_empty(), "a drill needs two cores");
+        if setting == Setting::NoDaemon {
+            arena.lab.daemon.kill()?;
+        } else {
+            cores::keep_process_to(arena.lab.daemon.id()?, others)?;
+        }
         // Or else the flood's core would be drawn into running the port's queue, download and all.
         arena.lab.router().switch_port.steer_to(others[0])?;
         // The flood's core runs the sender and the filter alone, so the flood has its full rate from its first packet.
@@ -129,7 +131,11 @@ impl Flood {
             wait_until("the download to get going", || Ok(downloaded() > 5_000_000))?;
 
             let (start, before) = (Instant::now(), downloaded());
-            let sender = scope.spawn(|| cores::keep_to(attackers_cores).and_then(|()| attack.send(stop)));
+            let sender = scope.spawn(|| {
+                cores::keep_to(attackers_cores)?;
+                cores::take_priority()?;
+                attack.send(stop)
+            });
             let visits = scope.spawn(|| witnesses.visit(stop_visits));
             let shapes = attack.watch()?;
             let megabits = (downloaded() - before) as f64 * 8e-6 / start.elapsed().as_secs_f64();

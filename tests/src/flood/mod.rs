@@ -71,7 +71,7 @@ pub static FLOODS: &[Flood] = &[
         unique_sources: true,
         shape_lasts: Duration::from_secs(3),
         // Its frames repeat after a second's worth, so it needs a pace that the sender can keep.
-        packets_per_second: 120_000,
+        packets_per_second: 200_000,
         ..flood("SYN, lifelike and retransmitted", &[&[RetransmittedSyn]])
     },
     Flood { ceiling: Some(10_000), ..flood("SYN-ACK", &[&[SynAck]]) },

@@ -158,8 +158,8 @@ impl Env for HostRun<'_> {
         subprograms::standing(self, slot, hash, now, is_tcp)
     }
 
-    fn measure_surge(&self, arrival: u64, source: u64) {
-        surge::measure(self, arrival, source);
+    fn measure_surge(&self, arrival: u64, headers: u64, source: u64) {
+        surge::measure(self, arrival, headers, source);
     }
 
     fn admits_opening(&self, arrival: u64, headers: u64, payload: u64) -> bool {

@@ -5,7 +5,7 @@ use glacis_packet::{Role, reason::Reason};
 
 use crate::{
     detection::linux_syn,
-    rig::{ACK, Ends, FAMILIES, Router, noise, reflection},
+    rig::{ACK, Ends, FAMILIES, Router, SYN, noise, reflection},
     site::{machine, stranger},
 };
 
@@ -43,6 +43,16 @@ fn with_no_daemon_a_flood_is_held_to_the_alarms_ceiling_within_10_ms_and_let_go_
             assert!(!has_alarm(&router, class));
         }
     }
+}
+
+#[test]
+fn syns_below_the_ceiling_raise_the_kernels_alarm_only_if_they_have_no_options() {
+    let mut router = Router::new(1);
+    router.has_daemon = false;
+    assert_eq!(router.flood(Role::Uplink, 35_000, 2_000, |number| linux_syn(number, false)), 1.0);
+    assert!(!has_alarm(&router, "syn"));
+    router.flood(Role::Uplink, 35_000, 15, |number| Ends::new(number, false).received(SYN, number, 0, b""));
+    assert!(has_alarm(&router, "syn"));
 }
 
 #[test]
