@@ -90,3 +90,62 @@ fn nodes_go_back_with_a_restored_database_and_serials_go_on() -> Result<()> {
     operator.add_address(&fleet.tenants[0].lease)?;
     fleet.time_changes(1).map(drop)
 }
+
+/// Opens port 25 everywhere and runs `keep`. Then it makes changes that `lose` takes out of the database again, and
+/// checks that the routers bring them back.
+fn routers_mend(keep: impl Fn(&Fleet) -> Result<()>, lose: impl Fn(&mut Fleet) -> Result<()>) -> Result<()> {
+    let mut fleet = Fleet::start()?;
+    (0..2).try_for_each(|family| fleet.set_smtp(family, true))?;
+    keep(&fleet)?;
+    let (operator, leases) =
+        (fleet.control.operator.clone(), [0, 1].map(|site| fleet.tenants[site].lease.clone()));
+    let get = |path: String| operator.call(0, "GET", &path, &json!(null));
+    operator.0[0].set_smtp(leases[0].address4(), false)?;
+    operator.0[0].put(&format!("/v1/leases/{}/suspension", leases[1].id), json!({"reason": "spam"}))?;
+    let extra = operator.0[0].add_address(&leases[0])?;
+    fleet.settle()?;
+    let before = serial(&fleet.nodes[0])?;
+
+    lose(&mut fleet)?;
+    wait_until("the three routers to hand their state back", || {
+        for node in &fleet.nodes {
+            assert!(!fleet.passes(node, leases[node.site].address4(), 25)?, "port 25 opened again");
+            assert_eq!(fleet.passes(node, leases[node.site].address6(), 25)?, node.site == 0);
+        }
+        Ok(get("/v1/events?action=site.recover".into())?["items"][2].is_object())
+    })?;
+    fleet.settle()?;
+    for node in &fleet.nodes {
+        assert!(!fleet.passes(node, leases[node.site].address4(), 25)?);
+        assert_eq!(fleet.passes(node, leases[node.site].address6(), 25)?, node.site == 0);
+        assert!(serial(node)?.wrapping_sub(before).cast_signed() > 0);
+    }
+    assert_eq!(get(format!("/v1/addresses/{}", leases[0].address4()))?["smtp"]["state"], "closed");
+    assert!(get(format!("/v1/leases/{}", leases[1].id))?["suspension"].is_object());
+    assert_eq!(get(format!("/v1/addresses/{extra}"))?["state"], "held");
+    assert_ne!(operator.0[0].add_address(&leases[0])?, extra);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_promoted_standby_gets_back_from_the_routers_what_it_lost() -> Result<()> {
+    routers_mend(|fleet| fleet.control.postgres.make_standby(), |fleet| fleet.control.postgres.fail_over())
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_backup_that_replaces_a_lost_database_gets_the_rest_from_the_routers() -> Result<()> {
+    let run = |fleet: &Fleet, command: &str| {
+        let replica = &fleet.control.replicas[0];
+        replica.run(&format!("{command} {}", replica.folder().join("backup").display()))?.success()
+    };
+    routers_mend(
+        |fleet| run(fleet, "backup").map(drop),
+        |fleet| {
+            fleet.control.postgres.query("DROP SCHEMA public CASCADE; CREATE SCHEMA public")?;
+            assert!(run(fleet, "restore")?.contains("glacis site confirm ams"));
+            Ok(())
+        },
+    )
+}

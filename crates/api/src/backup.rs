@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use glacis_store::{Backup, Store};
+use glacis_store::{Backup, RestoreOptions, Restored, Store};
 
 use crate::{Config, Error};
 
@@ -16,14 +16,14 @@ pub async fn backup(config: &Config, state_dir: &Path, out: impl Write) -> Resul
     made.map_err(|source| Error::Backup { location: location.to_string(), source: Box::new(source) })
 }
 
-/// Makes the database what `backup` holds, or changes nothing. One that is in use needs `replace`.
+/// Makes the database what `backup` holds, or changes nothing.
 pub async fn restore(
     config: &Config,
     state_dir: &Path,
     backup: impl BufRead,
-    replace: bool,
-) -> Result<Backup, Error> {
+    options: RestoreOptions,
+) -> Result<Restored, Error> {
     let location = config.location(state_dir)?;
-    let restored = Store::restore(&location, config.policy()?, backup, replace).await;
+    let restored = Store::restore(&location, config.policy()?, backup, options).await;
     restored.map_err(|source| Error::Restore { location: location.to_string(), source: Box::new(source) })
 }

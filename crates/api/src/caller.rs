@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use axum::{
     extract::FromRequestParts,
-    http::{header::AUTHORIZATION, request::Parts},
+    http::{Extensions, request::Parts},
 };
 use glacis_model::{
     api::{
@@ -17,13 +17,12 @@ use glacis_model::{
     names::Text,
     problem::{Code, Problem},
 };
-use glacis_store::{Actor, Change, Db};
-use jiff::Timestamp;
+use glacis_store::{Actor, Change, Db, Lane, Store};
 
 use crate::{
     App,
+    authenticate::{authenticate, check_again, lane},
     failure::{Failure, Reply},
-    limits,
 };
 
 /// The header whose text goes into the audit log as the reason for a change.
@@ -69,54 +68,16 @@ impl<const ROLES: u8> FromRequestParts<App> for Allowed<ROLES> {
     }
 }
 
+/// Each request that is admitted has it as an extension, for the extractors that follow.
+#[derive(Clone)]
 pub(crate) struct Caller {
     pub(crate) app: App,
     pub(crate) token: Token,
     reason: Option<Text>,
 }
 
-async fn authenticate(parts: &Parts, app: &App) -> Reply<Token> {
-    let refuse = |detail: &str| Code::Unauthorized.because(detail);
-    let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-    let secret = (header.and_then(|header| header.split_once(' ')))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, secret)| secret.trim())
-        .ok_or_else(|| refuse("send a token as Authorization: Bearer"))?;
-    if same_secret(secret, &app.local_node_token) {
-        return Ok(local_node());
-    }
-    let token = app.store.read().await?.token_with_secret(secret).await?;
-    match token.ok_or_else(|| refuse("the token is unknown"))? {
-        token if token.works_at(Timestamp::now()) => limits::charge(parts, app, &token).map(|()| token),
-        Token { revoked_at: Some(_), .. } => Err(refuse("the token was revoked").into()),
-        _ => Err(refuse("the token has expired").into()),
-    }
-}
-
-/// Takes the same time wherever they differ.
-fn same_secret(given: &str, known: &str) -> bool {
-    let difference =
-        given.bytes().zip(known.bytes()).fold(0, |all, (a, b)| std::hint::black_box(all | (a ^ b)));
-    given.len() == known.len() && difference == 0
-}
-
-fn local_node() -> Token {
-    Token {
-        id: "local".to_owned(),
-        name: None,
-        role: Role::Node,
-        customer: None,
-        site: None,
-        machine: None,
-        read_only: false,
-        created_at: Timestamp::UNIX_EPOCH,
-        expires_at: None,
-        revoked_at: None,
-    }
-}
-
 impl Caller {
-    async fn admit(parts: &Parts, app: &App, roles: u8) -> Reply<Self> {
+    async fn admit(parts: &mut Parts, app: &App, roles: u8) -> Reply<Self> {
         let token = authenticate(parts, app).await?;
         if roles & 1 << token.role as u8 == 0 {
             let role = format!("{:?}", token.role).to_lowercase();
@@ -130,17 +91,47 @@ impl Caller {
         let reason = reason
             .transpose()
             .map_err(|why| Code::BadParameter.because(format!("{REASON_HEADER}: {why}")))?;
-        Ok(Self { app: app.clone(), token, reason })
+        let caller = Self { app: app.clone(), token, reason };
+        parts.extensions.insert(caller.clone());
+        Ok(caller)
+    }
+
+    /// The caller of a request whose handler has an [`Allowed`] as an earlier argument.
+    pub(crate) fn of(extensions: &Extensions) -> &Self {
+        extensions.get().expect("a handler's first argument is its caller")
+    }
+
+    /// Whether it is a customer or a machine.
+    pub(crate) fn is_tenant(&self) -> bool {
+        lane(&self.token) != Lane::Staff
+    }
+
+    /// The database, as far as this caller's share of it goes.
+    fn store(&self) -> Store {
+        self.app.store.in_lane(lane(&self.token))
     }
 
     pub(crate) async fn read(&self) -> Reply<Db> {
-        Ok(self.app.store.read().await?)
+        Ok(self.store().read().await?)
     }
 
-    /// Starts a change in the caller's name.
+    /// The database, for work that is not a [`Self::change`], if the token still works.
+    pub(crate) async fn checked_store(&self) -> Reply<Store> {
+        check_again(&mut self.read().await?, &self.token).await?;
+        Ok(self.store())
+    }
+
+    /// Starts a change in the caller's name. A revocation either comes after it, or makes this fail.
     pub(crate) async fn change(&self) -> Reply<Change> {
         let actor = Actor { id: self.token.id.clone(), reason: self.reason.as_ref().map(Text::to_string) };
-        Ok(self.app.store.change(actor).await?)
+        let mut change = self.store().change(actor).await?;
+        check_again(&mut change, &self.token).await?;
+        if let Some((customer, bytes)) =
+            self.token.customer.as_ref().zip(self.app.config.limits.audit_bytes())
+        {
+            change.charge_to(customer, bytes);
+        }
+        Ok(change)
     }
 
     /// Whether the caller may know of what belongs to `customer`.
@@ -151,22 +142,11 @@ impl Caller {
     /// Keeps a list's `customer` filter to what the caller may see.
     pub(crate) fn narrow(&self, filter: &mut Option<String>) -> Reply<()> {
         if let Some(customer) = filter {
-            return self.check_customer(customer);
+            customer.make_ascii_lowercase();
+            return found(self.sees(Some(customer)), "customer", customer);
         }
         filter.clone_from(&self.token.customer);
         Ok(())
-    }
-
-    pub(crate) fn check_customer(&self, id: &str) -> Reply<()> {
-        found(self.sees(Some(id)), "customer", id)
-    }
-
-    pub(crate) fn check_site(&self, id: &str) -> Reply<()> {
-        found(self.token.site.as_deref().is_none_or(|own| own == id), "site", id)
-    }
-
-    pub(crate) fn check_machine(&self, id: &str) -> Reply<()> {
-        found(self.token.machine.as_deref().is_none_or(|own| own == id), "machine", id)
     }
 
     /// The lease, unless it is another customer's.

@@ -67,7 +67,7 @@ pub(crate) async fn run(app: &App) {
 }
 
 async fn watch(app: &App, routers_could_report: bool) -> Result<()> {
-    app.store.expire_rules(Timestamp::now()).await?;
+    app.store.expire_rules(app.store.trusted_now()).await?;
     if routers_could_report {
         app.store.end_silent_attacks(Timestamp::now()).await?;
     }

@@ -1,10 +1,13 @@
 //! The HTTP API.
 
+mod admission;
+mod authenticate;
 mod backup;
 mod blocklists;
 mod caller;
 mod config;
 mod confirm;
+mod connection_table;
 mod connections;
 mod console;
 mod effective;
@@ -18,6 +21,7 @@ mod operator_token;
 mod posted;
 mod request;
 mod routes;
+mod subject;
 mod tls;
 mod upkeep;
 mod webhook;
@@ -27,20 +31,22 @@ use std::{io, path::Path, sync::Arc, time::Duration};
 use axum::{Extension, middleware};
 use futures_util::future::join_all;
 use glacis_model::catalogue::Catalogue;
+pub use glacis_store::{RestoreOptions, Restored};
 use glacis_store::{Store, new_secret};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+use crate::{
+    admission::Admission, authenticate::StaffSecrets, blocklists::Blocklists, confirm::Confirmer,
+    connection_table::ConnectionTable, floods::FloodMetrics, limits::Meter, metrics::Metrics,
+    routes::health::ReadinessProbe, tls::Identity, webhook::Webhook,
+};
 pub use crate::{
     backup::{backup, restore},
     config::Config,
     error::Error,
     operator_token::OPERATOR_TOKEN_FILE,
-};
-use crate::{
-    blocklists::Blocklists, confirm::Confirmer, floods::FloodMetrics, limits::Meter, metrics::Metrics,
-    tls::Identity, webhook::Webhook,
 };
 
 /// How long requests under way may take once the API is stopping.
@@ -55,6 +61,9 @@ struct Shared {
     confirmer: Confirmer,
     metrics: Metrics,
     meter: Meter,
+    admission: Admission,
+    staff_secrets: StaffSecrets,
+    readiness_probe: ReadinessProbe,
     flood_metrics: FloodMetrics,
     webhook: Option<Webhook>,
     local_node_token: String,
@@ -88,6 +97,11 @@ impl Api {
         let failed = |source| Error::Database { location: location.to_string(), source: Box::new(source) };
         let store = Store::open(&location, policy).await.map_err(failed)?;
         config.warn_of_missing_glue();
+        for ids in async { store.read().await?.ids_alike().await }.await.map_err(failed)? {
+            tracing::warn!(
+                "the {ids} differ only in case, so each matches only its own spelling; keep one of them"
+            );
+        }
         operator_token::ensure(&store, state_dir, failed).await?;
         let webhook = config.webhook()?;
         if webhook.is_some() {
@@ -105,6 +119,9 @@ impl Api {
                 flood_metrics: FloodMetrics::new(registry.sub_registry_with_prefix("api")),
                 webhook,
                 meter: Meter::default(),
+                admission: Admission::default(),
+                staff_secrets: StaffSecrets::default(),
+                readiness_probe: ReadinessProbe::default(),
                 local_node_token: new_secret(),
                 stopping: CancellationToken::new(),
             }),
@@ -137,14 +154,16 @@ impl Api {
         let router = routes::router()
             .layer(Extension(registry))
             .layer(Extension(problems))
+            .layer(middleware::from_fn(admission::keep_turn))
             .layer(middleware::from_fn_with_state(app.clone(), limits::enforce))
             .layer(middleware::from_fn_with_state(app.clone(), routes::changes::stamp))
             .layer(middleware::from_fn_with_state(app.clone(), metrics::observe))
             .with_state(app.clone());
         let secure = secure.map(|(listener, identity)| (listener, Some(identity)));
         let listeners = secure.into_iter().chain([(listener, None)]);
+        let table = ConnectionTable::new(app.metrics.connections_evicted.clone());
         let serving =
-            join_all(listeners.map(|(on, tls)| connections::serve(on, tls, &router, &app.stopping)));
+            join_all(listeners.map(|(on, tls)| connections::serve(on, tls, &router, &table, &app.stopping)));
         let background = async {
             shutdown.run_until_cancelled(upkeep::run(&app)).await;
             app.stopping.cancel();

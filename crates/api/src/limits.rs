@@ -1,4 +1,4 @@
-//! The `[api.limits]` section: how often a token may ask, and how long an answer may take.
+//! The `[api.limits]` section: how often a caller may ask, how much a customer may log, and how long an answer may take.
 
 use std::{
     collections::HashMap,
@@ -12,10 +12,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use glacis_model::{
-    api::token::{Role, Token},
-    problem::Code,
-};
+use glacis_model::problem::Code;
 use jiff::SignedDuration;
 use serde::Deserialize;
 use tracing::warn;
@@ -34,10 +31,12 @@ const BULK: u32 = 10;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Limits {
-    /// For each token of a customer or a machine; 0 is no limit.
+    /// For all the tokens of one customer, or of one machine; 0 is no limit.
     customer_requests_per_minute: u32,
     /// For each token of any other role.
     staff_requests_per_minute: u32,
+    /// What a customer's own changes may add to the audit log, before its leases raise that; 0 is no limit.
+    customer_audit_kib_per_day: u32,
     request_timeout: SignedDuration,
 }
 
@@ -46,6 +45,7 @@ impl Default for Limits {
         Self {
             customer_requests_per_minute: 6000,
             staff_requests_per_minute: 600_000,
+            customer_audit_kib_per_day: 16 << 10,
             request_timeout: SignedDuration::from_secs(60),
         }
     }
@@ -59,11 +59,8 @@ impl Limits {
         Err(Error::Config { key: "limits.request_timeout", why: "expected from \"1s\" to \"1h\"".to_owned() })
     }
 
-    fn requests_for(&self, role: Role) -> u32 {
-        match role {
-            Role::Customer | Role::Attester => self.customer_requests_per_minute,
-            Role::Operator | Role::Provisioner | Role::Node => self.staff_requests_per_minute,
-        }
+    pub(crate) fn audit_bytes(&self) -> Option<u64> {
+        Some(u64::from(self.customer_audit_kib_per_day) << 10).filter(|bytes| *bytes > 0)
     }
 
     fn time_for(&self, route: &str) -> Duration {
@@ -76,11 +73,11 @@ impl Limits {
     }
 }
 
-/// Each token's requests in the minute that began with the first of them.
+/// Each account's requests in the minute that began with the first of them.
 #[derive(Default)]
 pub(crate) struct Meter(Mutex<HashMap<String, (Instant, u32)>>);
 
-/// Where a token stands after one more request.
+/// Where an account stands after one more request.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Quota {
     limit: u32,
@@ -90,13 +87,13 @@ struct Quota {
 }
 
 impl Meter {
-    fn count(&self, token: &str, limit: u32, now: Instant) -> Quota {
+    fn count(&self, account: &str, limit: u32, now: Instant) -> Quota {
         let mut windows = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        // Instead of growing, so that idle tokens take no memory for long.
+        // The map makes room by forgetting the idle accounts before it grows.
         if windows.len() == windows.capacity() {
             windows.retain(|_, (start, _)| now < *start + WINDOW);
         }
-        let (start, used) = windows.entry(token.to_owned()).or_insert((now, 0));
+        let (start, used) = windows.entry(account.to_owned()).or_insert((now, 0));
         if now >= *start + WINDOW {
             (*start, *used) = (now, 0);
         }
@@ -131,14 +128,14 @@ impl Quota {
 #[derive(Clone, Default)]
 struct Charged(Arc<OnceLock<Quota>>);
 
-/// Counts a request against its token, and refuses one too many.
-pub(crate) fn charge(parts: &Parts, app: &App, token: &Token) -> Reply<()> {
-    let limit = app.config.limits.requests_for(token.role);
+/// Counts a request against its account, and refuses one too many.
+pub(crate) fn charge(parts: &Parts, app: &App, account: &str, is_staff: bool) -> Reply<()> {
+    let limits = &app.config.limits;
+    let limit = if is_staff { limits.staff_requests_per_minute } else { limits.customer_requests_per_minute };
     let Some(Charged(charged)) = parts.extensions.get().filter(|_| limit > 0) else { return Ok(()) };
-    let Quota { used, reset, .. } =
-        *charged.get_or_init(|| app.meter.count(&token.id, limit, Instant::now()));
+    let Quota { used, reset, .. } = *charged.get_or_init(|| app.meter.count(account, limit, Instant::now()));
     if used > limit {
-        let detail = format!("the token may make {limit} requests a minute; try again in {reset} s");
+        let detail = format!("{account} may make {limit} requests a minute; try again in {reset} s");
         return Err(Code::RateLimited.because(detail).into());
     }
     Ok(())

@@ -26,7 +26,9 @@ pub(crate) type Labels = Vec<(&'static str, String)>;
 pub(crate) struct Metrics {
     requests: Family<Labels, Counter>,
     durations: Family<Labels, Histogram>,
+    pub(crate) connections_evicted: Counter,
     pub(crate) state_number: Gauge,
+    pub(crate) site_unconfirmed: Family<Labels, Gauge>,
     pub(crate) pool_addresses: Family<Labels, Gauge>,
     pub(crate) leased_listed: Gauge,
     pub(crate) blocklist_broken: Family<Labels, Gauge>,
@@ -53,6 +55,18 @@ impl Metrics {
         Self {
             requests: add(registry, "requests", "Requests by route, method and status", Family::default()),
             durations: add(registry, "request_duration_seconds", "Time until the answer begins", durations),
+            connections_evicted: add(
+                registry,
+                "connections_evicted",
+                "Connections closed to make room for a new one",
+                Counter::default(),
+            ),
+            site_unconfirmed: add(
+                registry,
+                "site_unconfirmed",
+                "1 while a site waits to be confirmed after a restore",
+                Family::default(),
+            ),
             state_number: add(
                 registry,
                 "state_number",

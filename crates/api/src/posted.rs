@@ -27,9 +27,13 @@ impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<App> for Posted<T, LIM
 
     async fn from_request(request: Request, _: &App) -> Reply<Self> {
         let (key, path) = (key_of(&request)?, request.uri().path().to_owned());
-        let mut object = read_json(request, LIMIT).await?;
+        let text = read_json(request, LIMIT).await?;
+        let value = typed(&text)?;
+        let Some(key) = key else { return Ok(Self(value, Once(None))) };
+        // A retry may order and space its fields otherwise. The body has the route's shape, so this tree is small.
+        let mut object: serde_json::Value = typed(&text)?;
         object.sort_all_objects();
-        Ok(Self(typed(&object)?, Once(key.map(|key| (key, format!("{path} {object}"))))))
+        Ok(Self(value, Once(Some((key, format!("{path} {object}"))))))
     }
 }
 

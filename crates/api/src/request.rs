@@ -12,19 +12,20 @@ use glacis_model::{
     net::parse_address,
     problem::{Code, Problem},
 };
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::{
     App,
+    caller::Caller,
     failure::{Failure, Reply},
 };
 
-/// The largest body, unless a route asks for another limit.
+/// The largest body, unless a route gives staff another limit.
 pub(crate) const MAX_BODY: usize = 1 << 20;
 /// This much more is read and thrown away, so that a client that is still sending gets to see the refusal.
 const MAX_DISCARD: usize = 32 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 fn bad_parameter(why: impl ToString) -> Failure {
     Code::BadParameter.because(why.to_string()).into()
@@ -118,12 +119,17 @@ impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<App> for Body<T, LIMIT
     }
 }
 
-pub(crate) async fn read_json(request: Request, limit: usize) -> Result<Value, Problem> {
+/// The text of a JSON object. It is never made into a tree, which can take a hundred times its size.
+pub(crate) async fn read_json(request: Request, limit: usize) -> Result<Vec<u8>, Problem> {
+    let limit = if Caller::of(request.extensions()).is_tenant() { limit.min(MAX_BODY) } else { limit };
     let slow = |_| Code::Timeout.because(format!("the body took more than {} s", BODY_TIMEOUT.as_secs()));
-    let bytes = tokio::time::timeout(BODY_TIMEOUT, read_body(request, limit)).await.map_err(slow)??;
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    match serde_json::from_slice(if text.is_empty() { b"{}" } else { text }) {
-        Ok(object @ Value::Object(_)) => Ok(object),
+    let mut text = tokio::time::timeout(BODY_TIMEOUT, read_body(request, limit)).await.map_err(slow)??;
+    text.drain(..if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
+    if text.is_empty() {
+        text.extend(b"{}");
+    }
+    match serde_json::from_slice::<IgnoredAny>(&text) {
+        Ok(_) if text.trim_ascii_start().starts_with(b"{") => Ok(text),
         Ok(_) => Err(Code::Invalid.because("the body must be a JSON object")),
         Err(why) => Err(Code::BadJson.because(format!("the body is not JSON: {why}"))),
     }
@@ -150,8 +156,11 @@ async fn read_body(request: Request, limit: usize) -> Result<Vec<u8>, Problem> {
     if length > limit { Err(too_large()) } else { Ok(bytes) }
 }
 
-pub(crate) fn typed<T: DeserializeOwned>(object: &Value) -> Result<T, Problem> {
-    // The message can quote a value of any length.
-    let invalid = |why: String| Code::Invalid.because(why.chars().take(600).collect::<String>());
-    serde_path_to_error::deserialize(object).map_err(|why| invalid(why.to_string()))
+pub(crate) fn typed<T: DeserializeOwned>(object: &[u8]) -> Result<T, Problem> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(object)).map_err(|why| {
+        let (text, cause) = (why.to_string(), why.inner());
+        // The field's path says where. The message can quote a value of any length.
+        let place = format!(" at line {} column {}", cause.line(), cause.column());
+        Code::Invalid.because(text.trim_end_matches(&place).chars().take(600).collect::<String>())
+    })
 }

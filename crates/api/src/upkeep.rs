@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use glacis_model::api::{Paging, effect::RouterHealth, pool::PoolFilter};
 use glacis_store::Result;
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use prometheus_client::metrics::{family::Family, gauge::Gauge};
 use tokio::time::sleep;
-use tracing::warn;
+use tracing::{debug, warn};
 
 use crate::{App, blocklists, metrics::Labels};
 
 const MEASURE_EVERY: Duration = Duration::from_secs(15);
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(5);
+const LISTEN_AGAIN_AFTER: Duration = Duration::from_millis(250);
 const TIDY_EVERY: SignedDuration = SignedDuration::from_mins(10);
 
 /// Runs until it is dropped.
@@ -28,7 +30,23 @@ pub(crate) async fn run(app: &App) {
             sleep(TIDY_EVERY.unsigned_abs()).await;
         }
     };
-    tokio::join!(crate::floods::run(app), measuring, tidying, blocklists::sweep(app));
+    let beating = async {
+        loop {
+            report("write to the database", app.store.heartbeat().await);
+            sleep(HEARTBEAT_EVERY).await;
+        }
+    };
+    let listening = async {
+        loop {
+            // The heartbeat warns of a database that is away, and feeds are polled meanwhile.
+            if let Err(error) = app.store.hear_replicas().await {
+                debug!("could not listen for the other replicas' changes: {error}");
+            }
+            sleep(LISTEN_AGAIN_AFTER).await;
+        }
+    };
+    let blocklists = async { tokio::join!(blocklists::sweep(app), blocklists::stay_agreed(app)) };
+    tokio::join!(crate::floods::run(app), measuring, tidying, beating, listening, blocklists);
 }
 
 pub(crate) fn report(what: &str, result: Result<()>) {
@@ -39,8 +57,8 @@ pub(crate) fn report(what: &str, result: Result<()>) {
 
 async fn tidy(app: &App) -> Result<()> {
     if app.store.take_duty("tidy", TIDY_EVERY * 2).await? {
-        app.store.prune(Timestamp::now()).await?;
-        app.store.roll_up_traffic(Timestamp::now()).await?;
+        app.store.prune(app.store.trusted_now()).await?;
+        app.store.roll_up_traffic(app.store.trusted_now()).await?;
     }
     Ok(())
 }
@@ -50,6 +68,9 @@ async fn measure(app: &App) -> Result<()> {
     let all = Paging { cursor: None, limit: Some(u32::MAX - 1) };
     metrics.state_number.set(db.cursor().await?.number as i64);
     metrics.leased_listed.set(db.leased_and_listed().await? as i64);
+
+    let unconfirmed = db.unconfirmed_sites().await?.into_iter();
+    replace(&metrics.site_unconfirmed, unconfirmed.map(|site| (vec![("site", site)], 1)).collect());
 
     let mut counts = Vec::new();
     for pool in db.pools(&PoolFilter::default(), &all).await?.items {

@@ -91,7 +91,7 @@ impl Webhook {
     async fn deliver(&self, app: &App) -> Result<()> {
         while let Some(Delivery { event, attempts }) = app.store.claim_delivery(PATIENCE * 2).await? {
             let (action, subject) = (&event.action, &event.subject);
-            let (outcome, again_after) = if Timestamp::now().duration_since(event.at) > GIVE_UP_AFTER {
+            let (outcome, again_after) = if app.store.trusted_now().duration_since(event.at) > GIVE_UP_AFTER {
                 error!("the webhook was not told of {action} {subject} within a day, and will not be");
                 ("abandoned", None)
             } else if let Err(why) = self.send(&event).await {

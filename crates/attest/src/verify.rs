@@ -20,9 +20,9 @@ use crate::{
 pub(crate) struct Verify {
     /// As `glacis attestation certificate` saved it
     certificate: PathBuf,
-    /// The operator's public key, from a source that you trust
-    #[arg(long, value_name = "HEX", env = "GLACIS_ATTESTATION_KEY")]
-    key: PublicKey,
+    /// The operator's public key, from a source that you trust; add its retired keys after commas
+    #[arg(long, value_name = "HEX", env = "GLACIS_ATTESTATION_KEY", required = true, value_delimiter = ',')]
+    key: Vec<PublicKey>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -33,7 +33,8 @@ pub(crate) struct Verify {
 pub(crate) fn verify(args: &Verify) -> Result<Outcome> {
     let signed: Signed = serde_json::from_str(&input::text(&args.certificate)?)
         .with_context(|| format!("{} is not a certificate", args.certificate.display()))?;
-    let (certificate, evidence) = match Certificate::open(&signed, &args.key) {
+    let (key, others) = args.key.split_first().context("--key is empty")?;
+    let (certificate, evidence) = match Certificate::open_with_any(&signed, key, others) {
         Ok(opened) => opened,
         Err(error) if args.json => {
             let document = json!({"genuine": false, "verdict": Verdict::Fail, "reason": error.to_string()});

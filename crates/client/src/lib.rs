@@ -13,7 +13,7 @@ use std::{
 };
 
 use futures_util::TryStreamExt;
-use glacis_model::{counters::CounterReport, feed::FeedQuery};
+use glacis_model::{counters::CounterReport, feed::FeedQuery, held_state::HeldState};
 pub use reqwest::Method;
 use reqwest::{
     Certificate, RequestBuilder, Response,
@@ -156,6 +156,11 @@ impl Client {
         let (_, response) =
             self.send(Method::GET, path, true, patience, |request| request.query(query)).await?;
         Ok(reader(response))
+    }
+
+    /// Gives the API the state that a router has of the feed at `path`.
+    pub async fn hand_back(&self, path: &str, state: &HeldState) -> Result<(), Error> {
+        self.send(Method::POST, path, true, PATIENCE * 6, |request| request.json(state)).await.map(drop)
     }
 
     pub async fn report_counters(&self, site: &str, report: &CounterReport) -> Result<(), Error> {

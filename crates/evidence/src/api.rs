@@ -16,6 +16,14 @@ pub struct MachineKey {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct CertificateKey {
     pub public_key: PublicKey,
+    /// The keys that signed earlier certificates, the newest first.
+    pub retired: Vec<RetiredKey>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RetiredKey {
+    pub public_key: PublicKey,
+    pub retired_at: Timestamp,
 }
 
 /// What a machine's next statement must carry. It serves once.

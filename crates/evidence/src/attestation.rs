@@ -66,6 +66,16 @@ impl Certificate {
         let statement = Statement::open(&certificate.statement, &certificate.machine_key)?;
         Ok((*certificate, statement.evidence))
     }
+
+    /// [`Self::open`] with `key` or, failing that, with any of the operator's `others`.
+    pub fn open_with_any(
+        signed: &Signed,
+        key: &PublicKey,
+        others: &[PublicKey],
+    ) -> Result<(Self, Evidence), BadSignature> {
+        Self::open(signed, key)
+            .or_else(|why| others.iter().find_map(|key| Self::open(signed, key).ok()).ok_or(why))
+    }
 }
 
 /// The UUIDs of the GPUs, sorted, if the evidence has them all.

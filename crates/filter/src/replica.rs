@@ -5,6 +5,7 @@ use std::sync::Arc;
 use glacis_model::{
     feed::{Cursor, Entry},
     filter_state::{FilterEntry, FilterKey},
+    held_state::{HeldAddress, HeldLease},
 };
 use glacis_node::Replica;
 
@@ -42,6 +43,27 @@ impl Replica for FilterReplica {
 
     fn delete(&mut self, key: FilterKey) {
         self.batch.push(Change::Delete(key));
+    }
+
+    fn held_leases(&self) -> Option<Vec<HeldLease>> {
+        let site = lock(&self.datapath.shared.site);
+        let site = site.as_ref()?;
+        let leases = site.leases.values().map(|lease| {
+            let is_suspended = site.policies.get(&lease.id).is_some_and(|policy| policy.suspended);
+            let addresses = lease.addresses.iter();
+            Some(HeldLease {
+                id: lease.id.parse().ok()?,
+                machine: lease.machine.parse().ok()?,
+                // The feed does not carry the operator's reason.
+                suspension: is_suspended
+                    .then(|| "it was suspended in changes that were lost".parse().ok())
+                    .flatten(),
+                addresses: addresses
+                    .map(|held| HeldAddress { prefix: held.prefix, smtp_open: held.smtp_open })
+                    .collect(),
+            })
+        });
+        leases.collect()
     }
 
     fn commit(&mut self, cursor: Cursor) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {

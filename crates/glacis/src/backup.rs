@@ -7,6 +7,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use glacis_api::{RestoreOptions, Restored};
+use glacis_model::text::printable;
 use tempfile::NamedTempFile;
 
 use crate::{config::Config, state_dir};
@@ -42,7 +44,7 @@ pub(crate) async fn backup(config: &Config, file: &Path) -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn restore(config: &Config, file: &Path, replace: bool) -> Result<()> {
+pub(crate) async fn restore(config: &Config, file: &Path, options: RestoreOptions) -> Result<()> {
     let api = api(config)?;
     let input: Box<dyn io::Read> = if file == PIPE {
         Box::new(io::stdin())
@@ -50,10 +52,14 @@ pub(crate) async fn restore(config: &Config, file: &Path, replace: bool) -> Resu
         Box::new(File::open(file).with_context(|| format!("could not read {}", file.display()))?)
     };
     let _claim = state_dir::claim(&config.state_dir)?;
-    let restored = glacis_api::restore(api, &config.state_dir, BufReader::new(input), replace).await?;
-    println!(
-        "Restored {} rows, as of {}. The nodes will fetch their state anew.",
-        restored.rows, restored.taken_at
-    );
+    let Restored { backup, differences, .. } =
+        glacis_api::restore(api, &config.state_dir, BufReader::new(input), options).await?;
+    differences.iter().for_each(|difference| println!("{}", printable(difference)));
+    let (rows, taken_at) = (backup.rows, backup.taken_at);
+    if options.dry_run {
+        println!("This would restore {rows} rows, as of {taken_at}. Nothing was changed.");
+    } else {
+        println!("Restored {rows} rows, as of {taken_at}. The nodes will fetch their state anew.");
+    }
     Ok(())
 }

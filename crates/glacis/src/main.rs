@@ -21,6 +21,7 @@ use std::{
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
+use glacis_api::RestoreOptions;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
@@ -75,6 +76,12 @@ enum Command {
         /// Discard the sites and customers that the database holds
         #[arg(long)]
         replace: bool,
+        /// Nothing was changed after the backup, as in a move to another database; no site waits to be confirmed
+        #[arg(long)]
+        latest: bool,
+        /// Print what would differ, and change nothing
+        #[arg(long)]
+        dry_run: bool,
         #[command(flatten)]
         config: ConfigFile,
     },
@@ -141,8 +148,8 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Client(command) => client::run(*command).await?,
         Command::Manual(command) => command.run::<Cli>()?,
         Command::Backup { file, config } => backup::backup(&config.load()?, &file).await?,
-        Command::Restore { file, replace, config } => {
-            backup::restore(&config.load()?, &file, replace).await?
+        Command::Restore { file, replace, latest, dry_run, config } => {
+            backup::restore(&config.load()?, &file, RestoreOptions { replace, latest, dry_run }).await?
         }
         Command::Init { dir } => init::run(&dir)?,
         Command::Serve(file) => serve::run(&file.config).await?,

@@ -31,9 +31,16 @@ pub trait Entry: Serialize + DeserializeOwned + Send + 'static {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Cursor {
-    /// Drawn when a database is created or restored.
+    /// Drawn when a database is created or restored, and when a standby of it is promoted.
     pub epoch: u64,
     pub number: u64,
+}
+
+impl Cursor {
+    /// Whether this is `earlier`, or a state that came after it with no change lost.
+    pub fn follows(self, earlier: Self) -> bool {
+        self.epoch == earlier.epoch && self.number >= earlier.number
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -9,6 +9,7 @@ pub mod dns_state;
 pub mod effective;
 pub mod feed;
 pub mod filter_state;
+pub mod held_state;
 pub mod link_conflicts;
 pub mod mac;
 pub mod names;

@@ -68,6 +68,8 @@ codes! {
     RecordLimit = "record_limit", 409, "The limit of DNS records is reached";
     RuleLimit = "rule_limit", 409, "The limit of filter rules is reached";
     TokenLimit = "token_limit", 409, "The limit of tokens is reached";
+    ChangeLimit = "change_limit", 409, "The customer has made all the changes that it can today";
+    NodeLimit = "node_limit", 409, "The site has all the nodes that it can have";
     NotEnrolled = "not_enrolled", 409, "The machine has no enrolled key";
     NotAttested = "not_attested", 409, "The machine has no fresh attestation that passed";
     BadNonce = "bad_nonce", 409, "The nonce was used, replaced or never issued, or has expired";
@@ -79,7 +81,7 @@ codes! {
     ForeignAddress = "foreign_address", 422, "The customer does not hold the address";
     BadSignature = "bad_signature", 422, "The machine's key did not sign this statement";
     IdempotencyMismatch = "idempotency_mismatch", 422, "The Idempotency-Key was used for another request";
-    RateLimited = "rate_limited", 429, "The token has made too many requests";
+    RateLimited = "rate_limited", 429, "The customer or the token has made too many requests";
     Internal = "internal", 500, "The server failed";
     Unavailable = "unavailable", 503, "The database is away";
 }

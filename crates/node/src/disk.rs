@@ -3,8 +3,9 @@
 //! One file holds a [`Header`], a snapshot, and then the journal: every batch since, appended. A [`Seal`]
 //! follows each batch. A new snapshot replaces the file by a rename, so snapshot and journal always match.
 //!
-//! A batch is synced before it takes effect. So a tail without its seal never took effect, and is dropped.
-//! A copy that is known to lack something that did take effect is renamed to [`STALE`].
+//! A batch is synced before it takes effect. A tail without its seal is dropped, if the [`applied`] record shows that
+//! it never did. A copy that may lack something that did take effect is stale, and one that could not be kept up to
+//! date is renamed to [`STALE`].
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
@@ -20,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use tracing::warn;
 
 use crate::{
-    Error, Replica,
+    Error, Replica, applied,
     batch::{self, BadBatch, Summary},
     chain,
     spool::Spool,
@@ -96,6 +97,8 @@ struct Stored {
 #[derive(Default)]
 struct Extent {
     batches: u64,
+    /// Of the last batch.
+    cursor: Option<Cursor>,
     snapshot_end: u64,
     end: u64,
 }
@@ -137,21 +140,9 @@ impl Stored {
             if summary.snapshot {
                 extent.snapshot_end = extent.end;
             }
-            extent.batches += 1;
+            (extent.batches, extent.cursor) = (extent.batches + 1, Some(summary.cursor));
         }
         Ok((extent, None))
-    }
-
-    /// Whether a batch was ever completed after `offset`, which tells damage from an interrupted write.
-    fn has_seal_after(&mut self, offset: u64) -> io::Result<bool> {
-        self.reader.seek(SeekFrom::Start(offset))?;
-        let mut line = Vec::new();
-        while batch::read_line(&mut self.reader, &mut line)? > 0 {
-            if seal_of(&line).is_some() {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     fn replay<R: Replica>(&mut self, batches: u64, replica: &mut R) -> Result<Option<Cursor>, BadBatch> {
@@ -228,14 +219,22 @@ impl Disk {
         }
 
         let (extent, fault) = stored.scan()?;
-        match fault {
-            Some(fault) if extent.batches == 0 => return Err(fault),
-            Some(fault) if stored.has_seal_after(extent.end)? => {
+        // A snapshot of another epoch was saved after the record was last written, and is whole or absent.
+        let lacks_applied = applied::read(&self.dir)
+            .zip(extent.cursor)
+            .map(|(applied, last)| applied.epoch == last.epoch && applied.number > last.number);
+        match (fault, lacks_applied) {
+            (Some(fault), _) if extent.batches == 0 => return Err(fault),
+            (Some(_), Some(false)) => warn!(%file, "dropping an interrupted write after byte {}", extent.end),
+            (Some(fault), _) => {
                 warn!(%file, "the journal is damaged after byte {}: {}", extent.end, chain(&fault));
                 stored.stale = true;
             }
-            Some(_) => warn!(%file, "dropping an interrupted write after byte {}", extent.end),
-            None => {}
+            (None, Some(true)) => {
+                warn!(%file, "the journal is cut short after byte {}", extent.end);
+                stored.stale = true;
+            }
+            (None, _) => {}
         }
         if !stored.stale {
             let reopened = File::options().write(true).open(&path);
@@ -281,7 +280,11 @@ impl Disk {
             Some(journal) => journal.append(spool, summary, &seal).map(Some),
             None => Ok(None),
         };
-        let outcome = saved.map(|journal| self.journal = journal);
+        let outcome = saved.and_then(|journal| {
+            journal.as_ref().map_or(Ok(()), |_| applied::write(&self.dir, summary.cursor))?;
+            self.journal = journal;
+            Ok(())
+        });
         if self.journal.is_none() {
             self.mark_stale();
         }

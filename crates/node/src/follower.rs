@@ -7,7 +7,10 @@ use std::{
 };
 
 use glacis_client::Client;
-use glacis_model::feed::{Cursor, Entry, FeedQuery};
+use glacis_model::{
+    feed::{Cursor, Entry, FeedQuery},
+    held_state::HeldState,
+};
 use tokio::{
     io::AsyncBufReadExt,
     sync::mpsc,
@@ -61,6 +64,8 @@ pub struct Follower<R> {
     status: Status,
     /// What the replica holds; `None` when only a snapshot will do.
     cursor: Option<Cursor>,
+    /// The state that was last handed back to the API.
+    handed_back: Option<Cursor>,
     mend_at: Instant,
     mend_pause: Duration,
 }
@@ -77,6 +82,7 @@ impl<R: Replica> Follower<R> {
             disk,
             status: Status::default(),
             cursor: None,
+            handed_back: None,
             mend_at: Instant::now(),
             mend_pause: MEND_FIRST,
         };
@@ -106,7 +112,21 @@ impl<R: Replica> Follower<R> {
                 node: Some(node_name.clone()),
             };
             let fetching = fetch::<R::Entry>(&client, &self.feed_path, &query, self.disk.spool());
-            let Some(fetched) = shutdown.run_until_cancelled(fetching).await else { return };
+            let Some(mut fetched) = shutdown.run_until_cancelled(fetching).await else { return };
+            if let Some(state) =
+                fetched.as_ref().ok().and_then(|(_, next)| self.state_lost_by(next, &node_name))
+            {
+                let handing = hand_back(&client, &self.feed_path, &state);
+                match shutdown.run_until_cancelled(handing).await {
+                    None => return,
+                    Some(Err(error)) => fetched = Err(error.into()),
+                    // The snapshot that came lacks whatever the API has now taken back.
+                    Some(Ok(())) => {
+                        self.handed_back = Some(state.cursor);
+                        continue;
+                    }
+                }
+            }
             let before = self.cursor;
             let outcome;
             (self, outcome) = blocking(move || {
@@ -147,6 +167,14 @@ impl<R: Replica> Follower<R> {
         }
     }
 
+    /// What this node holds, if `next` is a snapshot that would take it back in time and the API has yet to hear of it.
+    fn state_lost_by(&self, next: &Summary, node_name: &str) -> Option<HeldState> {
+        let is_lost =
+            |held: &Cursor| next.snapshot && !next.cursor.follows(*held) && self.handed_back != Some(*held);
+        let cursor = self.cursor.filter(is_lost)?;
+        Some(HeldState { router: node_name.parse().ok()?, cursor, leases: self.replica.held_leases()? })
+    }
+
     fn disk_wants_snapshot(&self, now: Instant) -> bool {
         self.disk.wants_compaction() || (!self.disk.is_current() && now >= self.mend_at)
     }
@@ -156,7 +184,7 @@ impl<R: Replica> Follower<R> {
         let next = summary.cursor;
         // Until the commit, a failure leaves the replica in a state that no cursor names.
         let held = self.cursor.take();
-        let follows = held.is_some_and(|held| held.epoch == next.epoch && held.number <= next.number);
+        let follows = held.is_some_and(|held| next.follows(held));
         if summary.snapshot {
             if let Some(held) = held.filter(|_| !follows) {
                 warn!(feed = %self.feed_path, %held, %next, "the API's database was restored or replaced");
@@ -202,6 +230,17 @@ impl<R: Replica> Follower<R> {
         self.cursor = Some(cursor);
         self.status.set_cursor(cursor);
     }
+}
+
+/// Fails only if trying again may help. An API that refuses the state is followed all the same, or the router would
+/// never hear of another change.
+async fn hand_back(client: &Client, path: &str, state: &HeldState) -> Result<(), glacis_client::Error> {
+    match client.hand_back(path, state).await {
+        Err(error) if error.is_retryable() => return Err(error),
+        Err(error) => warn!(feed = %path, "the API did not take this router's state back: {error}"),
+        Ok(()) => info!(feed = %path, "handed {} leases back to the API", state.leases.len()),
+    }
+    Ok(())
 }
 
 /// Receives one batch, and verifies it as it arrives.

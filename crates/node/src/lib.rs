@@ -1,5 +1,6 @@
 //! Follows desired state from the API and keeps it on disk.
 
+mod applied;
 mod batch;
 mod disk;
 mod follower;
@@ -9,7 +10,10 @@ mod status;
 
 use std::{io, path::PathBuf};
 
-use glacis_model::feed::{Cursor, Entry};
+use glacis_model::{
+    feed::{Cursor, Entry},
+    held_state::HeldLease,
+};
 
 pub use crate::{
     disk::{Inspection, inspect},
@@ -66,4 +70,9 @@ pub trait Replica: Send + 'static {
     /// On a start, the stored snapshot and its journal arrive as one batch, so that no state older than the
     /// last stored one ever takes effect.
     fn commit(&mut self, cursor: Cursor) -> Result<(), Box<dyn std::error::Error + Send + Sync>>;
+
+    /// The leases in effect, for an API whose database has lost changes. Only a router has any to give.
+    fn held_leases(&self) -> Option<Vec<HeldLease>> {
+        None
+    }
 }

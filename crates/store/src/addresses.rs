@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::{
-    Change, Db, Feed, Result,
+    Change, Db, Feed, Named, Result,
     pools::{PoolRow, pool_id},
     sql::{Row, Sql, page},
 };
@@ -56,11 +56,12 @@ impl Db {
 
     /// Leaves out the /64s that a pool has not come to yet.
     pub async fn addresses(&mut self, filter: &AddressFilter, paging: &Paging) -> Result<Page<Address>> {
+        let site = self.stored_id_if(Named::Site, filter.site.as_deref()).await?;
         let sql = (self.select_addresses().push("a.unit WHERE TRUE"))
             .and("a.state =", filter.state)
             .and("a.smtp =", filter.smtp)
             .and(IS_LISTED, filter.listed)
-            .and("a.site =", filter.site.as_ref())
+            .and("a.site =", site)
             .and("a.pool =", filter.pool.as_deref().map(pool_id))
             .and("a.lease =", filter.lease.as_ref())
             .and("l.customer =", filter.customer.as_ref());

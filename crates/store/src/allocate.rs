@@ -133,6 +133,7 @@ impl Change {
 
     /// The longest-rested unit that can be handed out: one that every holding blocklist has lately found clean.
     pub(crate) async fn choose(&mut self, site: &str, family: Family) -> Result<Unit> {
+        self.refuse_unconfirmed(site).await?;
         self.restock(site, family).await?;
         let clean = self.rested(site, family).await?.bind("AND clean_until >", self.now);
         let first = match &self.vetted {
@@ -179,7 +180,7 @@ impl Change {
             .await?;
         let rest = sql!(
             "UPDATE addresses SET lease = NULL, place = NULL, released_at = $2, smtp = 'closed', smtp_reason = NULL,
-             smtp_at = NULL WHERE unit = $1",
+             smtp_at = NULL, smtp_withheld = 0 WHERE unit = $1",
             unit,
             self.now
         );

@@ -10,7 +10,7 @@ use glacis_model::{
 };
 
 use crate::{
-    Db, Result,
+    Db, Named, Result,
     sql::{Row, page},
 };
 
@@ -32,13 +32,14 @@ impl Db {
 
     /// Newest first.
     pub async fn attacks(&mut self, filter: &AttackFilter, paging: &Paging) -> Result<Page<Attack>> {
+        let site = self.stored_id_if(Named::Site, filter.site.as_deref()).await?;
         let sql = sql!(ATTACKS)
             .push(match filter.ongoing {
                 Some(true) => "AND a.ended_at IS NULL",
                 Some(false) => "AND a.ended_at IS NOT NULL",
                 None => "",
             })
-            .and("a.site =", filter.site.as_ref())
+            .and("a.site =", site)
             .and("a.lease =", filter.lease.as_ref())
             .and("a.customer =", filter.customer.as_ref())
             .and("a.direction =", filter.direction)

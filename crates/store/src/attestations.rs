@@ -1,7 +1,7 @@
 //! Verdicts on machines' hardware, their certificates, and the rule that a lease needs a fresh pass.
 
 use glacis_evidence::{
-    PublicKey, Scope, SecretKey, Signed, Verdict,
+    Scope, Signed, Verdict,
     api::{Attestation, AttestationFilter},
     attestation::{Certificate, gpu_uuids},
     judge,
@@ -15,7 +15,7 @@ use jiff::SignedDuration;
 use serde_json::json;
 
 use crate::{
-    Change, Db, Error, Result, new_id,
+    Change, Db, Named, Result, new_id,
     sql::{Row, cursor, page},
 };
 
@@ -51,27 +51,6 @@ fn read_attestation(row: &Row) -> Result<Attestation> {
 }
 
 impl Db {
-    /// Makes the key that signs certificates, unless there is one.
-    pub(crate) async fn ensure_certificate_key(&mut self) -> Result<()> {
-        let secret = SecretKey::from_seed(rand::random()).to_hex();
-        self.run(sql!("INSERT INTO certificate_key VALUES (1, $1) ON CONFLICT DO NOTHING", secret))
-            .await
-            .map(drop)
-    }
-
-    async fn signing_key(&mut self) -> Result<SecretKey> {
-        let secret =
-            self.all::<String>(sql!("SELECT secret FROM certificate_key"), |row| row.get("secret")).await?;
-        secret
-            .first()
-            .and_then(|hex| SecretKey::from_hex(hex))
-            .ok_or_else(|| Error::Unreadable("certificate_key".to_owned()))
-    }
-
-    pub async fn certificate_key(&mut self) -> Result<PublicKey> {
-        Ok(self.signing_key().await?.public())
-    }
-
     /// The attestation, unless `customer` is given and it belongs to no lease of that customer.
     pub async fn attestation(&mut self, id: &str, customer: Option<&str>) -> Result<Attestation> {
         let sql = sql!(ATTESTATIONS).bind("AND a.id =", id).and("l.customer =", customer);
@@ -88,8 +67,9 @@ impl Db {
         filter: &AttestationFilter,
         paging: &Paging,
     ) -> Result<Page<Attestation>> {
+        let machine = self.stored_id_if(Named::Machine, filter.machine.as_deref()).await?;
         let sql = sql!(ATTESTATIONS)
-            .and("a.machine =", filter.machine.as_ref())
+            .and("a.machine =", machine)
             .and("a.lease =", filter.lease.as_ref())
             .and("l.customer =", filter.customer.as_ref())
             .and("verdict =", filter.verdict)

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// A blocklist as the config has it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Configured<'a> {
     pub name: &'a str,
     pub action: BlocklistAction,

@@ -10,7 +10,7 @@ use std::{
 
 use glacis_model::net::Unit;
 
-use crate::{Db, Error, Result, Store, sql::now};
+use crate::{Db, Error, Result, Store, audit::Allowance, recovery::TIMELINE, sql::now};
 
 /// Who makes a change, and why.
 #[derive(Clone, Debug)]
@@ -39,6 +39,8 @@ pub struct Change {
     pub(crate) touched_zones: BTreeSet<String>,
     /// If set, the only units that may be handed out.
     pub(crate) vetted: Option<Vec<Unit>>,
+    /// If set, the audit entries count against a customer.
+    pub(crate) allowance: Option<Allowance>,
 }
 
 impl Store {
@@ -50,32 +52,55 @@ impl Store {
 impl Db {
     /// Takes the lock, in a transaction that may write.
     pub(crate) async fn into_change(mut self, actor: Actor) -> Result<Change> {
+        let select = if self.store.0.has_timeline {
+            sql!("SELECT number, audit, timeline,").push(TIMELINE).push("AS current")
+        } else {
+            sql!("SELECT number, audit, timeline, timeline AS current")
+        };
         let lock = if self.store.0.postgres { "FOR UPDATE" } else { "" };
-        let head = self.row(sql!("SELECT number, audit FROM head").push(lock)).await?;
+        let head = self.row(select.push("FROM head").push(lock)).await?;
         let head = head.ok_or_else(|| Error::Unreadable("head".to_owned()))?;
         let (number, audit_id) = (head.get("number")?, head.get("audit")?);
         self.now = now();
-        Ok(Change {
+        let mut change = Change {
             db: self,
-            actor,
+            actor: Actor::system(),
             number,
             audit_id,
             began_at: (number, audit_id),
             touched_zones: BTreeSet::new(),
             vetted: None,
-        })
+            allowance: None,
+        };
+        let (last, current): (Option<String>, Option<String>) = (head.get("timeline")?, head.get("current")?);
+        if last != current {
+            change.run(sql!("UPDATE head SET timeline = $1", current)).await?;
+            if last.is_some() {
+                Box::pin(change.recover_from_failover()).await?;
+            }
+        }
+        change.actor = actor;
+        Ok(change)
     }
 }
 
 impl Change {
     pub async fn commit(mut self) -> Result<()> {
+        self.charge_allowance().await?;
         self.raise_serials().await?;
+        let has_news = self.number != self.began_at.0;
         if (self.number, self.audit_id) != self.began_at {
-            self.db.run(sql!("UPDATE head SET number = $1, audit = $2", self.number, self.audit_id)).await?;
+            let mut update = sql!("UPDATE head SET number = $1, audit = $2", self.number, self.audit_id);
+            if has_news && self.store.0.postgres {
+                // PostgreSQL delivers this to the other replicas at the commit; see `Store::hear_replicas`.
+                update = (update.bind("RETURNING CAST(pg_notify(current_schema(),", &self.store.0.replica))
+                    .push(") AS TEXT)");
+            }
+            self.db.run(update).await?;
         }
         let store = self.db.store.clone();
         self.db.commit().await?;
-        if self.number != self.began_at.0 {
+        if has_news {
             store.0.published.send_replace(());
         }
         Ok(())

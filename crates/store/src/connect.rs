@@ -1,14 +1,28 @@
 //! Opening the database.
 
-use std::{fmt, fs::File, os::unix::fs::OpenOptionsExt, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    fs::File,
+    os::unix::fs::OpenOptionsExt,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use sqlx::{
-    AnyConnection, ConnectOptions, Connection, Executor,
+    AnyConnection, AssertSqlSafe, ConnectOptions, Connection, Executor,
     any::{AnyConnectOptions, AnyPoolOptions},
 };
 use tokio::sync::watch;
 
-use crate::{Actor, Error, Policy, Result, Shared, Store, new_id, sql::now};
+use crate::{
+    Actor, Error, Lane, Policy, Result, Shared, Store,
+    clock::TrustedClock,
+    lanes::{Lanes, READERS},
+    new_id,
+    recovery::TIMELINE,
+    sql::now,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -78,6 +92,7 @@ impl Store {
         location.create()?;
         let store = Self::connect(location, policy).await?;
         store.migrate().await?;
+        store.resume_clock().await?;
         let mut change = store.change(Actor::system()).await?;
         change.apply_dns_settings().await?;
         change.commit().await?;
@@ -101,7 +116,10 @@ impl Store {
         let options = location.options()?.disable_statement_logging();
         // A pool would retry in silence and then report only that it timed out.
         let first = tokio::time::timeout(CONNECT_TIMEOUT, AnyConnection::connect_with(&options)).await;
-        first.map_err(|elapsed| sqlx::Error::Io(elapsed.into()))??.close().await?;
+        let mut first = first.map_err(|elapsed| sqlx::Error::Io(elapsed.into()))??;
+        let has_timeline =
+            postgres && first.execute(AssertSqlSafe(format!("SELECT {TIMELINE}"))).await.is_ok();
+        first.close().await?;
 
         let pool = |size, timeout, writes: bool| {
             AnyPoolOptions::new()
@@ -121,15 +139,23 @@ impl Store {
                 .connect_lazy_with(options.clone())
         };
         let writers = pool(if postgres { 4 } else { 1 }, WRITE_QUEUE_TIMEOUT, true);
-        Ok(Self(Arc::new(Shared {
-            postgres,
-            readers: pool(8, READ_QUEUE_TIMEOUT, false),
-            urgent_writers: if postgres { pool(4, WRITE_QUEUE_TIMEOUT, true) } else { writers.clone() },
-            writers,
-            policy,
-            published: watch::Sender::new(()),
-            replica: new_id("api", now()),
-        })))
+        Ok(Self(
+            Arc::new(Shared {
+                location: location.clone(),
+                postgres,
+                has_timeline,
+                readers: pool(READERS, READ_QUEUE_TIMEOUT, false),
+                urgent_writers: if postgres { pool(4, WRITE_QUEUE_TIMEOUT, true) } else { writers.clone() },
+                writers,
+                lanes: Lanes::new(),
+                policy,
+                clock: Mutex::new(TrustedClock::resuming_at(now())),
+                is_unwritable: false.into(),
+                published: watch::Sender::new(()),
+                replica: new_id("api", now()),
+            }),
+            Lane::Staff,
+        ))
     }
 
     /// Waits for the transactions under way, and closes the connections.

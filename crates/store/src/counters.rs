@@ -14,12 +14,20 @@ use glacis_model::{
 };
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Db, Result, Store, value::ToSql};
+use crate::{
+    Db, Result, Store,
+    value::{ToSql, json},
+};
 
 /// The longest silence over which a gain is spread.
 pub(crate) const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(24);
 
 const MAX_DROP_REASONS: usize = 64;
+/// How many sets of kernel maps a site can report from within a day. A router gets a new set when it boots.
+const MAX_REPORTERS: u64 = 1000;
+/// The most that one report adds to a count of a sample: five minutes of bytes at 7.5 Tbit/s. A sample whose counts
+/// add up to twice this takes no more, so no sum of samples can overflow, whatever a router reports.
+const MAX_GAIN: u64 = 1 << 48;
 
 const ADD_SAMPLES: &str = "ON CONFLICT (subject, start) DO UPDATE SET
     in_bytes4 = samples.in_bytes4 + excluded.in_bytes4, out_bytes4 = samples.out_bytes4 + excluded.out_bytes4,
@@ -27,10 +35,21 @@ const ADD_SAMPLES: &str = "ON CONFLICT (subject, start) DO UPDATE SET
     in_bytes6 = samples.in_bytes6 + excluded.in_bytes6, out_bytes6 = samples.out_bytes6 + excluded.out_bytes6,
     in_packets6 = samples.in_packets6 + excluded.in_packets6, out_packets6 = samples.out_packets6 + excluded.out_packets6,
     filtered_bytes = samples.filtered_bytes + excluded.filtered_bytes,
-    filtered_packets = samples.filtered_packets + excluded.filtered_packets";
+    filtered_packets = samples.filtered_packets + excluded.filtered_packets
+    WHERE samples.in_bytes4 + samples.out_bytes4 + samples.in_packets4 + samples.out_packets4 + samples.in_bytes6
+    + samples.out_bytes6 + samples.in_packets6 + samples.out_packets6 + samples.filtered_bytes
+    + samples.filtered_packets < 562949953421312";
 
 pub(crate) fn site_subject(site: &str) -> String {
     format!("site:{site}")
+}
+
+/// What the ids of a site's reporters, or of one router's, begin with. An id is a JSON array of the site, the router
+/// and the instance of its maps.
+pub(crate) fn reporters_prefix(site: &str, router: Option<&str>) -> String {
+    let mut prefix = json(&Vec::from_iter([site].into_iter().chain(router)));
+    prefix.pop();
+    prefix + ","
 }
 
 fn check(report: &CounterReport) -> Result<BTreeMap<&str, &LeaseCounters>, Problem> {
@@ -68,6 +87,9 @@ impl Store {
         let to = report.at.min(now);
         let mut db = self.write().await?;
         let from = db.note_reading(&reporter, to).await?;
+        if from.is_none() {
+            db.check_reporters(site, now).await?;
+        }
         if counts.is_empty() {
             return db.commit().await;
         }
@@ -117,9 +139,22 @@ impl Db {
     pub(crate) async fn add_samples(&mut self, samples: BTreeMap<(String, i64), Counts>) -> Result<()> {
         // In key order, so that two routers' reports cannot deadlock.
         let rows = samples.into_iter().map(|((subject, start), counts)| {
-            values![subject, start].into_iter().chain(counts.0.iter().map(ToSql::to_sql)).collect()
+            values![subject, start]
+                .into_iter()
+                .chain(counts.0.map(|count| count.min(MAX_GAIN).to_sql()))
+                .collect()
         });
         self.insert("INSERT INTO samples VALUES", rows.collect(), ADD_SAMPLES).await
+    }
+
+    async fn check_reporters(&mut self, site: &str, now: Timestamp) -> Result<()> {
+        let recent =
+            "SELECT COUNT(*) AS n FROM reporters WHERE substr(id, 1, length($1)) = $1 AND read_at > $2";
+        if self.count(sql!(recent, reporters_prefix(site, None), now - LONGEST_GAP)).await? > MAX_REPORTERS {
+            let detail = format!("site {site} has reported from {MAX_REPORTERS} instances within a day");
+            return Err(Code::NodeLimit.because(detail).into());
+        }
+        Ok(())
     }
 
     /// Notes a reading of the maps, which also locks the reporter, and gives the time of the one before.

@@ -55,10 +55,6 @@ impl Change {
     /// Spends the actor's token, and any other of the machine, on `key`. Gives the token that goes with the key.
     pub async fn enrol(&mut self, machine: &str, key: PublicKey) -> Result<IssuedToken> {
         let spent = self.actor.id.clone();
-        // Two requests can pass authentication together, but only one at a time gets here.
-        if !self.token(&spent).await?.works_at(self.now) {
-            return Err(Code::Unauthorized.because("the token was used already").into());
-        }
         if self
             .exists(sql!("SELECT 1 FROM enrolments WHERE machine = $1 AND token = $2", machine, spent))
             .await?
@@ -90,7 +86,7 @@ impl Change {
         let key = enrolment.get("public_key")?;
         let statement =
             Statement::open(signed, &key).map_err(|why| Code::BadSignature.because(why.to_string()))?;
-        if statement.machine != machine {
+        if !statement.machine.eq_ignore_ascii_case(machine) {
             return Err(Code::BadSignature
                 .because(format!("the statement is not about machine {machine}"))
                 .into());

@@ -37,6 +37,17 @@ impl From<sqlx::Error> for Error {
 }
 
 impl Error {
+    /// Whether the database cannot store anything, as opposed to being busy or away.
+    pub(crate) fn is_unwritable(&self) -> bool {
+        let Self::Database(sqlx::Error::Database(error)) = self else { return false };
+        error.code().is_some_and(|code| match code.len() {
+            // PostgreSQL's read-only transaction, full disk and I/O error.
+            5 => ["25006", "53100", "58030"].contains(&&*code),
+            // SQLite's READONLY, IOERR and FULL, in the low byte.
+            _ => code.parse::<u32>().is_ok_and(|code| matches!(code & 0xff, 8 | 10 | 13)),
+        })
+    }
+
     /// Whether the database is away or overloaded, so that the same request may work later.
     pub fn is_unavailable(&self) -> bool {
         use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls};

@@ -15,9 +15,8 @@ use glacis_model::{
 use crate::{Change, Db, Error, Result, Store, value::json};
 
 const PAGE: u32 = 500;
-/// How often a waiting request looks for the changes of other processes.
-const POLL_POSTGRES: Duration = Duration::from_millis(200);
-const POLL_SQLITE: Duration = Duration::from_secs(1);
+/// How often a waiting request looks for changes that nothing told it of, such as a restore of SQLite.
+const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Feed<'a> {
@@ -80,7 +79,7 @@ pub(crate) struct Head {
 impl Head {
     /// Whether `cursor` is a point in this database's past.
     pub(crate) fn knows(&self, cursor: Cursor) -> bool {
-        cursor.epoch == self.cursor.epoch && cursor.number <= self.cursor.number
+        self.cursor.follows(cursor)
     }
 
     /// Whether all the changes since `cursor` are still known.
@@ -114,9 +113,8 @@ impl Store {
                 return Ok(());
             }
             drop(db);
-            let poll = if self.0.postgres { POLL_POSTGRES } else { POLL_SQLITE };
             tokio::select! {
-                _ = tokio::time::timeout(poll, published.changed()) => {}
+                _ = tokio::time::timeout(POLL, published.changed()) => {}
                 _ = &mut enough => return Ok(()),
             }
         }

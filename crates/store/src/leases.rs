@@ -16,7 +16,7 @@ use glacis_model::{
 use serde_json::json;
 
 use crate::{
-    Change, Db, Feed, Result, new_id,
+    Change, Db, Feed, Named, Result, new_id,
     sql::{Row, page},
 };
 
@@ -62,12 +62,14 @@ impl Db {
     }
 
     pub async fn leases(&mut self, filter: &LeaseFilter, paging: &Paging) -> Result<Page<Lease>> {
+        let site = self.stored_id_if(Named::Site, filter.site.as_deref()).await?;
+        let machine = self.stored_id_if(Named::Machine, filter.machine.as_deref()).await?;
         let ended = filter.state == Some(LeaseStatus::Ended);
         let sql = sql!(LEASES)
             .push(if ended { "AND l.ended_at IS NOT NULL" } else { "AND l.ended_at IS NULL" })
             .and("l.customer =", filter.customer.as_ref())
-            .and("l.site =", filter.site.as_ref())
-            .and("l.machine =", filter.machine.as_ref())
+            .and("l.site =", site)
+            .and("l.machine =", machine)
             .and("l.external_ref =", filter.external_ref.as_ref());
         let mut leases = Vec::new();
         for row in self.rows(sql.paged::<String>("l.id", paging)?).await? {
@@ -94,8 +96,9 @@ impl Db {
 
 impl Change {
     pub async fn start_lease(&mut self, new: &NewLease) -> Result<Lease> {
-        let (id, site) = self.open_lease(new).await?;
-        self.deliver_attested(&new.machine, &id).await?;
+        let machine = self.stored_id(Named::Machine, &new.machine).await?;
+        let (id, site) = self.open_lease(&machine, new).await?;
+        self.deliver_attested(&machine, &id).await?;
         for family in [Family::V4, Family::V6] {
             let unit = self.choose(&site, family).await?;
             self.assign(unit, &id, 0).await?;
@@ -103,16 +106,16 @@ impl Change {
         self.lease_changed("lease.start", &id).await
     }
 
-    /// Makes a lease that has no addresses yet, and gives its id and site.
-    pub(crate) async fn open_lease(&mut self, new: &NewLease) -> Result<(String, String)> {
-        self.customer(&new.customer).await?;
-        let machine = self.idle_machine(&new.machine).await?;
+    /// Makes a lease that has no addresses yet, and gives its id and site. `machine` is `new.machine` as it is stored.
+    pub(crate) async fn open_lease(&mut self, machine: &str, new: &NewLease) -> Result<(String, String)> {
+        let customer = self.customer(&new.customer.to_ascii_lowercase()).await?;
+        let machine = self.idle_machine(machine).await?;
         let id = new_id("lease", self.now);
         let insert = sql!(
             "INSERT INTO leases (id, customer, site, machine, sku, port_gbps, upgraded, modes, external_ref, started_at)
              VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8, $9)",
             id,
-            new.customer,
+            customer.id,
             machine.site,
             machine.id,
             machine.sku,
@@ -148,6 +151,7 @@ impl Change {
     /// Moves a lease, with all that it has, to a replacement machine.
     pub async fn move_lease(&mut self, id: &str, machine: &str) -> Result<Lease> {
         let lease = self.running_lease(id).await?;
+        let machine = &*self.stored_id(Named::Machine, machine).await?;
         if lease.machine == machine {
             return Ok(lease);
         }

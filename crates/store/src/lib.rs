@@ -16,8 +16,10 @@ mod attestations;
 mod audit;
 mod backup;
 mod blocklists;
+mod certificate_keys;
 mod change;
 mod checks;
+mod clock;
 mod connect;
 mod counters;
 mod customers;
@@ -28,7 +30,9 @@ mod error;
 mod export;
 mod feed;
 mod holds;
+mod ids;
 mod import;
+mod lanes;
 mod leases;
 mod lifts;
 mod link_conflicts;
@@ -40,6 +44,8 @@ mod overrides;
 mod pools;
 mod ptrs;
 mod records;
+mod recovery;
+mod replicas;
 mod replies;
 mod roll_up;
 mod router_status;
@@ -54,7 +60,7 @@ mod value;
 mod webhook;
 mod zones;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, atomic::AtomicBool};
 
 use glacis_model::dns_state::Settings;
 use jiff::SignedDuration;
@@ -63,19 +69,23 @@ use tokio::sync::watch;
 
 pub use crate::{
     attestations::AttestationPolicy,
-    backup::Backup,
+    backup::{Backup, RestoreOptions, Restored},
     blocklists::{Configured, Health},
     change::{Actor, Change},
     checks::Findings,
     connect::Location,
     error::{Error, Result},
     feed::{Batch, Feed},
+    ids::Named,
+    lanes::Lane,
     nodes::Contact,
+    replicas::REPLICA_TERM,
     rules::Scope,
     sql::Db,
     tokens::new_secret,
     webhook::Delivery,
 };
+use crate::{clock::TrustedClock, lanes::Lanes};
 
 /// What the configuration decides for the store.
 #[derive(Clone, Debug)]
@@ -90,18 +100,25 @@ pub struct Policy {
 
 /// An open database. Cheap to clone.
 #[derive(Clone)]
-pub struct Store(Arc<Shared>);
+pub struct Store(Arc<Shared>, Lane);
 
 struct Shared {
+    location: Location,
     postgres: bool,
+    /// Whether the server tells its timeline, which a service that only imitates PostgreSQL may not.
+    has_timeline: bool,
     readers: AnyPool,
     /// Apart from the readers, so that writers queue here in order, and none waits behind a long read.
     writers: AnyPool,
     /// For changes and their acknowledgements, which must not queue behind routers' reports. On SQLite, which
     /// has one writer, it is `writers` again.
     urgent_writers: AnyPool,
+    lanes: Lanes,
     policy: Policy,
-    /// Touched by each commit in this process that published something.
+    clock: Mutex<TrustedClock>,
+    /// Whether the last heartbeat found that the database cannot store anything.
+    is_unwritable: AtomicBool,
+    /// Touched when a commit has published something, in this process or in another replica.
     published: watch::Sender<()>,
     /// Tells this process from other replicas.
     replica: String,

@@ -16,7 +16,7 @@ use glacis_model::{
 use serde_json::json;
 
 use crate::{
-    Change, Db, Result,
+    Change, Db, Named, Result,
     sql::{Row, page},
 };
 
@@ -57,8 +57,9 @@ impl Db {
     }
 
     pub async fn machines(&mut self, filter: &MachineFilter, paging: &Paging) -> Result<Page<Machine>> {
+        let site = self.stored_id_if(Named::Site, filter.site.as_deref()).await?;
         let sql = sql!(MACHINES)
-            .and("m.site =", filter.site.as_ref())
+            .and("m.site =", site)
             .and("m.sku =", filter.sku.as_ref())
             .and("CASE WHEN l.id IS NULL THEN 0 ELSE 1 END =", filter.leased);
         let machines = self.all(sql.paged::<String>("m.id", paging)?, read_machine).await?;
@@ -82,14 +83,21 @@ impl Change {
     pub async fn create_machine(&mut self, new: &NewMachine, sku: &Sku) -> Result<Machine> {
         check_next_hop(new.next_hop4)?;
         check_next_hop(new.next_hop6)?;
-        let machine = self.insert_machine(new, sku).await?;
+        self.refuse_taken_id(Named::Machine, &new.id).await?;
+        let site = self.stored_id(Named::Site, &new.site).await?;
+        let machine = self.insert_machine(&site, new, sku).await?;
         self.refuse_conflicts(&machine, &[]).await?;
         Ok(machine)
     }
 
-    /// Leaves it to the caller to look for conflicts with other machines.
-    pub(crate) async fn insert_machine(&mut self, new: &NewMachine, sku: &Sku) -> Result<Machine> {
-        let NewMachine { id, site, vlan, macs, next_hop4, next_hop6, sku: _ } = new;
+    /// `site` is `new.site` as it is stored. It is left to the caller to look for conflicts with other machines.
+    pub(crate) async fn insert_machine(
+        &mut self,
+        site: &str,
+        new: &NewMachine,
+        sku: &Sku,
+    ) -> Result<Machine> {
+        let NewMachine { id, vlan, macs, next_hop4, next_hop6, site: _, sku: _ } = new;
         check_link(*vlan, macs)?;
         self.site(site).await?;
         let row = values![
@@ -107,9 +115,7 @@ impl Change {
         let insert = sql!(
             "INSERT INTO machines (id, site, sku, sku_gbps, upgrade_gbps, vlan, macs, next_hop4, next_hop6, created_at) VALUES"
         );
-        if self.run(insert.tuple(row).push("ON CONFLICT DO NOTHING")).await? == 0 {
-            return Err(Code::AlreadyExists.because(format!("machine {id} exists already")).into());
-        }
+        self.run(insert.tuple(row)).await?;
         let machine = self.machine(id).await?;
         self.audit("machine.create", id, &machine).await?;
         Ok(machine)

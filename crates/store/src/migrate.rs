@@ -13,6 +13,7 @@ pub(crate) const MIGRATIONS: &[(u32, &str)] = &[
     (7, include_str!("../migrations/07_router_status.sql")),
     (8, include_str!("../migrations/08_uplinks.sql")),
     (9, include_str!("../migrations/09_outbound_limit.sql")),
+    (10, include_str!("../migrations/10_safeguards.sql")),
 ];
 
 /// Keeps replicas that start together from migrating together.
@@ -47,7 +48,8 @@ impl Db {
         let applied = self.applied_migrations().await?;
         self.apply_migrations(|number| !applied.contains(&number)).await?;
         let epoch = rand::random::<u64>() >> 1;
-        self.run(sql!("INSERT INTO head VALUES (1, $1, 0, 0, 0) ON CONFLICT DO NOTHING", epoch)).await?;
+        let head = "INSERT INTO head (id, epoch, number, pruned, audit) VALUES (1, $1, 0, 0, 0) ON CONFLICT DO NOTHING";
+        self.run(sql!(head, epoch)).await?;
         self.ensure_certificate_key().await
     }
 

@@ -7,7 +7,7 @@ use glacis_model::{
     },
     effective::{Audience, Router, SiteFacts, SiteView},
     feed::Cursor,
-    problem::Problem,
+    problem::{Code, Problem},
 };
 use jiff::SignedDuration;
 use serde_json::json;
@@ -19,11 +19,15 @@ use crate::{
 
 /// A node that has nothing new to acknowledge is noted this often.
 const SEEN_EVERY: SignedDuration = SignedDuration::from_secs(20);
+/// The most routers, and the most name servers, that one site's tokens can speak for.
+const MAX_NODES: u64 = 64;
 
 /// What a feed request says of the node that made it.
 #[derive(Clone, Copy, Debug)]
 pub struct Contact<'a> {
     pub name: &'a str,
+    /// The site of the node's token; `None` for a node in the API's own process.
+    pub token_site: Option<&'a str>,
     pub version: Option<&'a str>,
     pub applied: Option<Cursor>,
 }
@@ -51,17 +55,21 @@ impl Store {
             Feed::Site(site) => Some(site),
         };
         let mut db = self.write_urgently().await?;
+        if let Some(token_site) = contact.token_site {
+            db.admit_node(feed, contact.name, token_site).await?;
+        }
         let note = sql!(
-            "INSERT INTO nodes (id, feed, name, site, version, number, seen_at)
-             VALUES ($1, $2, $3, $4, $5, COALESCE($6, 0), $7)
-             ON CONFLICT (id) DO UPDATE SET version = $5, number = COALESCE($6, nodes.number), seen_at = $7",
+            "INSERT INTO nodes (id, feed, name, site, version, number, seen_at, token_site)
+             VALUES ($1, $2, $3, $4, $5, COALESCE($6, 0), $7, $8) ON CONFLICT (id)
+             DO UPDATE SET version = $5, number = COALESCE($6, nodes.number), seen_at = $7, token_site = $8",
             id,
             feed.name(),
             contact.name,
             site,
             contact.version,
             number,
-            db.now
+            db.now,
+            contact.token_site.unwrap_or_default()
         );
         db.run(note).await?;
         db.commit().await
@@ -69,6 +77,28 @@ impl Store {
 }
 
 impl Db {
+    /// Refuses a name server that another site's token speaks for, and a new node beyond a site's limit.
+    pub(crate) async fn admit_node(&mut self, feed: Feed<'_>, name: &str, token_site: &str) -> Result<()> {
+        let id = format!("{}:{name}", feed.name());
+        if let Some(known) = self.row(sql!("SELECT token_site FROM nodes WHERE id = $1", id)).await? {
+            let owner = known.get::<Option<String>>("token_site")?.filter(|_| matches!(feed, Feed::Dns));
+            if owner.is_none_or(|owner| owner == token_site) {
+                return Ok(());
+            }
+            let detail =
+                format!("{id} belongs to another site's token; to hand it over, run glacis node forget {id}");
+            return Err(Code::Forbidden.because(detail).into());
+        }
+        let others = sql!("SELECT COUNT(*) AS n FROM nodes WHERE feed = $1", feed.name())
+            .and("token_site =", matches!(feed, Feed::Dns).then_some(token_site));
+        if self.count(others).await? >= MAX_NODES {
+            let detail =
+                format!("site {token_site} has {MAX_NODES} nodes like {id}; forget those that are gone");
+            return Err(Code::NodeLimit.because(detail).into());
+        }
+        Ok(())
+    }
+
     pub async fn nodes(&mut self, paging: &Paging) -> Result<Page<Node>> {
         let nodes = self.load_nodes(self.select_nodes().paged::<String>("id", paging)?).await?;
         Ok(page(nodes, paging, |node| node.id.clone()))

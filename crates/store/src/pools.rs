@@ -19,7 +19,7 @@ use glacis_model::{
 use serde_json::json;
 
 use crate::{
-    Change, Db, Feed, Result,
+    Change, Db, Feed, Named, Result,
     sql::{Row, page},
 };
 
@@ -51,7 +51,8 @@ impl Db {
     }
 
     pub async fn pools(&mut self, filter: &PoolFilter, paging: &Paging) -> Result<Page<Pool>> {
-        let sql = sql!("SELECT * FROM pools WHERE TRUE").and("site =", filter.site.as_ref());
+        let site = self.stored_id_if(Named::Site, filter.site.as_deref()).await?;
+        let sql = sql!("SELECT * FROM pools WHERE TRUE").and("site =", site);
         let mut pools = Vec::new();
         for row in self.rows(sql.paged::<IpAddr>("low", paging)?).await? {
             pools.push(self.read_pool(row).await?);
@@ -97,7 +98,8 @@ impl Db {
 
 impl Change {
     pub async fn create_pool(&mut self, new: &NewPool) -> Result<Pool> {
-        let (site, prefix) = (self.site(&new.site).await?, new.prefix);
+        let site = self.stored_id(Named::Site, &new.site).await?;
+        let (site, prefix) = (self.site(&site).await?, new.prefix);
         let (id, net) = (prefix.id(), prefix.net());
         let (low, high) = (net.network(), net.broadcast());
         let overlapping = sql!("SELECT * FROM pools WHERE low <= $2 AND high >= $1 LIMIT 1", low, high);
@@ -125,8 +127,9 @@ impl Change {
         self.pool(&id).await
     }
 
-    /// What was leased from a pool that has since been deleted rests, and waits for the routers, as if it had stayed.
-    async fn resume_rests(&mut self, pool: &PoolRow) -> Result<()> {
+    /// Makes the pool's free addresses follow the record of who held them, which outlives both a pool and a restore.
+    /// Each rests and waits for the routers, and one that a restore took from its holder is held.
+    pub(crate) async fn resume_rests(&mut self, pool: &PoolRow) -> Result<()> {
         let (low, high) = (pool.prefix.net().network(), pool.prefix.net().broadcast());
         let used = sql!(
             "SELECT DISTINCT unit FROM holdings WHERE unit >= $1 AND unit <= $2 ORDER BY unit",
@@ -137,8 +140,12 @@ impl Change {
         self.add_units(pool, used).await?;
         let resume = "UPDATE addresses SET fence = $3,
             released_at = (SELECT MAX(until) FROM holdings WHERE holdings.unit = addresses.unit)
-            WHERE unit IN (SELECT unit FROM holdings WHERE unit >= $1 AND unit <= $2)";
-        self.run(sql!(resume, low, high, self.number)).await.map(drop)
+            WHERE lease IS NULL AND unit IN (SELECT unit FROM holdings WHERE unit >= $1 AND unit <= $2)";
+        self.run(sql!(resume, low, high, self.number)).await?;
+        let hold = "UPDATE addresses SET hold = 'it was leased when the database was restored'
+            WHERE unit >= $1 AND unit <= $2 AND lease IS NULL AND hold IS NULL
+            AND released_at IN (SELECT at FROM audit WHERE subject = 'database' AND action = 'database.restore')";
+        self.run(sql!(hold, low, high)).await.map(drop)
     }
 
     pub async fn update_pool(&mut self, id: &str, patch: &PoolPatch) -> Result<Pool> {

@@ -16,6 +16,8 @@ const FINE_DAYS: i64 = 62;
 const KEPT_DAYS: i64 = 400;
 /// Days that one transaction rewrites, so that no lease waits long behind it.
 const DAYS_AT_ONCE: u32 = 20;
+/// Far more than a port moves in a day, and little enough that the sum of all kept days fits a column.
+const MAX_DAY_BYTES: u64 = 1 << 52;
 
 impl Store {
     pub async fn roll_up_traffic(&self, now: Timestamp) -> Result<()> {
@@ -104,8 +106,8 @@ impl Db {
             subject,
             day,
             hourly,
-            all.totals().in_bytes,
-            all.totals().out_bytes,
+            all.totals().in_bytes.min(MAX_DAY_BYTES),
+            all.totals().out_bytes.min(MAX_DAY_BYTES),
             pack(day, samples, hourly)
         ];
         self.run(sql!("INSERT INTO sample_days VALUES").tuple(row)).await.map(drop)

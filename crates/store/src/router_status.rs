@@ -14,7 +14,7 @@ use crate::{Feed, Result, Store};
 
 const MAX_ATTACHMENTS: usize = 256;
 /// How many uplinks, FlowSpec routes and diverted pools of a router are kept.
-const MAX_LISTED: usize = 256;
+pub(crate) const MAX_LISTED: usize = 256;
 const MAX_VLANS: usize = 4096;
 /// Bytes of a name, and of a problem or a reason.
 const MAX_NAME: usize = 64;
@@ -87,6 +87,7 @@ impl Store {
     pub async fn record_status(&self, site: &str, status: RouterStatus, now: Timestamp) -> Result<()> {
         let (status, feed) = (bounded(status)?, Feed::Site(site).name());
         let mut db = self.write().await?;
+        db.admit_node(Feed::Site(site), &status.router, site).await?;
         let record = sql!(
             "INSERT INTO nodes (id, feed, name, site, number, seen_at, status, status_at)
              VALUES ($1, $2, $3, $4, 0, $5, $6, $5)

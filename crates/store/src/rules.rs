@@ -15,7 +15,7 @@ use glacis_model::{
 use jiff::Timestamp;
 
 use crate::{
-    Actor, Change, Db, Feed, Result, Store, new_id,
+    Actor, Change, Db, Feed, Named, Result, Store, new_id,
     sql::{Row, Sql, page},
 };
 
@@ -54,8 +54,9 @@ impl Db {
     }
 
     pub async fn rules(&mut self, filter: &RuleFilter, paging: &Paging) -> Result<Page<Rule>> {
+        let site = self.stored_id_if(Named::Site, filter.site.as_deref()).await?;
         let query = (self.unexpired(sql!(RULES)))
-            .and("site =", filter.site.as_ref())
+            .and("site =", site)
             .and("lease =", filter.lease.as_ref())
             .and("by_customer =", filter.by_customer)
             .paged::<String>("id", paging)?;

@@ -13,7 +13,7 @@ use glacis_model::{
 use serde_json::json;
 
 use crate::{
-    Change, Db, Feed, Result,
+    Change, Db, Feed, Named, Result,
     sql::{Row, page},
 };
 
@@ -46,6 +46,7 @@ impl Db {
 impl Change {
     pub async fn create_site(&mut self, new: &NewSite) -> Result<Site> {
         let NewSite { id, country, region, city, uplink_gbps, gateway4, gateway6 } = new;
+        self.refuse_taken_id(Named::Site, id).await?;
         let salt = rand::random::<[u32; 4]>();
         let row = values![
             id,
@@ -62,9 +63,7 @@ impl Change {
         let insert = sql!(
             "INSERT INTO sites (id, country, region, city, uplink_gbps, gateway4, gateway6, modes, flow_salt, created_at)"
         );
-        if self.run(insert.push("VALUES").tuple(row).push("ON CONFLICT DO NOTHING")).await? == 0 {
-            return Err(Code::AlreadyExists.because(format!("site {id} exists already")).into());
-        }
+        self.run(insert.push("VALUES").tuple(row)).await?;
         self.site_changed("site.create", id).await
     }
 
@@ -109,6 +108,7 @@ impl Change {
             return Err(Code::InUse.because(format!("site {id} still has pools or machines")).into());
         }
         self.run(sql!("DELETE FROM sites WHERE id = $1", id)).await?;
+        self.run(sql!("DELETE FROM recoveries WHERE site = $1", id)).await?;
         self.revoke_tokens("site =", id).await?;
         self.withdraw_rules("site =", id).await?;
         self.retract(Feed::Site(id), FilterKey::Site).await?;

@@ -60,7 +60,7 @@ impl Change {
     ) -> Result<Address> {
         let unit = Unit::of(ip);
         let update = sql!(
-            "UPDATE addresses SET smtp = $2, smtp_reason = $3, smtp_at = $4 WHERE unit = $1",
+            "UPDATE addresses SET smtp = $2, smtp_reason = $3, smtp_at = $4, smtp_withheld = 0 WHERE unit = $1",
             unit,
             state,
             reason,

@@ -13,6 +13,7 @@ use sqlx::{
     any::{AnyArguments, AnyRow, AnyTypeInfoKind},
     query::Query,
 };
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
     Error, Policy, Result, Store,
@@ -137,13 +138,15 @@ pub struct Db {
     /// The time of all that it does.
     pub(crate) now: Timestamp,
     statements: u32,
+    _lane_permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Store {
     /// A consistent view for reading.
     pub async fn read(&self) -> Result<Db> {
         let begin = if self.0.postgres { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" } else { "BEGIN" };
-        Ok(self.db(self.0.readers.begin_with(begin).await?))
+        let permit = self.queue(false).await;
+        Ok(self.db(self.0.readers.begin_with(begin).await?, permit))
     }
 
     /// For writing what is neither desired state nor audited, such as counters. See also [`Self::change`].
@@ -157,11 +160,12 @@ impl Store {
 
     async fn write_through(&self, pool: &sqlx::AnyPool) -> Result<Db> {
         let begin = if self.0.postgres { "BEGIN ISOLATION LEVEL READ COMMITTED" } else { "BEGIN IMMEDIATE" };
-        Ok(self.db(pool.begin_with(begin).await?))
+        let permit = self.queue(true).await;
+        Ok(self.db(pool.begin_with(begin).await?, permit))
     }
 
-    fn db(&self, transaction: Transaction<'static, Any>) -> Db {
-        Db { transaction, store: self.clone(), now: now(), statements: 0 }
+    fn db(&self, transaction: Transaction<'static, Any>, permit: Option<OwnedSemaphorePermit>) -> Db {
+        Db { transaction, store: self.clone(), now: now(), statements: 0, _lane_permit: permit }
     }
 }
 

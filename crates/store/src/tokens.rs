@@ -10,7 +10,7 @@ use glacis_model::{
 use serde_json::json;
 
 use crate::{
-    Change, Db, Result, new_id,
+    Change, Db, Named, Result, new_id,
     replies::digest,
     sql::{Row, Sql, page},
 };
@@ -35,8 +35,11 @@ impl Db {
     }
 
     pub async fn token(&mut self, id: &str) -> Result<Token> {
-        let found = self.all(sql!("SELECT * FROM tokens WHERE id = $1", id), read_token).await?.pop();
-        Ok(found.ok_or_else(|| Problem::not_found("token", id))?)
+        Ok(self.find_token(id).await?.ok_or_else(|| Problem::not_found("token", id))?)
+    }
+
+    pub async fn find_token(&mut self, id: &str) -> Result<Option<Token>> {
+        Ok(self.all(sql!("SELECT * FROM tokens WHERE id = $1", id), read_token).await?.pop())
     }
 
     /// The tokens that are not revoked.
@@ -77,7 +80,10 @@ impl Change {
         if expires_at.is_some_and(|expiry| expiry <= self.now) {
             return Err(Code::Invalid.because("expires_at: that time has passed").into());
         }
-        if let Some(customer) = customer {
+        let customer = customer.as_deref().map(str::to_ascii_lowercase);
+        let site = self.stored_id_if(Named::Site, site.as_deref()).await?;
+        let machine = self.stored_id_if(Named::Machine, machine.as_deref()).await?;
+        if let Some(customer) = &customer {
             self.customer(customer).await?;
             let working = self.count_working().bind("AND customer =", customer);
             if self.count(working).await? >= MAX_CUSTOMER_TOKENS {
@@ -85,7 +91,7 @@ impl Change {
                 return Err(Code::TokenLimit.because(detail).into());
             }
         }
-        if let Some(machine) = machine {
+        if let Some(machine) = &machine {
             self.machine(machine).await?;
         }
         let (id, secret) = (new_id("tok", self.now), new_secret());

@@ -10,7 +10,7 @@ use glacis_model::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{Actor, Db, Feed, Result, Store, counters::LONGEST_GAP, sql::Row};
+use crate::{Actor, Db, Feed, Result, Store, counters::LONGEST_GAP, router_status::MAX_LISTED, sql::Row};
 
 /// The `detail` of an event.
 #[derive(Serialize)]
@@ -68,7 +68,11 @@ impl Db {
     ) -> Result<bool> {
         let known = self.uplinks_of(site, router).await?;
         let (mut rows, mut samples, mut has_news) = (Vec::new(), BTreeMap::<_, Counts>::new(), false);
-        for UplinkStatus { name, capacity_bps, level, counted_since, counts, .. } in uplinks {
+        // A router that keeps renaming its uplinks must not grow the table.
+        let new = uplinks.iter().filter(|uplink| !known.contains_key(&uplink.name));
+        let kept = uplinks.iter().filter(|uplink| known.contains_key(&uplink.name));
+        let counted = Vec::from_iter(kept.chain(new.take(MAX_LISTED.saturating_sub(known.len()))));
+        for UplinkStatus { name, capacity_bps, level, counted_since, counts, .. } in counted {
             let (stored, given, since) =
                 (known.get(name), counts_of(*counts), counted_since.as_millisecond());
             has_news |= *level != stored.map(|stored| stored.level).unwrap_or_default();

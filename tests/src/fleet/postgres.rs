@@ -40,8 +40,12 @@ impl Postgres {
     }
 
     fn spawn(&self, line: &str) -> Result<Process> {
+        self.spawn_on("data", line)
+    }
+
+    fn spawn_on(&self, data: &str, line: &str) -> Result<Process> {
         let (programs, folder) = (self.programs.display(), self.folder.path().display());
-        let line = format!("env --chdir {folder} {programs}/{line} -D data");
+        let line = format!("env --chdir {folder} {programs}/{line} -D {data}");
         self.host.spawn_with(AS_POSTGRES, line.split(' '))
     }
 
@@ -59,6 +63,23 @@ impl Postgres {
     /// `kill -9`.
     pub fn kill(&mut self) -> Result<()> {
         self.server.take().context("PostgreSQL was not started")?.end(Signal::SIGKILL).map(drop)
+    }
+
+    /// Copies the server as it is now, for a standby that receives nothing more.
+    pub fn make_standby(&self) -> Result<()> {
+        let line = format!("pg_basebackup --checkpoint fast --no-sync --dbname {}", self.url());
+        self.spawn_on("standby", &line)?.finish()?.success().map(drop)
+    }
+
+    /// Kills the server, and promotes the standby in its place.
+    pub fn fail_over(&mut self) -> Result<()> {
+        self.server.take().context("PostgreSQL was not started")?.end(Signal::SIGQUIT)?;
+        let [data, standby] = ["data", "standby"].map(|name| self.folder.path().join(name));
+        fs::remove_dir_all(&data)?;
+        fs::rename(standby, &data)?;
+        fs::write(data.join("standby.signal"), "")?;
+        self.start()?;
+        self.query("SELECT pg_promote()").map(drop)
     }
 
     /// What `psql` prints: a line for each row, with `|` between the columns.

@@ -1,7 +1,7 @@
 //! Asks each blocklist about every pool address, again and again, at the list's own pace.
 //!
 //! Every replica keeps its feeds loaded, since it checks the candidates of its own leases. Only the one that has
-//! the duty sweeps and writes down the lists' health.
+//! a list's duty sweeps with it and writes down its health.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -18,21 +18,25 @@ use tracing::{info, warn};
 use super::{findings, record};
 use crate::App;
 
-const DUTY: &str = "sweep";
 const TERM: SignedDuration = SignedDuration::from_secs(30);
 const RENEW_EVERY: Duration = Duration::from_secs(5);
 const IDLE: Duration = Duration::from_secs(1);
 /// Small enough that a lease hardly waits behind one batch's transaction.
 const MAX_BATCH: u32 = 64;
 
+fn duty(source: &Source) -> String {
+    format!("sweep {}", source.name())
+}
+
 /// Runs until it is dropped.
 pub(crate) async fn sweep(app: &App) {
-    if app.blocklists.sources.is_empty() {
-        return;
-    }
-    let on_duty = AtomicBool::new(false);
+    join_all(app.blocklists.sources.iter().map(|source| sweep_with(app, source))).await;
+}
+
+async fn sweep_with(app: &App, source: &Source) {
+    let (duty, on_duty) = (duty(source), AtomicBool::new(false));
     let renew =
-        async || on_duty.store(app.store.take_duty(DUTY, TERM).await.unwrap_or(false), Ordering::Relaxed);
+        async || on_duty.store(app.store.take_duty(&duty, TERM).await.unwrap_or(false), Ordering::Relaxed);
     renew().await;
     let renewing = async {
         loop {
@@ -40,13 +44,15 @@ pub(crate) async fn sweep(app: &App) {
             renew().await;
         }
     };
-    join(renewing, join_all(app.blocklists.sources.iter().map(|source| keep(app, source, &on_duty)))).await;
+    join(renewing, keep(app, source, &on_duty)).await;
 }
 
-/// Lets another replica take over at once.
+/// Lets another replica take over at once. If this fails, the terms run out by themselves.
 pub(crate) async fn hand_over(app: &App) {
-    // If this fails, the term runs out by itself.
-    let _ = app.store.take_duty(DUTY, SignedDuration::ZERO).await;
+    for source in &app.blocklists.sources {
+        let _ = app.store.take_duty(&duty(source), SignedDuration::ZERO).await;
+    }
+    let _ = app.store.retire_replica().await;
 }
 
 async fn keep(app: &App, source: &Source, on_duty: &AtomicBool) {

@@ -12,6 +12,7 @@ use crate::{
     caller::{Operator, Owner, StaffOrOwner},
     failure::Reply,
     request::{Body, Ip, Listing},
+    subject::OwnIp,
 };
 
 pub(super) fn routes() -> Routes {
@@ -73,7 +74,7 @@ async fn unreserve_address(caller: Operator, Ip(ip): Ip) -> Reply<StatusCode> {
 /// Ask for outbound port 25
 #[utoipa::path(post, path = "/v1/addresses/{ip}/smtp/request", tag = "smtp", request_body = Reason,
     responses((status = 200, body = Address)))]
-async fn request_smtp(caller: Owner, Ip(ip): Ip, Body(why): Body<Reason>) -> Reply<Json<Address>> {
+async fn request_smtp(caller: Owner, OwnIp(ip): OwnIp, Body(why): Body<Reason>) -> Reply<Json<Address>> {
     let mut change = caller.change().await?;
     caller.address(&mut change, ip).await?;
     let address = change.request_smtp(ip, &why.reason).await?;

@@ -14,7 +14,6 @@ use glacis_model::{
         attack::{Attack, AttackFilter},
     },
     attack::AttackReport,
-    names::Id,
     problem::Problem,
 };
 use glacis_store::Db;
@@ -26,6 +25,7 @@ use crate::{
     failure::Reply,
     floods::labels,
     request::{At, Body, Listing},
+    subject::NodeSite,
 };
 
 pub(super) fn routes() -> Routes {
@@ -51,9 +51,12 @@ async fn visible(caller: &Caller, db: &mut Db, id: &str) -> Reply<Attack> {
 
 /// Report an attack that a router sees
 #[utoipa::path(post, path = "/v1/sites/{id}/attacks", tag = "nodes", request_body = AttackReport, responses((status = 204)))]
-async fn report_attack(caller: Node, At(id): At<Id>, Body(report): Body<AttackReport>) -> Reply<StatusCode> {
-    caller.check_site(&id)?;
-    if caller.app.store.record_attack(&id, &report).await? {
+async fn report_attack(
+    caller: Node,
+    NodeSite(id): NodeSite,
+    Body(report): Body<AttackReport>,
+) -> Reply<StatusCode> {
+    if caller.checked_store().await?.record_attack(&id, &report).await? {
         caller.app.flood_metrics.begun.get_or_create(&labels(&id, report.direction)).inc();
     }
     Ok(StatusCode::NO_CONTENT)

@@ -14,6 +14,7 @@ use crate::{
     caller::{Anyone, Attester, Operator, StaffOrOwner},
     failure::{Reply, internal},
     request::{At, Body, Listing},
+    subject::MachineId,
 };
 
 /// The evidence of ten GPUs is about 45 KiB.
@@ -31,11 +32,15 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(get_certificate))
         .routes(routes!(get_lease_certificate))
         .routes(routes!(get_certificate_key))
+        .routes(routes!(rotate_certificate_key))
 }
 
 /// Make a token with which a machine can enrol a key, once, within a day
 #[utoipa::path(post, path = "/v1/machines/{id}/tokens", tag = "hardware", responses((status = 201, body = IssuedToken)))]
-async fn create_enrolment_token(caller: Operator, At(id): At) -> Reply<(StatusCode, Json<IssuedToken>)> {
+async fn create_enrolment_token(
+    caller: Operator,
+    MachineId(id): MachineId,
+) -> Reply<(StatusCode, Json<IssuedToken>)> {
     let mut change = caller.change().await?;
     let issued = change.create_enrolment_token(&id).await?;
     Ok((StatusCode::CREATED, saved(change, issued).await?))
@@ -46,8 +51,11 @@ async fn create_enrolment_token(caller: Operator, At(id): At) -> Reply<(StatusCo
 /// This spends the one-time token, and gives the token for nonces and statements.
 #[utoipa::path(post, path = "/v1/machines/{id}/enrol", tag = "hardware", request_body = MachineKey,
     responses((status = 200, body = IssuedToken)))]
-async fn enrol(caller: Attester, At(id): At, Body(key): Body<MachineKey>) -> Reply<Json<IssuedToken>> {
-    caller.check_machine(&id)?;
+async fn enrol(
+    caller: Attester,
+    MachineId(id): MachineId,
+    Body(key): Body<MachineKey>,
+) -> Reply<Json<IssuedToken>> {
     let mut change = caller.change().await?;
     let issued = change.enrol(&id, key.public_key).await?;
     saved(change, issued).await
@@ -55,9 +63,8 @@ async fn enrol(caller: Attester, At(id): At, Body(key): Body<MachineKey>) -> Rep
 
 /// Get the nonce for a machine's next statement
 #[utoipa::path(post, path = "/v1/machines/{id}/nonce", tag = "hardware", responses((status = 200, body = Nonce)))]
-async fn issue_nonce(caller: Attester, At(id): At) -> Reply<Json<Nonce>> {
-    caller.check_machine(&id)?;
-    Ok(Json(caller.app.store.issue_nonce(&id, &caller.token.id).await?))
+async fn issue_nonce(caller: Attester, MachineId(id): MachineId) -> Reply<Json<Nonce>> {
+    Ok(Json(caller.checked_store().await?.issue_nonce(&id, &caller.token.id).await?))
 }
 
 /// Submit a machine's signed evidence, to be judged against its SKU
@@ -67,10 +74,9 @@ async fn issue_nonce(caller: Attester, At(id): At) -> Reply<Json<Nonce>> {
     responses((status = 200, body = Attestation)))]
 async fn attest(
     caller: Attester,
-    At(id): At,
+    MachineId(id): MachineId,
     Body(signed): Body<Signed, MAX_STATEMENT>,
 ) -> Reply<Json<Attestation>> {
-    caller.check_machine(&id)?;
     let mut change = caller.change().await?;
     let attestation = change.attest(&id, signed, &caller.app.catalogue).await?;
     saved(change, attestation).await
@@ -101,7 +107,9 @@ async fn get_hardware(caller: StaffOrOwner, At(id): At) -> Reply<Json<Hardware>>
     let mut db = caller.read().await?;
     let attestation = db.attestation(&id, caller.token.customer.as_deref()).await?;
     let (signed, key) = (db.certificate(&attestation).await?, db.certificate_key().await?);
-    let (_, evidence) = Certificate::open(&signed, &key).map_err(|error| internal(&error))?;
+    let retired = Vec::from_iter(key.retired.iter().map(|retired| retired.public_key));
+    let (_, evidence) =
+        Certificate::open_with_any(&signed, &key.public_key, &retired).map_err(|error| internal(&error))?;
     Ok(Json(Hardware::from(&evidence)))
 }
 
@@ -124,5 +132,13 @@ async fn get_lease_certificate(caller: StaffOrOwner, At(id): At) -> Reply<Json<S
 /// Show the key that signs certificates
 #[utoipa::path(get, path = "/v1/certificate-key", tag = "hardware", responses((status = 200, body = CertificateKey)))]
 async fn get_certificate_key(caller: Anyone) -> Reply<Json<CertificateKey>> {
-    Ok(Json(CertificateKey { public_key: caller.read().await?.certificate_key().await? }))
+    Ok(Json(caller.read().await?.certificate_key().await?))
+}
+
+/// Sign certificates with a new key from now on
+#[utoipa::path(post, path = "/v1/certificate-key/rotate", tag = "hardware", responses((status = 200, body = CertificateKey)))]
+async fn rotate_certificate_key(caller: Operator) -> Reply<Json<CertificateKey>> {
+    let mut change = caller.change().await?;
+    let key = change.rotate_certificate_key().await?;
+    saved(change, key).await
 }

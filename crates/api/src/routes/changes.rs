@@ -28,7 +28,7 @@ use crate::{
 
 /// The header that names the state which holds a request's change.
 pub(crate) const STATE_HEADER: &str = "glacis-state";
-const LOOK_EVERY: Duration = Duration::from_millis(50);
+const LOOK_EVERY: Duration = Duration::from_millis(20);
 /// A change that is saved is acknowledged even if the database goes away just after.
 const STAMP_TIMEOUT: Duration = Duration::from_secs(2);
 

@@ -12,7 +12,8 @@ use crate::{
     caller::{Staff, StaffOrOwner},
     failure::Reply,
     posted::Posted,
-    request::{At, Body, Listing},
+    request::{Body, Listing},
+    subject::CustomerId,
 };
 
 pub(super) fn routes() -> Routes {
@@ -44,8 +45,7 @@ async fn create_customer(caller: Staff, Posted(new, once): Posted<NewCustomer>) 
 
 /// Show a customer
 #[utoipa::path(get, path = "/v1/customers/{id}", tag = "customers", responses((status = 200, body = Customer)))]
-async fn get_customer(caller: StaffOrOwner, At(id): At) -> Reply<Json<Customer>> {
-    caller.check_customer(&id)?;
+async fn get_customer(caller: StaffOrOwner, CustomerId(id): CustomerId) -> Reply<Json<Customer>> {
     Ok(Json(caller.read().await?.customer(&id).await?))
 }
 
@@ -54,7 +54,7 @@ async fn get_customer(caller: StaffOrOwner, At(id): At) -> Reply<Json<Customer>>
     responses((status = 200, body = Customer)))]
 async fn update_customer(
     caller: Staff,
-    At(id): At,
+    CustomerId(id): CustomerId,
     Body(patch): Body<CustomerPatch>,
 ) -> Reply<Json<Customer>> {
     let mut change = caller.change().await?;
@@ -64,7 +64,7 @@ async fn update_customer(
 
 /// Delete a customer that has no running lease, and revoke its tokens
 #[utoipa::path(delete, path = "/v1/customers/{id}", tag = "customers", responses((status = 204)))]
-async fn delete_customer(caller: Staff, At(id): At) -> Reply<StatusCode> {
+async fn delete_customer(caller: Staff, CustomerId(id): CustomerId) -> Reply<StatusCode> {
     let mut change = caller.change().await?;
     change.delete_customer(&id).await?;
     done(change).await

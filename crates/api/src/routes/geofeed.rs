@@ -1,10 +1,13 @@
 //! Where the pools are, for geolocation providers.
 
-use axum::{extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
+use std::sync::Arc;
+
+use axum::{Extension, extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
+use glacis_store::Lane;
 use utoipa_axum::routes;
 
 use super::Routes;
-use crate::{App, failure::Reply};
+use crate::{App, connection_table::Connection, failure::Reply};
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(geofeed))
@@ -13,9 +16,13 @@ pub(super) fn routes() -> Routes {
 /// The pools' locations, as an RFC 8805 geofeed; it needs no token
 #[utoipa::path(get, path = "/geofeed.csv", tag = "pools",
     responses((status = 200, body = String, content_type = "application/geofeed+csv")))]
-async fn geofeed(State(app): State<App>) -> Reply<impl IntoResponse> {
+async fn geofeed(
+    State(app): State<App>,
+    Extension(connection): Extension<Arc<Connection>>,
+) -> Reply<impl IntoResponse> {
+    let _turn = app.admission.address_turn(&connection).await;
     let mut feed = String::new();
-    for (prefix, site) in app.store.read().await?.pool_sites().await? {
+    for (prefix, site) in app.store.in_lane(Lane::Public).read().await?.pool_sites().await? {
         feed += &format!(
             "{prefix},{},{},{},\r\n",
             site.country,

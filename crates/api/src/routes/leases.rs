@@ -14,6 +14,7 @@ use glacis_model::{
     network_config,
     problem::Code,
 };
+use glacis_store::Named;
 use utoipa_axum::routes;
 
 use super::{Routes, done};
@@ -23,6 +24,7 @@ use crate::{
     failure::Reply,
     posted::Posted,
     request::{At, Body, Listing, Params},
+    subject::OwnLease,
 };
 
 /// Each address given back rests, so without a limit one customer could leave a site with none.
@@ -54,7 +56,10 @@ async fn list_leases(
 /// Lease a machine to a customer, with an IPv4 address and a /64
 #[utoipa::path(post, path = "/v1/leases", tag = "leases", request_body = NewLease, responses((status = 201, body = Lease)))]
 async fn start_lease(caller: Staff, Posted(new, once): Posted<NewLease>) -> Reply<Response> {
-    let site = caller.read().await?.machine(&new.machine).await?.site;
+    let mut db = caller.read().await?;
+    let machine = db.stored_id(Named::Machine, &new.machine).await?;
+    let site = db.machine(&machine).await?.site;
+    drop(db);
     let wanted = (&*site, &[Family::V4, Family::V6][..]);
     deliver(&caller, &once, wanted, &new, |change, new| Box::pin(change.start_lease(new))).await
 }
@@ -136,7 +141,7 @@ async fn patch_lease_modes(
     responses((status = 201, body = Address)))]
 async fn add_address(
     caller: StaffOrOwner,
-    At(id): At,
+    OwnLease(id): OwnLease,
     Posted(_empty, once): Posted<Empty>,
 ) -> Reply<Response> {
     let mut db = caller.read().await?;

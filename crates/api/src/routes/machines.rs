@@ -17,7 +17,8 @@ use crate::{
     caller::{Operator, Staff, StaffOrAttester},
     failure::Reply,
     posted::Posted,
-    request::{At, Body, Listing},
+    request::{Body, Listing},
+    subject::MachineId,
 };
 
 pub(super) fn routes() -> Routes {
@@ -55,8 +56,7 @@ async fn create_machine(caller: Operator, Posted(new, once): Posted<NewMachine>)
 
 /// Show a machine
 #[utoipa::path(get, path = "/v1/machines/{id}", tag = "machines", responses((status = 200, body = Machine)))]
-async fn get_machine(caller: StaffOrAttester, At(id): At) -> Reply<Json<Machine>> {
-    caller.check_machine(&id)?;
+async fn get_machine(caller: StaffOrAttester, MachineId(id): MachineId) -> Reply<Json<Machine>> {
     Ok(Json(caller.read().await?.machine(&id).await?))
 }
 
@@ -65,7 +65,7 @@ async fn get_machine(caller: StaffOrAttester, At(id): At) -> Reply<Json<Machine>
     responses((status = 200, body = Machine)))]
 async fn update_machine(
     caller: Operator,
-    At(id): At,
+    MachineId(id): MachineId,
     Body(patch): Body<MachinePatch>,
 ) -> Reply<Json<Machine>> {
     let sku = patch.sku.as_ref().map(|name| sku(&caller.app, name)).transpose()?;
@@ -77,7 +77,7 @@ async fn update_machine(
 
 /// Delete a machine that is not leased
 #[utoipa::path(delete, path = "/v1/machines/{id}", tag = "machines", responses((status = 204)))]
-async fn delete_machine(caller: Operator, At(id): At) -> Reply<StatusCode> {
+async fn delete_machine(caller: Operator, MachineId(id): MachineId) -> Reply<StatusCode> {
     let mut change = caller.change().await?;
     change.delete_machine(&id).await?;
     done(change).await

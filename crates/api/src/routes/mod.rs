@@ -9,7 +9,7 @@ mod customers;
 mod events;
 mod feeds;
 mod geofeed;
-mod health;
+pub(crate) mod health;
 mod holds;
 mod import;
 mod leases;

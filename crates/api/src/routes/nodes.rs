@@ -3,7 +3,6 @@
 use axum::{Json, http::StatusCode};
 use glacis_model::{
     api::{Page, Paging, node},
-    names::Id,
     router_status::RouterStatus,
 };
 use jiff::Timestamp;
@@ -14,6 +13,7 @@ use crate::{
     caller::{Node, Operator},
     failure::Reply,
     request::{At, Body, Paged},
+    subject::NodeSite,
 };
 
 /// Room for the longest list of failed routes, each with a long reason.
@@ -50,10 +50,9 @@ async fn forget_node(caller: Operator, At(id): At) -> Reply<StatusCode> {
 #[utoipa::path(post, path = "/v1/sites/{id}/status", tag = "nodes", request_body = RouterStatus, responses((status = 204)))]
 async fn report_status(
     caller: Node,
-    At(id): At<Id>,
+    NodeSite(id): NodeSite,
     Body(status): Body<RouterStatus, MAX_STATUS_BODY>,
 ) -> Reply<StatusCode> {
-    caller.check_site(&id)?;
-    caller.app.store.record_status(&id, status, Timestamp::now()).await?;
+    caller.checked_store().await?.record_status(&id, status, Timestamp::now()).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -17,6 +17,7 @@ use crate::{
     caller::Operator,
     failure::Reply,
     request::{At, Body, Paged},
+    subject::SiteId,
 };
 
 pub(super) fn routes() -> Routes {
@@ -63,7 +64,7 @@ async fn unset_lease_outbound_limit(caller: Operator, At(id): At) -> Reply<Statu
     responses((status = 200, body = Site)))]
 async fn set_site_outbound_limit(
     caller: Operator,
-    At(id): At,
+    SiteId(id): SiteId,
     Body(limit): Body<OutboundLimit>,
 ) -> Reply<Json<Site>> {
     let mut change = caller.change().await?;
@@ -73,7 +74,7 @@ async fn set_site_outbound_limit(
 
 /// Let a site have the default outbound limit
 #[utoipa::path(delete, path = "/v1/sites/{id}/outbound-limit", tag = "rules", responses((status = 204)))]
-async fn unset_site_outbound_limit(caller: Operator, At(id): At) -> Reply<StatusCode> {
+async fn unset_site_outbound_limit(caller: Operator, SiteId(id): SiteId) -> Reply<StatusCode> {
     let mut change = caller.change().await?;
     change.set_site_outbound_limit(&id, None).await?;
     done(change).await

@@ -19,6 +19,7 @@ use crate::{
     confirm,
     failure::Reply,
     request::{At, Body, Ip, Paged},
+    subject::{CustomerId, OwnIp},
 };
 
 pub(super) fn routes() -> Routes {
@@ -48,7 +49,7 @@ async fn confirmed_ptr(caller: &Caller, ip: IpAddr, proposed: Option<String>) ->
 
 /// Set the PTR of an address
 #[utoipa::path(put, path = "/v1/addresses/{ip}/ptr", tag = "dns", request_body = SetPtr, responses((status = 200, body = Ptr)))]
-async fn set_ptr(caller: Owner, Ip(ip): Ip, Body(set): Body<SetPtr>) -> Reply<Json<Ptr>> {
+async fn set_ptr(caller: Owner, OwnIp(ip): OwnIp, Body(set): Body<SetPtr>) -> Reply<Json<Ptr>> {
     let strict = caller.app.config.require_confirmed_ptr;
     let checked =
         if strict { Some(confirmed_ptr(&caller, ip, Some(set.name.to_string())).await?) } else { None };
@@ -87,22 +88,28 @@ async fn list_ptrs(caller: Owner, Ip(ip): Ip, Paged(paging): Paged) -> Reply<Jso
 /// List a customer's forward records
 #[utoipa::path(get, path = "/v1/customers/{id}/records", tag = "dns", params(Paging),
     responses((status = 200, body = Page<ForwardRecord>)))]
-async fn list_records(caller: Owner, At(id): At, Paged(paging): Paged) -> Reply<Json<Page<ForwardRecord>>> {
-    caller.check_customer(&id)?;
+async fn list_records(
+    caller: Owner,
+    CustomerId(id): CustomerId,
+    Paged(paging): Paged,
+) -> Reply<Json<Page<ForwardRecord>>> {
     let mut db = caller.read().await?;
     db.customer(&id).await?;
     Ok(Json(db.records(&id, &paging).await?))
 }
 
-fn own_label(caller: &Caller, customer: &str, label: &str) -> Reply<RecordLabel> {
-    caller.check_customer(customer)?;
+fn record_label(label: &str) -> Reply<RecordLabel> {
     Ok(label.parse().map_err(|why| Code::Invalid.because(format!("label: {why}")))?)
 }
 
 /// Show a forward record
 #[utoipa::path(get, path = "/v1/customers/{id}/records/{label}", tag = "dns", responses((status = 200, body = ForwardRecord)))]
-async fn get_record(caller: Owner, At((id, label)): At<(String, String)>) -> Reply<Json<ForwardRecord>> {
-    let label = own_label(&caller, &id, &label)?;
+async fn get_record(
+    caller: Owner,
+    CustomerId(id): CustomerId,
+    At((_id, label)): At<(String, String)>,
+) -> Reply<Json<ForwardRecord>> {
+    let label = record_label(&label)?;
     Ok(Json(caller.read().await?.record(&id, &label).await?))
 }
 
@@ -111,10 +118,11 @@ async fn get_record(caller: Owner, At((id, label)): At<(String, String)>) -> Rep
     responses((status = 200, body = ForwardRecord)))]
 async fn set_record(
     caller: Owner,
-    At((id, label)): At<(String, String)>,
+    CustomerId(id): CustomerId,
+    At((_id, label)): At<(String, String)>,
     Body(set): Body<SetRecord>,
 ) -> Reply<Json<ForwardRecord>> {
-    let label = own_label(&caller, &id, &label)?;
+    let label = record_label(&label)?;
     let mut change = caller.change().await?;
     let record = change.set_record(&id, &label, &set).await?;
     saved(change, record).await
@@ -122,8 +130,12 @@ async fn set_record(
 
 /// Delete a forward record
 #[utoipa::path(delete, path = "/v1/customers/{id}/records/{label}", tag = "dns", responses((status = 204)))]
-async fn delete_record(caller: Owner, At((id, label)): At<(String, String)>) -> Reply<StatusCode> {
-    let label = own_label(&caller, &id, &label)?;
+async fn delete_record(
+    caller: Owner,
+    CustomerId(id): CustomerId,
+    At((_id, label)): At<(String, String)>,
+) -> Reply<StatusCode> {
+    let label = record_label(&label)?;
     let mut change = caller.change().await?;
     change.delete_record(&id, &label).await?;
     done(change).await

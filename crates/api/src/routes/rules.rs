@@ -17,6 +17,7 @@ use crate::{
     failure::Reply,
     posted::Posted,
     request::{At, Listing, Paged},
+    subject::{OwnLease, SiteId},
 };
 
 /// Holds the longest list of the longest prefixes, indented.
@@ -54,7 +55,7 @@ async fn list_rules(
 #[utoipa::path(post, path = "/v1/sites/{id}/rules", tag = "rules", request_body = NewRule, responses((status = 201, body = Rule)))]
 async fn create_site_rule(
     caller: Operator,
-    At(id): At,
+    SiteId(id): SiteId,
     Posted(new, once): Posted<NewRule, MAX_BODY>,
 ) -> Reply<Response> {
     let mut change = once.begin(&caller).await?;
@@ -78,11 +79,10 @@ async fn lease_rules(caller: Owner, At(id): At, Paged(paging): Paged) -> Reply<J
 #[utoipa::path(post, path = "/v1/leases/{id}/rules", tag = "rules", request_body = NewRule, responses((status = 201, body = Rule)))]
 async fn create_lease_rule(
     caller: Owner,
-    At(id): At,
+    OwnLease(id): OwnLease,
     Posted(new, once): Posted<NewRule, MAX_BODY>,
 ) -> Reply<Response> {
     let mut change = once.begin(&caller).await?;
-    caller.lease(&mut change, &id).await?;
     let scope = Scope::Lease { id: &id, by_customer: caller.token.customer.is_some() };
     let rule = change.create_rule(scope, &new).await?;
     once.commit(change, rule).await

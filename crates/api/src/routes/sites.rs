@@ -15,13 +15,15 @@ use crate::{
     caller::{Operator, Staff},
     failure::Reply,
     posted::Posted,
-    request::{At, Body, Paged},
+    request::{Body, Paged},
+    subject::SiteId,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_sites, create_site))
         .routes(routes!(get_site, update_site, delete_site))
+        .routes(routes!(confirm_site))
         .routes(routes!(set_site_modes, patch_site_modes))
 }
 
@@ -43,7 +45,7 @@ async fn create_site(caller: Operator, Posted(new, once): Posted<NewSite>) -> Re
 
 /// Show a site
 #[utoipa::path(get, path = "/v1/sites/{id}", tag = "sites", responses((status = 200, body = Site)))]
-async fn get_site(caller: Staff, At(id): At) -> Reply<Json<Site>> {
+async fn get_site(caller: Staff, SiteId(id): SiteId) -> Reply<Json<Site>> {
     let mut db = caller.read().await?;
     let site = db.site(&id).await?;
     caller.with_effect(&mut db, site).await
@@ -52,7 +54,11 @@ async fn get_site(caller: Staff, At(id): At) -> Reply<Json<Site>> {
 /// Change a site
 #[utoipa::path(patch, path = "/v1/sites/{id}", tag = "sites", request_body = SitePatch,
     responses((status = 200, body = Site)))]
-async fn update_site(caller: Operator, At(id): At, Body(patch): Body<SitePatch>) -> Reply<Json<Site>> {
+async fn update_site(
+    caller: Operator,
+    SiteId(id): SiteId,
+    Body(patch): Body<SitePatch>,
+) -> Reply<Json<Site>> {
     let mut change = caller.change().await?;
     let site = change.update_site(&id, &patch).await?;
     caller.saved_with_effect(change, site).await
@@ -60,16 +66,26 @@ async fn update_site(caller: Operator, At(id): At, Body(patch): Body<SitePatch>)
 
 /// Delete a site that has no pools and no machines
 #[utoipa::path(delete, path = "/v1/sites/{id}", tag = "sites", responses((status = 204)))]
-async fn delete_site(caller: Operator, At(id): At) -> Reply<StatusCode> {
+async fn delete_site(caller: Operator, SiteId(id): SiteId) -> Reply<StatusCode> {
     let mut change = caller.change().await?;
     change.delete_site(&id).await?;
     done(change).await
 }
 
+/// Confirm a site after a restore
+///
+/// The site leases addresses again, and port 25 opens where the backup had it open and nothing was decided since.
+#[utoipa::path(post, path = "/v1/sites/{id}/confirm", tag = "sites", responses((status = 200, body = Site)))]
+async fn confirm_site(caller: Operator, SiteId(id): SiteId) -> Reply<Json<Site>> {
+    let mut change = caller.change().await?;
+    let site = change.confirm_site(&id).await?;
+    caller.saved_with_effect(change, site).await
+}
+
 /// Set which of the filter's jobs only monitor at a site; one that is left out enforces
 #[utoipa::path(put, path = "/v1/sites/{id}/modes", tag = "sites", request_body = Modes,
     responses((status = 200, body = Site)))]
-async fn set_site_modes(caller: Operator, At(id): At, Body(modes): Body<Modes>) -> Reply<Json<Site>> {
+async fn set_site_modes(caller: Operator, SiteId(id): SiteId, Body(modes): Body<Modes>) -> Reply<Json<Site>> {
     let mut change = caller.change().await?;
     let site = change.set_site_modes(&id, modes).await?;
     caller.saved_with_effect(change, site).await
@@ -78,7 +94,11 @@ async fn set_site_modes(caller: Operator, At(id): At, Body(modes): Body<Modes>) 
 /// Change the modes of the named jobs at a site; null unsets one
 #[utoipa::path(patch, path = "/v1/sites/{id}/modes", tag = "sites", request_body = ModesPatch,
     responses((status = 200, body = Site)))]
-async fn patch_site_modes(caller: Operator, At(id): At, Body(patch): Body<ModesPatch>) -> Reply<Json<Site>> {
+async fn patch_site_modes(
+    caller: Operator,
+    SiteId(id): SiteId,
+    Body(patch): Body<ModesPatch>,
+) -> Reply<Json<Site>> {
     let mut change = caller.change().await?;
     let modes = change.site(&id).await?.modes.patched(patch);
     let site = change.set_site_modes(&id, modes).await?;

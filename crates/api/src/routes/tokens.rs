@@ -16,6 +16,7 @@ use crate::{
     caller::{Anyone, Caller, Operator, StaffOrOwner, found},
     failure::Reply,
     request::{At, Body, Listing},
+    subject::CustomerId,
 };
 
 type Issued = Reply<(StatusCode, Json<IssuedToken>)>;
@@ -62,10 +63,9 @@ async fn create_token(caller: Operator, Body(new): Body<NewToken>) -> Issued {
     responses((status = 201, body = IssuedToken)))]
 async fn create_customer_token(
     caller: StaffOrOwner,
-    At(id): At,
+    CustomerId(id): CustomerId,
     Body(new): Body<NewCustomerToken>,
 ) -> Issued {
-    caller.check_customer(&id)?;
     let customer = Some(id.parse().map_err(|_| Problem::not_found("customer", &id))?);
     let latest = caller.token.expires_at.filter(|_| caller.token.role == Role::Customer);
     let expires_at = new.expires_at.into_iter().chain(latest).min();

@@ -21,6 +21,7 @@ use crate::{
     caller::{Node, Operator, StaffOrOwner},
     failure::Reply,
     request::{At, Body, Params},
+    subject::SiteId,
 };
 
 pub(super) fn routes() -> Routes {
@@ -32,9 +33,12 @@ pub(super) fn routes() -> Routes {
 
 /// Report a router's cumulative counters
 #[utoipa::path(post, path = "/v1/sites/{id}/counters", tag = "nodes", request_body = CounterReport, responses((status = 204)))]
-async fn report_counters(caller: Node, At(id): At, Body(report): Body<CounterReport>) -> Reply<StatusCode> {
-    caller.check_site(&id)?;
-    caller.app.store.record_counters(&id, &report, Timestamp::now()).await?;
+async fn report_counters(
+    caller: Node,
+    SiteId(id): SiteId,
+    Body(report): Body<CounterReport>,
+) -> Reply<StatusCode> {
+    caller.checked_store().await?.record_counters(&id, &report, Timestamp::now()).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -58,7 +62,7 @@ async fn lease_traffic(
     responses((status = 200, content((SiteTraffic = "application/json"), (String = "text/csv")))))]
 async fn site_traffic(
     caller: Operator,
-    At(id): At,
+    SiteId(id): SiteId,
     Params(query): Params<TrafficQuery>,
     headers: HeaderMap,
 ) -> Reply<Response> {

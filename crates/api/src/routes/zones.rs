@@ -13,6 +13,7 @@ use crate::{
     caller::{Operator, Owner},
     failure::Reply,
     request::{Body, Ip, Paged},
+    subject::OwnIp,
 };
 
 pub(super) fn routes() -> Routes {
@@ -42,7 +43,7 @@ async fn get_delegation(caller: Owner, Ip(ip): Ip) -> Reply<Json<Delegation>> {
     responses((status = 200, body = Delegation)))]
 async fn set_delegation(
     caller: Owner,
-    Ip(ip): Ip,
+    OwnIp(ip): OwnIp,
     Body(set): Body<SetDelegation>,
 ) -> Reply<Json<Delegation>> {
     let mut change = caller.change().await?;

@@ -18,7 +18,8 @@ both!(
     a_token_enrols_once,
     a_lease_needs_a_pass_since_the_last_one,
     a_customer_gets_the_certificate_of_its_own_lease,
-    a_changed_gpu_is_flagged
+    a_changed_gpu_is_flagged,
+    a_certificate_still_verifies_after_its_key_is_rotated
 );
 
 const REQUIRED: &str = "require_attestation = true";
@@ -226,4 +227,20 @@ async fn the_catalogue_is_shown_in_pages() {
     assert_eq!((&second["items"][0], &all["next_cursor"]), (&all["items"][3], &Value::Null));
     assert_eq!(api.get("/v1/skus/8x-h100-sxm5").await["nvlink"]["links"], 18);
     assert!(api.ask("GET /v1/skus/8x-h100", Value::Null).await.refused(404, "not_found").contains("nearest"));
+}
+
+async fn a_certificate_still_verifies_after_its_key_is_rotated(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let n1 = Enrolled::new(&rig, "n1").await;
+    let (before, old) = (n1.pass().await, rig.operator.get("/v1/certificate-key").await);
+    let new = rig.operator.ok("POST /v1/certificate-key/rotate", Value::Null).await;
+    assert_eq!(new["retired"][0]["public_key"], old["public_key"]);
+    let [old, new] = [old, new].map(|key| text(&key["public_key"]).parse().unwrap());
+    for (attestation, is_new) in [(before, false), (n1.pass().await, true)] {
+        let path = format!("/v1/attestations/{}", text(&attestation["id"]));
+        let signed = serde_json::from_value(rig.operator.get(format!("{path}/certificate")).await).unwrap();
+        assert_eq!([new, old].map(|key| Certificate::open(&signed, &key).is_ok()), [is_new, !is_new]);
+        assert!(Certificate::open_with_any(&signed, &new, &[old]).is_ok());
+        rig.operator.get(format!("{path}/hardware")).await;
+    }
 }

@@ -1,21 +1,18 @@
 //! Limits on how often, how long and how much, and stopping with requests under way.
 
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
+use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use crate::{
     database::Backend,
-    rig::{Answer, Rig},
+    rig::{Answer, Rig, rest_of},
 };
 
 #[tokio::test]
-async fn a_token_over_its_rate_is_refused_and_no_other_is() {
+async fn a_customer_over_its_rate_is_refused_with_any_token_and_no_other_is() {
     let limits = "[limits]\ncustomer_requests_per_minute = 2\nstaff_requests_per_minute = 0";
     let rig = Rig::with_pool(Backend::Sqlite, "203.0.113.0/24", limits).await;
-    let (eager, other) = (rig.customer("acme").await, rig.customer("acme").await);
+    let (eager, other) = (rig.customer("acme").await, rig.customer("rival").await);
     for (path, status, remaining) in [("whoami", 200, "1"), ("sites", 403, "0"), ("whoami", 429, "0")] {
         let Answer { status: got, headers, .. } = eager.ask(format!("GET /v1/{path}"), Value::Null).await;
         assert_eq!(got, status);
@@ -25,8 +22,10 @@ async fn a_token_over_its_rate_is_refused_and_no_other_is() {
         assert_eq!(headers["ratelimit"], format!("\"token\";r={remaining};t={reset}"));
         assert_eq!(headers.get("retry-after"), headers.get("ratelimit-reset").filter(|_| status == 429));
     }
-    eager.ask("POST /v1/customers/acme/tokens", json!({})).await.refused(429, "rate_limited");
-    assert_eq!(other.items("/v1/tokens").await.len(), 2);
+    let with_a_new_token = rig.customer("acme").await;
+    with_a_new_token.ask("POST /v1/customers/acme/tokens", json!({})).await.refused(429, "rate_limited");
+    assert_eq!(rig.operator.items("/v1/tokens?customer=acme").await.len(), 2);
+    other.get("/v1/whoami").await;
     assert!(!rig.operator.ask("GET /v1/whoami", Value::Null).await.headers.contains_key("ratelimit"));
 }
 
@@ -34,25 +33,7 @@ const BODY: &str = r#"{"id": "late"}"#;
 
 /// A request to create a customer, whose handler is waiting for [`BODY`].
 async fn begin(rig: &Rig) -> TcpStream {
-    let request = rig.operator.request("GET /").build().unwrap();
-    let mut stream = TcpStream::connect(request.url().authority()).await.unwrap();
-    let head = format!(
-        "POST /v1/customers HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {}\r\nexpect: 100-continue\r\n\
-         connection: close\r\ncontent-length: {}\r\n\r\n",
-        rig.operator.token,
-        BODY.len()
-    );
-    stream.write_all(head.as_bytes()).await.unwrap();
-    let mut go_on = *b"HTTP/1.1 100 Continue\r\n\r\n";
-    stream.read_exact(&mut go_on).await.unwrap();
-    assert!(go_on.starts_with(b"HTTP/1.1 100"));
-    stream
-}
-
-async fn rest_of(mut stream: TcpStream) -> String {
-    let mut answer = String::new();
-    stream.read_to_string(&mut answer).await.unwrap();
-    answer
+    rig.operator.awaiting_body("POST /v1/customers", BODY.len()).await
 }
 
 #[tokio::test]

@@ -20,7 +20,7 @@ async fn bad_requests_get_a_problem_and_change_nothing(backend: Backend) {
     for (line, body, status, code, words) in [
         (create, r#"{"id": "a""#, 400, "bad_json", "line 1"),
         (create, r#"{"id": "a"} x"#, 400, "bad_json", "trailing"),
-        (create, &deep, 400, "bad_json", "recursion"),
+        (create, &deep, 400, "bad_json", "EOF"),
         (create, r#"["a"]"#, 422, "invalid", "object"),
         (create, "", 422, "invalid", "`id`"),
         (create, r#"{"id": "a", "nmae": "A"}"#, 422, "invalid", "unknown field `nmae`"),

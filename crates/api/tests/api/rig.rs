@@ -11,9 +11,11 @@ use glacis_api::{Api, OPERATOR_TOKEN_FILE};
 use prometheus_client::registry::Registry;
 use reqwest::{RequestBuilder, header::HeaderMap};
 use serde_json::{Value, json};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 use tempfile::TempDir;
 use tokio::{
-    net::TcpListener,
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
     runtime::{self, Runtime},
     task::JoinHandle,
 };
@@ -62,7 +64,7 @@ impl Rig {
         Self::with_pool(backend, "203.0.113.0/24", "").await
     }
 
-    async fn start(config: String, folder: Arc<TempDir>) -> Self {
+    pub(crate) async fn start(config: String, folder: Arc<TempDir>) -> Self {
         let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let (parsed, state_dir) = (toml::from_str(&config).unwrap(), folder.path().to_owned());
         let opening = runtime.spawn(async move {
@@ -86,14 +88,35 @@ impl Rig {
         Self::start(self.config.clone(), self.folder.clone()).await
     }
 
+    pub(crate) async fn replica_with(&self, edit: fn(&str) -> String) -> Self {
+        Self::start(edit(&self.config), self.folder.clone()).await
+    }
+
+    /// Stops in good order, runs `script` on the database, and starts again.
+    pub(crate) async fn restart_after(mut self, script: String) -> Self {
+        self.stop().await;
+        let config: toml::Table = self.config.parse().unwrap();
+        let sqlite = format!("sqlite://{}", self.path("glacis.db").display());
+        let url = config.get("database").and_then(toml::Value::as_str).unwrap_or(&sqlite);
+        let mut connection = AnyConnection::connect(url).await.unwrap();
+        connection.execute(sqlx::raw_sql(AssertSqlSafe(script))).await.unwrap();
+        connection.close().await.unwrap();
+        self.replica().await
+    }
+
     pub(crate) async fn restart(self) -> Self {
         self.restart_with(str::to_owned).await
     }
 
-    /// Stops in good order, and starts with an edited config.
-    pub(crate) async fn restart_with(mut self, edit: fn(&str) -> String) -> Self {
+    /// Stops in good order.
+    pub(crate) async fn stop(&mut self) {
         self.shutdown.cancel();
         (&mut self.serving).await.unwrap().unwrap();
+    }
+
+    /// Stops, and starts with an edited config.
+    pub(crate) async fn restart_with(mut self, edit: fn(&str) -> String) -> Self {
+        self.stop().await;
         Self::start(edit(&self.config), self.folder.clone()).await
     }
 
@@ -160,6 +183,12 @@ pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is no string"))
 }
 
+pub(crate) async fn rest_of(mut stream: TcpStream) -> String {
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).await.unwrap();
+    answer
+}
+
 #[derive(Clone)]
 pub(crate) struct Caller {
     http: reqwest::Client,
@@ -176,6 +205,34 @@ impl Caller {
     pub(crate) fn request(&self, line: &str) -> RequestBuilder {
         let (method, path) = line.split_once(' ').unwrap();
         self.http.request(method.parse().unwrap(), format!("{}{path}", self.url)).bearer_auth(&self.token)
+    }
+
+    pub(crate) async fn connect(&self) -> TcpStream {
+        TcpStream::connect(self.url.trim_start_matches("http://")).await.unwrap()
+    }
+
+    /// Sends a request on a connection of its own, and reads nothing. `rest` is more headers, an empty line and a body.
+    pub(crate) async fn send(&self, line: &str, rest: &str) -> TcpStream {
+        let mut stream = self.connect().await;
+        let head = format!(
+            "{line} HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {}\r\nconnection: close\r\n",
+            self.token
+        );
+        stream.write_all((head + rest).as_bytes()).await.unwrap();
+        stream
+    }
+
+    /// Announces a body of `length` bytes, and sends none of it.
+    pub(crate) async fn announce(&self, line: &str, length: usize) -> TcpStream {
+        self.send(line, &format!("expect: 100-continue\r\ncontent-length: {length}\r\n\r\n")).await
+    }
+
+    /// A request that has been admitted, and whose handler waits for its body.
+    pub(crate) async fn awaiting_body(&self, line: &str, length: usize) -> TcpStream {
+        let (mut stream, mut go_on) = (self.announce(line, length).await, *b"HTTP/1.1 100 Continue\r\n\r\n");
+        stream.read_exact(&mut go_on).await.unwrap();
+        assert!(go_on.starts_with(b"HTTP/1.1 100"), "{line}");
+        stream
     }
 
     /// A null body is left out.

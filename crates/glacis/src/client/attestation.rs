@@ -21,7 +21,8 @@ const GPU_COLUMNS: Columns = &["index", "name", "memory_mib", "uuid", "nvlinks"]
   glacis attestation hardware ATTESTATION --json
   glacis attestation certificate --lease LEASE > certificate.json
   glacis attestation certificate ATTESTATION > certificate.json
-  glacis attestation key")]
+  glacis attestation key
+  glacis attestation rotate-key")]
 pub(crate) enum Verb {
     /// Make the one-time token with which a machine runs `glacis-attest enrol`
     Token { machine: String },
@@ -53,7 +54,13 @@ pub(crate) enum Verb {
         lease: Option<String>,
     },
     /// Print the public key that signs certificates
-    Key,
+    Key {
+        /// Also the retired keys, after commas, as `glacis-attest verify --key` takes them
+        #[arg(long)]
+        all: bool,
+    },
+    /// Sign certificates with a new key from now on, and print it
+    RotateKey,
 }
 
 impl From<Verb> for Plan {
@@ -76,10 +83,26 @@ impl From<Verb> for Plan {
                 Self::get(&[owner, &lease.or(id).unwrap_or_default(), "certificate"])
                     .shown_by(|signed| format!("{signed:#}\n"))
             }
-            Verb::Key => Self::get(&["certificate-key"])
-                .shown_by(|key| printable(key["public_key"].as_str().unwrap_or_default()) + "\n"),
+            Verb::Key { all } => {
+                Self::get(&["certificate-key"]).shown_by(if all { all_keys } else { present_key })
+            }
+            Verb::RotateKey => {
+                Self::post(&["certificate-key", "rotate"], json!({})).shown_by(present_key).ask(
+                    "Replace the key that signs certificates? You will have to publish the new one."
+                        .to_owned(),
+                )
+            }
         }
     }
+}
+
+fn present_key(keys: &Value) -> String {
+    table::cell(&keys["public_key"]) + "\n"
+}
+
+fn all_keys(keys: &Value) -> String {
+    let all = [keys].into_iter().chain(keys["retired"].as_array().into_iter().flatten());
+    all.map(|key| table::cell(&key["public_key"])).collect::<Vec<_>>().join(",") + "\n"
 }
 
 fn with_checks(attestation: &Value) -> String {

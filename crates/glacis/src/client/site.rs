@@ -16,6 +16,7 @@ use super::{Plan, modes::Modes, outbound_limit::OutboundLimit};
   glacis site modes ams --reset
   glacis site outbound-limit ams 2000
   glacis site outbound-limit ams --default
+  glacis site confirm ams
   glacis site delete ams")]
 pub(crate) enum Verb {
     /// List the sites
@@ -54,6 +55,8 @@ pub(crate) enum Verb {
     },
     /// Set what a site's machines are held to if they flood or scan
     OutboundLimit(OutboundLimit),
+    /// After a restore, let a site lease addresses and open port 25 as the backup has it
+    Confirm { id: String },
     /// Delete a site that has no pools and no machines
     Delete { id: String },
 }
@@ -99,6 +102,9 @@ impl From<Verb> for Plan {
             }
             Verb::Modes { id, modes } => modes.plan("sites", &id),
             Verb::OutboundLimit(limit) => limit.plan("sites"),
+            Verb::Confirm { id } => Self::post(&["sites", &id, "confirm"], json!({})).ask(format!(
+                "Have you closed the ports and held the addresses of site {id} that changed after the backup?"
+            )),
             Verb::Delete { id } => Self::delete(&["sites", &id], format!("Deleted site {id}."))
                 .ask(format!("Delete site {id}, and revoke its nodes' tokens?")),
         }

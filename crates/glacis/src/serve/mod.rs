@@ -132,6 +132,6 @@ pub(crate) async fn run(path: &Path) -> Result<()> {
             metrics::serve(listener, registry, feeds, problems, tasks.shutdown()),
         );
     }
-    systemd::notify("READY=1");
+    systemd::notify(&[systemd::NotifyState::Ready]);
     tasks.supervise().await
 }

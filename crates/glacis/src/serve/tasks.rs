@@ -58,7 +58,7 @@ impl Tasks {
             }
         };
         info!("stopping");
-        systemd::notify("STOPPING=1");
+        systemd::notify(&[systemd::NotifyState::Stopping]);
         self.shutdown.cancel();
         let stopped = timeout(GRACE, async {
             while let Some(ended) = self.running.join_next().await {

@@ -105,7 +105,7 @@ impl Serving {
     fn notification(&self) -> String {
         let mut buffer = [0; 64];
         let length = self.systemd.recv(&mut buffer).unwrap();
-        String::from_utf8_lossy(&buffer[..length]).into_owned()
+        String::from_utf8_lossy(&buffer[..length]).trim_end().to_owned()
     }
 
     /// The address in the next line of the log that has `words` before one.

@@ -25,29 +25,53 @@ async fn saved() -> (Api, TempDir, PathBuf) {
 }
 
 #[tokio::test]
-async fn a_file_cut_at_any_byte_gives_whole_batches() {
+async fn a_file_cut_at_any_byte_is_stale_and_gives_whole_batches() {
     let (_api, dir, file) = saved().await;
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
     let whole = fs::read(&file).unwrap();
-    let mut states: Vec<String> = (0..=whole.len())
+    let mut states: Vec<_> = (0..=whole.len())
         .map(|length| {
             fs::write(&file, &whole[..length]).unwrap();
-            Map::<false>::load(dir.path()).keys()
+            Map::<false>::load(dir.path()).keys() + "/" + &Map::<true>::load(dir.path()).keys()
         })
         .collect();
     states.dedup();
-    assert_eq!(states, ["", "a", "ab", "abc"]);
+    assert_eq!(states, ["/", "/a", "/ab", "abc/abc"]);
 }
 
 #[tokio::test]
-async fn the_journal_goes_on_after_a_torn_tail() {
-    let (api, dir, file) = saved().await;
+async fn no_flipped_bit_brings_back_an_earlier_state() {
+    let (_api, dir, file) = saved().await;
     let whole = fs::read(&file).unwrap();
+    for has_record in [true, false] {
+        for (index, bit) in (whole.len() - 150..whole.len()).flat_map(|index| [(index, 1), (index, 0x20)]) {
+            let mut damaged = whole.clone();
+            damaged[index] ^= bit;
+            fs::write(&file, damaged).unwrap();
+            assert_eq!(Map::<false>::load(dir.path()).keys(), "", "byte {index}, record: {has_record}");
+        }
+        let _ = fs::remove_file(dir.path().join("applied"));
+    }
+    fs::write(&file, whole).unwrap();
+    assert_eq!(Map::<false>::load(dir.path()).keys(), "abc");
+}
+
+#[tokio::test]
+async fn the_journal_goes_on_after_an_interrupted_write() {
+    let (api, dir, file) = saved().await;
+    let record = fs::read(dir.path().join("applied")).unwrap();
+    api.put("d", "value");
+    let run = async || {
+        let node = Node::start(&api, dir.path());
+        node.caught_up().await;
+        node.stop().await;
+        fs::read(&file).unwrap()
+    };
+    let whole = run().await;
     fs::write(&file, [&whole[..whole.len() - 30], &[0; 4096]].concat()).unwrap();
-    let node = Node::start(&api, dir.path());
-    node.caught_up().await;
-    node.stop().await;
-    assert_eq!((fs::read(&file).unwrap(), api.feed().snapshots), (whole, 1));
+    fs::write(dir.path().join("applied"), record).unwrap();
+    assert_eq!(Map::<false>::load(dir.path()).keys(), "abc");
+    assert_eq!((run().await, api.feed().snapshots), (whole, 1));
 }
 
 #[tokio::test]
@@ -123,7 +147,7 @@ async fn large_batches_pass_through_the_disk() {
     node.caught_up().await;
     node.stop().await;
     assert_eq!(Map::<false>::load(dir.path()).seen().ever_put.len(), 60);
-    assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
+    assert!(!dir.path().join("incoming.jsonl").exists());
 }
 
 #[tokio::test]

@@ -1,7 +1,8 @@
-//! A copy of every table in a file that either database can take. No table is named here but in [`restore`],
-//! so a new one needs only its migration.
+//! A copy of every table in a file that either database can take. Only a restore names tables, to
+//! keep what must not go back in time, so a new table needs only its migration.
 
 mod file;
+mod former;
 mod restore;
 mod tables;
 
@@ -10,6 +11,7 @@ use std::io::Write;
 use jiff::Timestamp;
 
 use self::file::{FORMAT, Header, Line, Writer};
+pub use self::restore::{RestoreOptions, Restored};
 use crate::{Db, Error, Location, Policy, Result, Store};
 
 /// What a backup holds.

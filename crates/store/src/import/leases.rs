@@ -34,7 +34,11 @@ impl Run<'_> {
                     (machine.id.parse().map_err(invalid)?, customer.parse().map_err(invalid)?);
                 let new = NewLease { machine, customer, external_ref: None, port_gbps: None };
                 (
-                    self.change.open_lease(&new).await.map_err(blame(customer_row, "customer"))?.0,
+                    self.change
+                        .open_lease(&new.machine, &new)
+                        .await
+                        .map_err(blame(customer_row, "customer"))?
+                        .0,
                     Outcome::Created,
                 )
             }
@@ -105,7 +109,8 @@ impl Run<'_> {
             let (id, site) = (id.parse().map_err(invalid)?, site.parse().map_err(invalid)?);
             let macs = macs.unwrap_or_default();
             let new = NewMachine { id, site, sku: sku.name.clone(), vlan, macs, next_hop4, next_hop6 };
-            let machine = self.change.insert_machine(&new, sku).await.map_err(blame(macs_row, "macs"))?;
+            let machine =
+                self.change.insert_machine(&new.site, &new, sku).await.map_err(blame(macs_row, "macs"))?;
             self.count("machines", Outcome::Created);
             self.rerouted.push(machine.clone());
             return Ok(machine);

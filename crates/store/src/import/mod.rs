@@ -22,7 +22,7 @@ use glacis_model::{
 };
 
 use self::conflicts::{Comparison, Links};
-use crate::{Change, Error, Result};
+use crate::{Change, Error, Named, Result};
 
 /// Why one step stopped.
 enum Stop {
@@ -142,6 +142,7 @@ impl Change {
         progress: &(dyn Fn(usize) + Sync),
     ) -> Result<Report> {
         let Import { mut rows, serials, dry_run } = import;
+        self.respell_ids(&mut rows).await?;
         let mut run = Run {
             change: self,
             catalogue,
@@ -164,6 +165,26 @@ impl Change {
         }
         report.applied = !dry_run;
         Ok(report)
+    }
+
+    /// Gives each site and machine the spelling that is stored or, for a new one, that of its first row.
+    async fn respell_ids(&mut self, rows: &mut [Row]) -> Result<()> {
+        let mut sites = self.all_spellings(Named::Site).await?;
+        let mut machines = self.all_spellings(Named::Machine).await?;
+        for row in rows {
+            // Another system's name for a site is not an id, and is matched later.
+            if let Some(site) = row.site.as_mut().filter(|_| !row.foreign)
+                && let Ok(stored) = sites.settle(site).parse()
+            {
+                *site = stored;
+            }
+            if let Some(machine) = &mut row.machine
+                && let Ok(stored) = machines.settle(machine).parse()
+            {
+                *machine = stored;
+            }
+        }
+        Ok(())
     }
 
     /// Makes secondaries that hold the old server's zone take ours for newer.

@@ -7,7 +7,7 @@ use glacis_model::api::{
     effect::RouterHealth,
     token::{NewToken, Role},
 };
-use glacis_store::{Configured, Contact, Feed, Location, Store};
+use glacis_store::{Configured, Contact, Feed, Location, Named, RestoreOptions, Store};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use sqlx::{ConnectOptions, sqlite::SqliteConnectOptions};
@@ -26,23 +26,25 @@ both!(
     an_older_backup_is_migrated,
     a_restore_forgets_what_routers_reported,
     a_backup_from_before_conflicts_were_refused_restores_with_them,
+    stored_ids_that_differ_only_in_case_are_kept_apart_and_reported,
 );
 
-async fn backup(location: &Location) -> String {
+pub(crate) async fn backup(location: &Location) -> String {
     let mut file = Vec::new();
     Store::backup(location, policy(), &mut file).await.unwrap();
     String::from_utf8(file).unwrap()
 }
 
 async fn restore(location: &Location, file: &str, replace: bool) -> Result<(), String> {
-    Store::restore(location, policy(), file.as_bytes(), replace)
+    let options = RestoreOptions { replace, latest: true, dry_run: false };
+    Store::restore(location, policy(), file.as_bytes(), options)
         .await
         .map(drop)
         .map_err(|why| why.to_string())
 }
 
 /// The sorted rows of each table.
-fn tables(file: &str) -> BTreeMap<String, Vec<String>> {
+pub(crate) fn tables(file: &str) -> BTreeMap<String, Vec<String>> {
     let (mut tables, mut name) = (BTreeMap::<_, Vec<_>>::new(), String::new());
     for line in file.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
         name = line["table"]["name"].as_str().map_or(name, str::to_owned);
@@ -100,7 +102,7 @@ async fn a_restore_under_a_running_store_starts_an_epoch_and_keeps_what_must_not
     change.commit().await.unwrap();
     let cursor = async || rig.store.read().await.unwrap().cursor().await.unwrap();
     let acknowledge = async |applied| {
-        let contact = Contact { name: "r1", version: None, applied: Some(applied) };
+        let contact = Contact { name: "r1", token_site: None, version: None, applied: Some(applied) };
         rig.store.acknowledge(Feed::Site("ams"), contact).await.unwrap();
     };
     acknowledge(cursor().await).await;
@@ -130,7 +132,7 @@ async fn a_restore_under_a_running_store_starts_an_epoch_and_keeps_what_must_not
 
     let mut change = rig.change().await;
     assert_eq!(change.lease(&kept.id).await.unwrap(), kept);
-    assert!(change.lease(&lost.id).await.is_err());
+    assert!(change.lease(&lost.id).await.unwrap().ended_at.is_some());
     assert!(change.token(&token).await.unwrap().revoked_at.is_some());
     let refusal = change.add_address(&kept.id).await.unwrap_err().to_string();
     assert!(refusal.contains("for a router to confirm"), "{refusal}");
@@ -260,4 +262,19 @@ async fn a_backup_from_before_conflicts_were_refused_restores_with_them(backend:
     change.update_machine("n2", &mac(2), None).await.unwrap();
     let refusal = change.update_machine("n2", &mac(1), None).await.unwrap_err().to_string();
     assert!(refusal.contains("machine n1"), "{refusal}");
+}
+
+async fn stored_ids_that_differ_only_in_case_are_kept_apart_and_reported(backend: Backend) {
+    let (old, rig) = (Rig::new(backend).await, Rig::new(backend).await);
+    let leases = [old.lease("gpu1").await, old.lease("gpu2").await];
+    let file = in_format_6(&backup(&old.location).await).replace("gpu2", "GPU1");
+    restore(&rig.location, &sealed(&file), true).await.unwrap();
+
+    let mut db = rig.store.read().await.unwrap();
+    assert_eq!(db.ids_alike().await.unwrap(), ["machines GPU1 and gpu1"]);
+    for (id, lease) in ["gpu1", "GPU1"].into_iter().zip(leases) {
+        let id = db.stored_id(Named::Machine, id).await.unwrap();
+        assert_eq!(db.machine(&id).await.unwrap().lease, Some(lease.id));
+    }
+    assert_eq!(db.stored_id(Named::Machine, "Gpu1").await.unwrap(), "Gpu1");
 }

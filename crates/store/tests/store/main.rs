@@ -7,5 +7,6 @@ mod attacks;
 mod backup;
 mod feed;
 mod format;
+mod restore;
 mod rig;
 mod traffic;

@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{database::Backend, rig::Rig};
 
-both!(an_outage_makes_no_false_peak, old_samples_roll_up_and_then_go);
+both!(an_outage_makes_no_false_peak, old_samples_roll_up_and_then_go, no_report_overflows_a_sum);
 
 /// The bytes of five minutes at 1 Mbit/s.
 const MEGABIT: u64 = 37_500_000;
@@ -105,4 +105,18 @@ async fn old_samples_roll_up_and_then_go(backend: Backend) {
 
     port.roll_up(402).await;
     assert_eq!(port.traffic(0, 1500).await.report.totals.in_bytes, 0);
+}
+
+async fn no_report_overflows_a_sum(backend: Backend) {
+    let port = Port::new(backend).await;
+    for router in 0..20 {
+        port.read(&format!("r{router}"), 1, 0).await;
+        port.read(&format!("r{router}"), 2, glacis_model::samples::MAX_COUNT).await;
+    }
+    for day in [0, 3] {
+        port.roll_up(day).await;
+        crate::backup::backup(&port.rig.location).await;
+        let site = port.rig.store.read().await.unwrap().site_traffic("ams", &port.query(0, 5)).await.unwrap();
+        assert_eq!(site.busiest[0].in_bytes, 1 << 49);
+    }
 }

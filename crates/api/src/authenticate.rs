@@ -1,0 +1,124 @@
+//! Finds a request's token, and admits the request within that caller's budgets.
+
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use axum::http::{header::AUTHORIZATION, request::Parts};
+use glacis_model::{
+    api::token::{Role, Token},
+    problem::Code,
+};
+use glacis_store::{Db, Lane};
+use jiff::Timestamp;
+use ring::digest::{SHA256, digest};
+
+use crate::{
+    App,
+    connection_table::{Connection, Holder},
+    failure::Reply,
+    limits,
+};
+
+/// The id of the token that the nodes in the API's own process use. It is never stored.
+const LOCAL: &str = "local";
+
+/// The hashes of the secrets that were staff's or a node's when last used. Such a secret is looked up like any other,
+/// but does not queue behind unknown callers for that.
+#[derive(Default)]
+pub(crate) struct StaffSecrets(Mutex<HashSet<Vec<u8>>>);
+
+impl StaffSecrets {
+    fn lock(&self) -> MutexGuard<'_, HashSet<Vec<u8>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Whose budgets a token draws on. All the tokens of one customer, or of one machine, share theirs.
+pub(crate) fn account(token: &Token) -> String {
+    match (&token.customer, &token.machine) {
+        (Some(customer), _) => format!("customer {customer}"),
+        (_, Some(machine)) => format!("machine {machine}"),
+        _ => format!("token {}", token.id),
+    }
+}
+
+pub(crate) fn lane(token: &Token) -> Lane {
+    match token.role {
+        Role::Customer | Role::Attester => Lane::Customers,
+        Role::Operator | Role::Provisioner | Role::Node => Lane::Staff,
+    }
+}
+
+pub(crate) async fn authenticate(parts: &Parts, app: &App) -> Reply<Token> {
+    let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let secret = (header.and_then(|header| header.split_once(' ')))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, secret)| secret.trim())
+        .ok_or_else(|| Code::Unauthorized.because("send a token as Authorization: Bearer"))?;
+    let connection = parts.extensions.get::<Arc<Connection>>().expect("the listener adds it to each request");
+    if same_secret(secret, &app.local_node_token) {
+        connection.count_against(Holder::Staff("the nodes of this process".to_owned()));
+        return Ok(local_node());
+    }
+    let token = look_up(app, connection, secret).await?;
+    let (account, is_staff) = (account(&token), lane(&token) == Lane::Staff);
+    connection.count_against(if is_staff { Holder::Staff } else { Holder::Tenant }(account.clone()));
+    limits::charge(parts, app, &account, is_staff)?;
+    if !is_staff && app.admission.seat_tenant(parts, &account).await {
+        check_again(&mut app.store.in_lane(Lane::Customers).read().await?, &token).await?;
+    }
+    Ok(token)
+}
+
+async fn look_up(app: &App, connection: &Connection, secret: &str) -> Reply<Token> {
+    let hash = digest(&SHA256, secret.as_bytes()).as_ref().to_vec();
+    let was_staff = app.staff_secrets.lock().contains(&hash);
+    let _turn = if was_staff { None } else { app.admission.address_turn(connection).await };
+    let store = app.store.in_lane(if was_staff { Lane::Staff } else { Lane::Public });
+    let token = working(store.read().await?.token_with_secret(secret).await?);
+    if token.as_ref().is_ok_and(|token| lane(token) == Lane::Staff) {
+        app.staff_secrets.lock().insert(hash);
+    } else if was_staff {
+        app.staff_secrets.lock().remove(&hash);
+    }
+    token
+}
+
+fn working(token: Option<Token>) -> Reply<Token> {
+    let why = match token {
+        Some(token) if token.works_at(Timestamp::now()) => return Ok(token),
+        Some(Token { revoked_at: Some(_), .. }) => "the token was revoked",
+        Some(_) => "the token has expired",
+        None => "the token is unknown",
+    };
+    Err(Code::Unauthorized.because(why).into())
+}
+
+/// Refuses a token that has stopped working since its request began. A client decides how long its body takes.
+pub(crate) async fn check_again(db: &mut Db, token: &Token) -> Reply<()> {
+    if token.id == LOCAL { Ok(()) } else { working(db.find_token(&token.id).await?).map(drop) }
+}
+
+/// Takes the same time wherever they differ.
+fn same_secret(given: &str, known: &str) -> bool {
+    let difference =
+        given.bytes().zip(known.bytes()).fold(0, |all, (a, b)| std::hint::black_box(all | (a ^ b)));
+    given.len() == known.len() && difference == 0
+}
+
+fn local_node() -> Token {
+    Token {
+        id: LOCAL.to_owned(),
+        name: None,
+        role: Role::Node,
+        customer: None,
+        site: None,
+        machine: None,
+        read_only: false,
+        created_at: Timestamp::UNIX_EPOCH,
+        expires_at: None,
+        revoked_at: None,
+    }
+}

@@ -1,0 +1,37 @@
+//! What a router hands back to an API whose database has lost changes.
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    feed::Cursor,
+    names::{Id, Text},
+};
+
+/// The leases that a router has in effect. It sends them before it applies a snapshot that does not follow from them.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct HeldState {
+    pub router: Id,
+    /// The state of the feed that they are from.
+    #[schema(value_type = String, example = "5f0c2a91d7e3-42")]
+    pub cursor: Cursor,
+    pub leases: Vec<HeldLease>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct HeldLease {
+    pub id: Id,
+    pub machine: Id,
+    /// The reason, if the lease is suspended.
+    pub suspension: Option<Text>,
+    pub addresses: Vec<HeldAddress>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct HeldAddress {
+    /// An IPv4 address as a /32, or a /64.
+    #[schema(value_type = String, example = "203.0.113.10/32")]
+    pub prefix: IpNet,
+    pub smtp_open: bool,
+}
