@@ -10,6 +10,7 @@ use glacis_model::{
     api::record::{Confirmation, Ptr},
     problem::{Code, Problem},
 };
+use glacis_reputation::Resolver;
 use tokio::{sync::Semaphore, time::timeout};
 
 /// For all the look-ups of one request together.
@@ -18,30 +19,31 @@ const LOOKUPS_A_REQUEST: usize = 16;
 const LOOKUPS_IN_ALL: usize = 256;
 
 pub(crate) struct Confirmer {
-    resolver: Option<SocketAddr>,
+    resolver: Option<Resolver>,
     turns: Semaphore,
 }
 
 impl Confirmer {
     pub(crate) fn new(resolver: Option<SocketAddr>) -> Self {
+        let resolver = resolver.map(|address| Resolver::new(address, PATIENCE));
         Self { resolver, turns: Semaphore::new(LOOKUPS_IN_ALL) }
     }
 
     /// Settles those that are unknown, as far as the time allows.
     pub(crate) async fn settle(&self, ptrs: &mut [Ptr]) {
-        let Some(resolver) = self.resolver else { return };
+        let Some(resolver) = &self.resolver else { return };
         let lookups =
             stream::iter(ptrs).for_each_concurrent(LOOKUPS_A_REQUEST, |ptr| self.look_up(resolver, ptr));
         let _ = timeout(PATIENCE, lookups).await;
     }
 
-    async fn look_up(&self, resolver: SocketAddr, ptr: &mut Ptr) {
+    async fn look_up(&self, resolver: &Resolver, ptr: &mut Ptr) {
         if ptr.confirmation != Confirmation::Unknown {
             return;
         }
         let _turn = self.turns.acquire().await;
         if let Ok(found) =
-            glacis_resolver::addresses(resolver, &ptr.name, ptr.address.is_ipv6(), PATIENCE).await
+            resolver.addresses(&ptr.name, ptr.address.is_ipv6()).await
         {
             ptr.confirmation = found.contains(&ptr.address).into();
         }

@@ -8,13 +8,15 @@ mod sysfs;
 mod verify;
 
 use std::{
+    fs,
     io::{self, ErrorKind, Write},
     path::PathBuf,
     process::ExitCode,
 };
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 use glacis_evidence::Verdict;
 
 const BAD_INPUT: u8 = 2;
@@ -46,8 +48,14 @@ enum Command {
     #[command(mut_arg("files", |files| files.help("Saved output, whose GPUs are compared with the certificate's")))]
     #[command(mut_arg("live", |live| live.help("Compare this machine's GPUs with the certificate's")))]
     Verify(verify::Verify),
-    #[command(flatten)]
-    Manual(glacis_manual::Manual),
+    /// Print a completion script for a shell
+    Completions { shell: Shell },
+    /// Write a man page for each command
+    Manual {
+        /// Where to write them
+        #[arg(long)]
+        dir: PathBuf,
+    },
 }
 
 /// What a command prints, and how it ends.
@@ -85,7 +93,15 @@ fn run(command: Command) -> Result<Verdict> {
         Command::Enrol(args) => remote::enrol(args),
         Command::Submit(args) => remote::submit(&args),
         Command::Verify(args) => verify::verify(&args),
-        Command::Manual(command) => return command.run::<Command>().map(|()| Verdict::Pass),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "glacis-attest", &mut script);
+            return io::stdout().write_all(&script).context("cannot print the script").map(|()| Verdict::Pass);
+        }
+        Command::Manual { dir } => fs::create_dir_all(&dir)
+            .and_then(|()| clap_mangen::generate_to(Command::command(), &dir))
+            .with_context(|| format!("cannot write the man pages to {}", dir.display()))
+            .map(|()| Outcome { text: String::new(), verdict: Verdict::Pass }),
     }?;
     let mut stdout = io::stdout().lock();
     match stdout.write_all(printable(&outcome.text).as_bytes()).and_then(|()| stdout.flush()) {

@@ -2,7 +2,6 @@
 
 mod backup;
 mod check;
-mod client;
 mod config;
 mod examples;
 mod init;
@@ -13,14 +12,16 @@ mod serve;
 mod state_dir;
 
 use std::{
-    io::{self, IsTerminal},
+    fs,
+    io::{self, IsTerminal, Write},
     net::IpAddr,
     path::PathBuf,
     process::ExitCode,
 };
 
-use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use anyhow::{Context, Result};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use glacis_api::RestoreOptions;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
@@ -86,7 +87,7 @@ enum Command {
         config: ConfigFile,
     },
     #[command(flatten)]
-    Client(Box<client::Command>),
+    Client(Box<glacis_cli::Command>),
     /// Take the filter out of this router's kernel; nothing else does
     Detach(ConfigFile),
     /// Show the rules on an address and what they dropped, from this router's kernel
@@ -110,8 +111,14 @@ enum Command {
         #[command(flatten)]
         file: ConfigFile,
     },
-    #[command(flatten)]
-    Manual(glacis_manual::Manual),
+    /// Print a completion script for a shell
+    Completions { shell: Shell },
+    /// Write a man page for each command
+    Manual {
+        /// Where to write them
+        #[arg(long)]
+        dir: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -145,8 +152,16 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Client(command) => client::run(*command).await?,
-        Command::Manual(command) => command.run::<Cli>()?,
+        Command::Client(command) => glacis_cli::run(*command).await?,
+        Command::Completions { shell } => {
+            // The generator panics when a write fails, so it gets a buffer.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "glacis", &mut script);
+            io::stdout().write_all(&script).context("could not print the script")?
+        }
+        Command::Manual { dir } => fs::create_dir_all(&dir)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &dir))
+            .with_context(|| format!("could not write the man pages to {}", dir.display()))?,
         Command::Backup { file, config } => backup::backup(&config.load()?, &file).await?,
         Command::Restore { file, replace, latest, dry_run, config } => {
             backup::restore(&config.load()?, &file, RestoreOptions { replace, latest, dry_run }).await?
@@ -165,10 +180,12 @@ async fn run(command: Command) -> Result<ExitCode> {
 fn start_logging() {
     let filter =
         EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("GLACIS_LOG");
-    // sqlx would quote the parts of a database URL, and the lines of .pgpass, that it does not understand.
-    let quiet = "sqlx_postgres::options=off".parse().expect("a directive");
+    // sqlx would quote the parts of a database URL, and the lines of .pgpass, that it does not understand. hickory would
+    // quote the names that are looked up, and a paid blocklist's key is in those.
+    let quiet = ["sqlx_postgres::options=off", "hickory_resolver=off", "hickory_net=off"];
+    let quiet = quiet.into_iter().map(|directive| directive.parse().expect("a directive"));
     tracing_subscriber::fmt()
-        .with_env_filter(filter.from_env_lossy().add_directive(quiet))
+        .with_env_filter(quiet.fold(filter.from_env_lossy(), EnvFilter::add_directive))
         .with_writer(|| secrets::Log)
         .with_ansi(io::stderr().is_terminal())
         .with_target(false)

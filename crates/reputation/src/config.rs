@@ -132,8 +132,7 @@ impl SourceConfig {
         };
         Ok(Dnsbl {
             zone: zone.to_owned(),
-            resolver,
-            timeout,
+            resolver: crate::Resolver::new(resolver, timeout),
             ipv6: self.ipv6.unwrap_or(true),
             policy_codes: self.policy_codes.clone().unwrap_or(POLICY_CODES.to_vec()),
             interval: self.interval.duration(),

@@ -1,7 +1,7 @@
 //! DNS blocklists (RFC 5782).
 
 use std::{
-    net::{IpAddr, Ipv4Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr},
     sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
@@ -13,7 +13,7 @@ use glacis_model::{
 };
 use jiff::Timestamp;
 
-use crate::{Answer, Answers, Broken, plain};
+use crate::{Answer, Answers, Broken, Resolver, plain};
 
 const QUERIES_AT_ONCE: usize = 64;
 /// After a failed test, checks fail at once for this long, so that queued leases do not each wait for a timeout.
@@ -23,8 +23,7 @@ const RETEST_IDLE: Duration = Duration::from_secs(300);
 
 pub(crate) struct Dnsbl {
     pub(crate) zone: String,
-    pub(crate) resolver: SocketAddr,
-    pub(crate) timeout: Duration,
+    pub(crate) resolver: Resolver,
     /// Whether the list covers IPv6.
     pub(crate) ipv6: bool,
     pub(crate) policy_codes: Vec<Ipv4Addr>,
@@ -85,7 +84,7 @@ impl Dnsbl {
             return Ok(Answer::CLEAN);
         }
         let policy = codes.iter().all(|code| self.policy_codes.contains(code));
-        let texts = glacis_resolver::texts(self.resolver, &self.name(unit.address()), self.timeout).await;
+        let texts = self.resolver.texts(&self.name(unit.address())).await;
         let codes = codes.iter().map(Ipv4Addr::to_string).collect::<Vec<_>>().join(", ");
         // Customers read this, and a paid list's key is in its zone.
         let text = texts.unwrap_or_default().join("; ").replace(&self.zone, "…");
@@ -99,7 +98,7 @@ impl Dnsbl {
 
     async fn codes(&self, address: IpAddr) -> Result<Vec<Ipv4Addr>, Broken> {
         let answers =
-            glacis_resolver::addresses(self.resolver, &self.name(address), false, self.timeout).await;
+            self.resolver.addresses(&self.name(address), false).await;
         let mut answers = answers.map_err(|error| Broken(error.to_string()))?;
         answers.sort();
         answers.into_iter().map(listing_code).collect()

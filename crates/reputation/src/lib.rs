@@ -7,6 +7,7 @@ mod dnsbl;
 mod feed;
 mod list;
 mod parse;
+mod resolver;
 
 use glacis_model::{
     api::blocklist::{BlocklistAction, Outcome},
@@ -14,7 +15,7 @@ use glacis_model::{
 };
 use jiff::Timestamp;
 
-pub use crate::config::{BadSource, SourceConfig};
+pub use crate::{config::{BadSource, SourceConfig}, resolver::{LookupError, Resolver}};
 use crate::{dnsbl::Dnsbl, feed::Feed};
 
 /// The most characters kept of what a list says.

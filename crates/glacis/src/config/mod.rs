@@ -4,20 +4,16 @@ mod document;
 mod parse;
 
 use std::{
-    fs::File,
-    io::Read,
     net::SocketAddr,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
+use glacis_cli::{connect, read_text};
 use glacis_client::Client;
 use serde::Deserialize;
 
 pub(crate) use self::document::Document;
-
-/// No config or token comes near this, so a longer file is a mistaken path.
-const MAX_FILE: u64 = 1 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -108,20 +104,6 @@ impl Control {
             .with_context(|| format!("could not read the token_file {}", self.token_file.display()))?;
         connect(&self.urls, token, self.ca_file.as_deref()).context("[control] cannot be used")
     }
-}
-
-pub(crate) fn connect(urls: &[String], token: String, ca_file: Option<&Path>) -> Result<Client> {
-    let read = |path: &Path| {
-        read_text(path).with_context(|| format!("could not read the CA file {}", path.display()))
-    };
-    Ok(Client::trusting(urls.to_vec(), token, ca_file.map(read).transpose()?.as_deref())?)
-}
-
-pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_FILE, "it is longer than 1 MiB");
-    Ok(glacis_model::text::decode(&bytes)?)
 }
 
 fn default_state_dir() -> PathBuf {

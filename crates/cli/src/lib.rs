@@ -7,6 +7,7 @@ mod attack;
 mod attestation;
 mod blocklist;
 mod chart;
+mod connect;
 mod customer;
 mod effective;
 mod event;
@@ -38,10 +39,12 @@ mod zone;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
+pub use self::connect::{connect, read_text};
 use self::{options::Options, plan::Plan};
 
 #[derive(Subcommand)]
-pub(crate) enum Command {
+#[allow(private_interfaces, reason = "the binary only hands a parsed command to `run`")]
+pub enum Command {
     /// Sites and their filter modes
     Site(Noun<site::Verb>),
     /// The prefixes that a site hands out
@@ -104,7 +107,7 @@ impl<V: Subcommand + Into<Plan>> Noun<V> {
     }
 }
 
-pub(crate) async fn run(command: Command) -> Result<()> {
+pub async fn run(command: Command) -> Result<()> {
     let (plan, options) = match command {
         Command::Site(noun) => noun.planned(),
         Command::Pool(noun) => noun.planned(),

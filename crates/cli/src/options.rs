@@ -11,7 +11,7 @@ use clap::Args;
 use glacis_client::Client;
 
 use super::table::printable;
-use crate::config::{connect, read_text};
+use crate::{connect, read_text};
 
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]

@@ -1,5 +1,6 @@
 //! JSON as text for people.
 
+use comfy_table::{Table, presets::NOTHING};
 pub(super) use glacis_model::text::printable;
 use serde_json::Value;
 
@@ -32,15 +33,12 @@ pub(super) fn cells(columns: Columns, item: &Value) -> Vec<String> {
 
 /// Rows with their columns lined up.
 pub(super) fn aligned(rows: &[Vec<String>]) -> String {
-    let width =
-        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
-    let widths: Vec<usize> = (0..).map_while(width).collect();
-    let line = |row: &Vec<String>| {
-        let padded: String =
-            row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        padded.trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    let mut table = Table::new();
+    table.load_style(NOTHING).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.lines().map(|line| line.trim_end().to_owned() + "\n").collect()
 }
 
 pub(super) fn table(columns: Columns, items: &Value) -> String {
@@ -100,5 +98,11 @@ mod tests {
              a     open    2026-01-02T03:04:05Z  x\\n\\u{1b}[2J\\u{202e}\n\
              long  closed  -                     -\n"
         );
+    }
+
+    #[test]
+    fn a_wide_letter_takes_two_columns() {
+        let items = json!([{"city": "東京", "id": "nrt"}, {"city": "Paris", "id": "cdg"}]);
+        assert_eq!(table(&["city", "id"], &items), "CITY   ID\n東京   nrt\nParis  cdg\n");
     }
 }
