@@ -2,7 +2,7 @@
 
 BENCHES := xdp detector leases
 # Those in tests/benches/lab, which run the real daemon in the lab.
-LAB_BENCHES := changes dns failures fleet floods veth
+LAB_BENCHES := changes dns failures fairness fleet floods veth writers
 FUZZ_TARGETS := frames captures peers
 FUZZ_SECONDS := 600
 

@@ -62,6 +62,20 @@ impl Api {
         self.host.enter(exchange).with_context(|| format!("no reply to {method} {path}"))
     }
 
+    /// Sends each body to its path with PUT, one after another over one connection, and tells how many there were.
+    pub fn put_all(&self, requests: impl Iterator<Item = (String, Value)> + Send) -> Result<usize> {
+        let agent =
+            Agent::config_builder().proxy(None).timeout_recv_response(Some(DEADLINE)).build().new_agent();
+        let put = |(path, body): (String, Value)| -> Result<usize> {
+            let request =
+                agent.put(format!("http://{}{path}", self.address)).content_type("application/json");
+            let request = request.header("authorization", format!("Bearer {}", self.token));
+            request.send(body.to_string())?.body_mut().read_to_vec()?;
+            Ok(1)
+        };
+        self.host.enter(|| requests.map(put).sum())
+    }
+
     /// Returns the reply whatever its status. A null body is left out.
     pub fn request(&self, method: &str, path: &str, body: Value) -> Result<Reply> {
         let body = if body.is_null() { Vec::new() } else { serde_json::to_vec(&body)? };

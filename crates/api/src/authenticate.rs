@@ -67,7 +67,7 @@ pub(crate) async fn authenticate(parts: &Parts, app: &App) -> Reply<Token> {
     connection.count_against(if is_staff { Holder::Staff } else { Holder::Tenant }(account.clone()));
     limits::charge(parts, app, &account, is_staff)?;
     if !is_staff && app.admission.seat_tenant(parts, &account).await {
-        check_again(&mut app.store.in_lane(Lane::Customers).read().await?, &token).await?;
+        check_again(&mut app.store.in_lane(Lane::Customers).glance().await?, &token).await?;
     }
     Ok(token)
 }
@@ -77,7 +77,7 @@ async fn look_up(app: &App, connection: &Connection, secret: &str) -> Reply<Toke
     let was_staff = app.staff_secrets.lock().contains(&hash);
     let _turn = if was_staff { None } else { app.admission.address_turn(connection).await };
     let store = app.store.in_lane(if was_staff { Lane::Staff } else { Lane::Public });
-    let token = working(store.read().await?.token_with_secret(secret).await?);
+    let token = working(store.glance().await?.token_with_secret(secret).await?);
     if token.as_ref().is_ok_and(|token| lane(token) == Lane::Staff) {
         app.staff_secrets.lock().insert(hash);
     } else if was_staff {

@@ -115,16 +115,32 @@ impl Caller {
         Ok(self.store().read().await?)
     }
 
+    /// A cheaper [`Self::read`], for a look-up that needs no consistent view.
+    pub(crate) async fn glance(&self) -> Reply<Db> {
+        Ok(self.store().glance().await?)
+    }
+
     /// The database, for work that is not a [`Self::change`], if the token still works.
     pub(crate) async fn checked_store(&self) -> Reply<Store> {
-        check_again(&mut self.read().await?, &self.token).await?;
+        check_again(&mut self.glance().await?, &self.token).await?;
         Ok(self.store())
     }
 
     /// Starts a change in the caller's name. A revocation either comes after it, or makes this fail.
     pub(crate) async fn change(&self) -> Reply<Change> {
-        let actor = Actor { id: self.token.id.clone(), reason: self.reason.as_ref().map(Text::to_string) };
-        let mut change = self.store().change(actor).await?;
+        self.authorise(self.store().change(self.actor()).await?).await
+    }
+
+    /// The same, for a change that may take long.
+    pub(crate) async fn long_change(&self) -> Reply<Change> {
+        self.authorise(self.store().long_change(self.actor()).await?).await
+    }
+
+    fn actor(&self) -> Actor {
+        Actor { id: self.token.id.clone(), reason: self.reason.as_ref().map(Text::to_string) }
+    }
+
+    async fn authorise(&self, mut change: Change) -> Reply<Change> {
         check_again(&mut change, &self.token).await?;
         if let Some((customer, bytes)) =
             self.token.customer.as_ref().zip(self.app.config.limits.audit_bytes())
@@ -159,6 +175,14 @@ impl Caller {
     pub(crate) async fn address(&self, db: &mut Db, ip: IpAddr) -> Reply<Address> {
         let address = db.address(ip).await?;
         found(self.sees(address.customer.as_deref()), "address", ip).map(|()| address)
+    }
+
+    /// Refuses a customer an address that it does not hold.
+    pub(crate) async fn check_holder(&self, db: &mut Db, ip: IpAddr) -> Reply<()> {
+        if self.sees(None) {
+            return Ok(());
+        }
+        found(self.sees(db.bare_address(ip).await?.customer.as_deref()), "address", ip)
     }
 }
 

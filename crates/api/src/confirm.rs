@@ -42,9 +42,7 @@ impl Confirmer {
             return;
         }
         let _turn = self.turns.acquire().await;
-        if let Ok(found) =
-            resolver.addresses(&ptr.name, ptr.address.is_ipv6()).await
-        {
+        if let Ok(found) = resolver.addresses(&ptr.name, ptr.address.is_ipv6()).await {
             ptr.confirmation = found.contains(&ptr.address).into();
         }
     }

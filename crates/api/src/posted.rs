@@ -56,6 +56,8 @@ impl Once {
         if let Some((key, request)) = &self.0
             && let Some(reply) = change.earlier_reply(key, request).await?
         {
+            // The first request may be waiting for the same commit.
+            change.commit().await?;
             let replay = ([("idempotent-replayed", "true")], created(reply));
             return Err(Failure::Replay(Box::new(replay.into_response())));
         }

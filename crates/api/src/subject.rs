@@ -40,7 +40,7 @@ async fn path_id(parts: &mut Parts, app: &App) -> Reply<String> {
 async fn named(parts: &mut Parts, app: &App, kind: Named) -> Reply<String> {
     let given = path_id(parts, app).await?;
     let caller = Caller::of(&parts.extensions);
-    let mut db = caller.read().await?;
+    let mut db = caller.glance().await?;
     let id = db.stored_id(kind, &given).await?;
     let own = match kind {
         Named::Site => &caller.token.site,
@@ -87,7 +87,7 @@ subject!(
     |parts, app| {
         let (Ip(ip), caller) = (Ip::from_request_parts(parts, app).await?, Caller::of(&parts.extensions));
         if caller.is_tenant() {
-            caller.address(&mut caller.read().await?, ip).await?;
+            caller.check_holder(&mut caller.glance().await?, ip).await?;
         }
         ip
     }

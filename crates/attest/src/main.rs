@@ -96,7 +96,10 @@ fn run(command: Command) -> Result<Verdict> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "glacis-attest", &mut script);
-            return io::stdout().write_all(&script).context("cannot print the script").map(|()| Verdict::Pass);
+            return io::stdout()
+                .write_all(&script)
+                .context("cannot print the script")
+                .map(|()| Verdict::Pass);
         }
         Command::Manual { dir } => fs::create_dir_all(&dir)
             .and_then(|()| clap_mangen::generate_to(Command::command(), &dir))

@@ -97,8 +97,7 @@ impl Dnsbl {
     }
 
     async fn codes(&self, address: IpAddr) -> Result<Vec<Ipv4Addr>, Broken> {
-        let answers =
-            self.resolver.addresses(&self.name(address), false).await;
+        let answers = self.resolver.addresses(&self.name(address), false).await;
         let mut answers = answers.map_err(|error| Broken(error.to_string()))?;
         answers.sort();
         answers.into_iter().map(listing_code).collect()

@@ -15,7 +15,10 @@ use glacis_model::{
 };
 use jiff::Timestamp;
 
-pub use crate::{config::{BadSource, SourceConfig}, resolver::{LookupError, Resolver}};
+pub use crate::{
+    config::{BadSource, SourceConfig},
+    resolver::{LookupError, Resolver},
+};
 use crate::{dnsbl::Dnsbl, feed::Feed};
 
 /// The most characters kept of what a list says.

@@ -97,7 +97,10 @@ mod tests {
     }
 
     /// Asks a resolver that sends one datagram for each of `replies`, and the plain answer over TCP.
-    async fn ask(replies: &'static [fn(&mut Message)], patience: Duration) -> Result<Vec<IpAddr>, LookupError> {
+    async fn ask(
+        replies: &'static [fn(&mut Message)],
+        patience: Duration,
+    ) -> Result<Vec<IpAddr>, LookupError> {
         let (udp, tcp) = loop {
             let tcp = TcpListener::bind("127.0.0.1:0").await.unwrap();
             if let Ok(udp) = UdpSocket::bind(tcp.local_addr().unwrap()).await {

@@ -42,11 +42,22 @@ impl Db {
     }
 
     pub async fn address(&mut self, ip: IpAddr) -> Result<Address> {
-        let sql = self.select_addresses().bind("", ip).bind("WHERE a.unit =", Unit::of(ip));
-        let Some(row) = self.row(sql).await? else { return self.untouched(ip).await };
-        let mut address = self.read_address(ip, &row)?;
+        let Some(mut address) = self.tracked_address(ip).await? else { return self.untouched(ip).await };
         self.add_reputations(std::slice::from_mut(&mut address)).await?;
         Ok(address)
+    }
+
+    /// The address without its reputation, which takes a query of its own.
+    pub async fn bare_address(&mut self, ip: IpAddr) -> Result<Address> {
+        match self.tracked_address(ip).await? {
+            Some(address) => Ok(address),
+            None => self.untouched(ip).await,
+        }
+    }
+
+    async fn tracked_address(&mut self, ip: IpAddr) -> Result<Option<Address>> {
+        let sql = self.select_addresses().bind("", ip).bind("WHERE a.unit =", Unit::of(ip));
+        self.row(sql).await?.map(|row| self.read_address(ip, &row)).transpose()
     }
 
     /// The state of the units that have no row yet.

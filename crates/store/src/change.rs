@@ -1,16 +1,32 @@
 //! A change of desired state.
 //!
-//! Every change first locks the one row of `head` and keeps it until it commits. So changes run one at a time,
-//! on any number of replicas: what a change has read stays true, and its numbers follow commit order.
+//! Changes run one at a time, on any number of replicas: what a change has read stays true, and its numbers follow
+//! commit order. Those that wait in one process share a transaction, as [`crate::group`] describes.
 
 use std::{
     collections::BTreeSet,
     ops::{Deref, DerefMut},
+    time::Duration,
 };
 
 use glacis_model::net::Unit;
+use tokio::{
+    sync::{OwnedSemaphorePermit, oneshot},
+    time::timeout,
+};
 
-use crate::{Db, Error, Result, Store, audit::Allowance, recovery::TIMELINE, sql::now};
+use crate::{
+    Db, Error, Lane, Result, Store,
+    audit::Allowance,
+    group::{Group, Turn},
+    recovery::TIMELINE,
+    sql::{Sql, now},
+};
+
+/// How long a change waits for those before it.
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long one statement may take. A connection that has silently died must not hold up every later change.
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Who makes a change, and why.
 #[derive(Clone, Debug)]
@@ -28,15 +44,21 @@ impl Actor {
 }
 
 /// A transaction that may change anything. Dropping it undoes all that it did.
+///
+/// It can read what earlier changes have yet to commit. So whoever acts on what it has read must commit it first, even
+/// if it has written nothing.
 pub struct Change {
-    db: Db,
+    turn: Turn,
+    _lane_permit: Option<OwnedSemaphorePermit>,
     pub(crate) actor: Actor,
+    pub(crate) epoch: u64,
     /// The last state number and audit id given out.
     pub(crate) number: u64,
     pub(crate) audit_id: u64,
-    began_at: (u64, u64),
     /// The zones whose serials rise at the commit.
     pub(crate) touched_zones: BTreeSet<String>,
+    /// The feeds whose nodes are woken after the commit.
+    pub(crate) touched_feeds: BTreeSet<String>,
     /// If set, the only units that may be handed out.
     pub(crate) vetted: Option<Vec<Unit>>,
     /// If set, the audit entries count against a customer.
@@ -45,33 +67,50 @@ pub struct Change {
 
 impl Store {
     pub async fn change(&self, actor: Actor) -> Result<Change> {
-        self.write_urgently().await?.into_change(actor).await
+        self.begin_change(actor, false).await
+    }
+
+    /// Begins a change that may take long, so the changes before it are committed first.
+    pub async fn long_change(&self, actor: Actor) -> Result<Change> {
+        self.begin_change(actor, true).await
+    }
+
+    async fn begin_change(&self, actor: Actor, is_long: bool) -> Result<Change> {
+        let permit = self.queue(true).await;
+        let beginning = async {
+            let mut turn = Turn::wait(self).await;
+            while turn.group().is_some_and(|group| is_long || group.is_due()) {
+                turn = close(turn).await.map_err(|_| sqlx::Error::WorkerCrashed)?;
+            }
+            if turn.group().is_some() {
+                turn.begin_member().await?;
+                return Ok(Change::resume(turn));
+            }
+            let mut db = self.in_lane(Lane::Staff).write_urgently().await?;
+            db.patience = self.0.postgres.then_some(STATEMENT_TIMEOUT);
+            db.open_group(turn).await
+        };
+        let change = timeout(QUEUE_TIMEOUT, beginning).await.map_err(|_| sqlx::Error::PoolTimedOut)??;
+        Ok(Change { actor, _lane_permit: permit, ..change })
     }
 }
 
 impl Db {
-    /// Takes the lock, in a transaction that may write.
-    pub(crate) async fn into_change(mut self, actor: Actor) -> Result<Change> {
-        let select = if self.store.0.has_timeline {
-            sql!("SELECT number, audit, timeline,").push(TIMELINE).push("AS current")
-        } else {
-            sql!("SELECT number, audit, timeline, timeline AS current")
-        };
-        let lock = if self.store.0.postgres { "FOR UPDATE" } else { "" };
-        let head = self.row(select.push("FROM head").push(lock)).await?;
-        let head = head.ok_or_else(|| Error::Unreadable("head".to_owned()))?;
-        let (number, audit_id) = (head.get("number")?, head.get("audit")?);
-        self.now = now();
-        let mut change = Change {
-            db: self,
-            actor: Actor::system(),
-            number,
-            audit_id,
-            began_at: (number, audit_id),
-            touched_zones: BTreeSet::new(),
-            vetted: None,
-            allowance: None,
-        };
+    /// Makes a change of a transaction that has begun already, on a store that nothing else uses.
+    pub(crate) async fn into_change(self) -> Result<Change> {
+        let turn = Turn::wait(&self.store).await;
+        self.open_group(turn).await
+    }
+
+    /// Locks the one row of `head`, which keeps other replicas from making changes until the commit.
+    async fn open_group(mut self, mut turn: Turn) -> Result<Change> {
+        let select = sql!("SELECT epoch, number, audit, timeline,")
+            .push(if self.store.0.has_timeline { TIMELINE } else { "timeline" })
+            .push("AS current FROM head")
+            .push(if self.store.0.postgres { "FOR UPDATE" } else { "" });
+        let head = self.row(select).await?.ok_or_else(|| Error::Unreadable("head".to_owned()))?;
+        turn.open(Group::new(self, head.get("epoch")?, head.get("number")?, head.get("audit")?));
+        let mut change = Change::resume(turn);
         let (last, current): (Option<String>, Option<String>) = (head.get("timeline")?, head.get("current")?);
         if last != current {
             change.run(sql!("UPDATE head SET timeline = $1", current)).await?;
@@ -79,49 +118,83 @@ impl Db {
                 Box::pin(change.recover_from_failover()).await?;
             }
         }
-        change.actor = actor;
         Ok(change)
     }
 }
 
 impl Change {
+    /// Goes on from where the group's last member ended.
+    fn resume(mut turn: Turn) -> Self {
+        turn.db.now = now();
+        Self {
+            actor: Actor::system(),
+            epoch: turn.cursor.epoch,
+            number: turn.cursor.number,
+            audit_id: turn.audit_id,
+            touched_zones: BTreeSet::new(),
+            touched_feeds: BTreeSet::new(),
+            vetted: None,
+            allowance: None,
+            _lane_permit: None,
+            turn,
+        }
+    }
+
+    /// Adds what this change has counted and touched to its group.
+    fn into_turn(mut self) -> Turn {
+        (self.turn.cursor.epoch, self.turn.cursor.number) = (self.epoch, self.number);
+        self.turn.audit_id = self.audit_id;
+        self.turn.touched_zones.append(&mut self.touched_zones);
+        self.turn.touched_feeds.append(&mut self.touched_feeds);
+        self.turn
+    }
+
+    /// Returns once the change is on disk.
     pub async fn commit(mut self) -> Result<()> {
         self.charge_allowance().await?;
-        self.raise_serials().await?;
-        let has_news = self.number != self.began_at.0;
-        if (self.number, self.audit_id) != self.began_at {
-            let mut update = sql!("UPDATE head SET number = $1, audit = $2", self.number, self.audit_id);
-            if has_news && self.store.0.postgres {
-                // PostgreSQL delivers this to the other replicas at the commit; see `Store::hear_replicas`.
-                update = (update.bind("RETURNING CAST(pg_notify(current_schema(),", &self.store.0.replica))
-                    .push(") AS TEXT)");
-            }
-            self.db.run(update).await?;
+        let (store, mut turn, (member, outcome)) = (self.store.clone(), self.into_turn(), oneshot::channel());
+        if turn.end_member(member) == 1 {
+            // The changes that are waiting now come before this in the queue, and so join the group.
+            tokio::spawn(async move { drop(close(Turn::wait(&store).await)) });
         }
-        let store = self.db.store.clone();
-        self.db.commit().await?;
-        if has_news {
-            store.0.published.send_replace(());
-        }
-        Ok(())
+        drop(turn);
+        outcome.await.map_err(|_| sqlx::Error::WorkerCrashed)?.map_err(Error::Shared)
     }
 
     /// Runs a statement. Being a method here lets its values borrow from the change.
-    pub(crate) async fn run(&mut self, sql: crate::sql::Sql) -> Result<u64> {
-        self.db.run(sql).await
+    pub(crate) async fn run(&mut self, sql: Sql) -> Result<u64> {
+        self.turn.db.run(sql).await
     }
+}
+
+/// Commits the open group, if there is one. It is a task of its own, so that no caller's leaving can cut it short.
+fn close(mut turn: Turn) -> tokio::task::JoinHandle<Turn> {
+    tokio::spawn(async move {
+        if turn.group().is_none() {
+            return turn;
+        }
+        let mut ready = turn.undo_abandoned().await;
+        let mut change = Change::resume(turn);
+        if ready.is_ok() {
+            change.touched_zones = std::mem::take(&mut change.turn.touched_zones);
+            ready = change.raise_serials().await;
+        }
+        let mut turn = change.into_turn();
+        turn.commit(ready).await;
+        turn
+    })
 }
 
 impl Deref for Change {
     type Target = Db;
 
     fn deref(&self) -> &Db {
-        &self.db
+        &self.turn.db
     }
 }
 
 impl DerefMut for Change {
     fn deref_mut(&mut self) -> &mut Db {
-        &mut self.db
+        &mut self.turn.db
     }
 }

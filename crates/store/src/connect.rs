@@ -27,6 +27,8 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 const WRITE_QUEUE_TIMEOUT: Duration = Duration::from_secs(15);
+/// A connection that worked this lately is used without a test. PostgreSQL takes longer to restart.
+const TRUSTED_FOR: Duration = Duration::from_millis(50);
 
 /// A reader's cache is small, since there are many readers and each commit empties their caches.
 const SQLITE_SETUP: &str =
@@ -126,7 +128,15 @@ impl Store {
                 .max_connections(size)
                 .acquire_timeout(timeout)
                 .acquire_slow_threshold(timeout)
-                .test_before_acquire(postgres)
+                .test_before_acquire(false)
+                .before_acquire(move |connection, state| {
+                    Box::pin(async move {
+                        if postgres && state.idle_for > TRUSTED_FOR {
+                            connection.ping().await?;
+                        }
+                        Ok(true)
+                    })
+                })
                 .after_connect(move |connection, _| {
                     Box::pin(async move {
                         connection.execute(if postgres { POSTGRES_SETUP } else { SQLITE_SETUP }).await?;
@@ -151,7 +161,9 @@ impl Store {
                 policy,
                 clock: Mutex::new(TrustedClock::resuming_at(now())),
                 is_unwritable: false.into(),
-                published: watch::Sender::new(()),
+                group: Arc::default(),
+                committed: Mutex::default(),
+                news: watch::Sender::default(),
                 replica: new_id("api", now()),
             }),
             Lane::Staff,

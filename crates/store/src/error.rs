@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use glacis_model::problem::Problem;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -10,6 +12,9 @@ pub enum Error {
     Refused(#[from] Problem),
     #[error("the database failed: {0}")]
     Database(sqlx::Error),
+    /// What made a whole group of changes fail.
+    #[error(transparent)]
+    Shared(Arc<Error>),
     #[error("the database holds a value in {0} that this version cannot read")]
     Unreadable(String),
     #[error(
@@ -37,9 +42,13 @@ impl From<sqlx::Error> for Error {
 }
 
 impl Error {
+    fn cause(&self) -> &Self {
+        if let Self::Shared(error) = self { error.cause() } else { self }
+    }
+
     /// Whether the database cannot store anything, as opposed to being busy or away.
     pub(crate) fn is_unwritable(&self) -> bool {
-        let Self::Database(sqlx::Error::Database(error)) = self else { return false };
+        let Self::Database(sqlx::Error::Database(error)) = self.cause() else { return false };
         error.code().is_some_and(|code| match code.len() {
             // PostgreSQL's read-only transaction, full disk and I/O error.
             5 => ["25006", "53100", "58030"].contains(&&*code),
@@ -51,7 +60,7 @@ impl Error {
     /// Whether the database is away or overloaded, so that the same request may work later.
     pub fn is_unavailable(&self) -> bool {
         use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls};
-        match self {
+        match self.cause() {
             Self::Database(Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed) => true,
             Self::Database(Database(error)) => error.code().is_some_and(|code| match code.len() {
                 // PostgreSQL's classes: connection, idle too long, rollback, resources, lock, shutdown.

@@ -12,11 +12,18 @@ use glacis_model::{
     problem::Code,
 };
 
-use crate::{Change, Db, Error, Result, Store, value::json};
+use crate::{
+    Change, Db, Error, Result, Store,
+    sql::{Row, Sql},
+    value::json,
+};
 
 const PAGE: u32 = 500;
 /// How often a waiting request looks for changes that nothing told it of, such as a restore of SQLite.
 const POLL: Duration = Duration::from_secs(1);
+/// How long a node waits if it is behind again as soon as it has taken a batch. On a busy feed that makes the batches
+/// fewer and larger, and leaves the database's time to the changes.
+const GATHER: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Feed<'a> {
@@ -47,9 +54,7 @@ impl Change {
             text,
             self.now
         );
-        let rows = self.run(put).await?;
-        self.number += rows;
-        Ok(rows > 0)
+        self.write_entry(feed, put).await
     }
 
     /// Removes the entry under `key`, and tells whether there was one.
@@ -65,9 +70,16 @@ impl Change {
             self.number + 1,
             self.now
         );
-        let rows = self.run(delete).await?;
-        self.number += rows;
-        Ok(rows > 0)
+        self.write_entry(feed, delete).await
+    }
+
+    async fn write_entry(&mut self, feed: Feed<'_>, statement: Sql) -> Result<bool> {
+        let is_news = self.run(statement).await? > 0;
+        if is_news {
+            self.number += 1;
+            self.touched_feeds.insert(feed.name());
+        }
+        Ok(is_news)
     }
 }
 
@@ -77,6 +89,10 @@ pub(crate) struct Head {
 }
 
 impl Head {
+    pub(crate) fn read(row: &Row) -> Result<Self> {
+        Ok(Self { cursor: read!(row => Cursor { epoch, number }), pruned: row.get("pruned")? })
+    }
+
     /// Whether `cursor` is a point in this database's past.
     pub(crate) fn knows(&self, cursor: Cursor) -> bool {
         self.cursor.follows(cursor)
@@ -90,9 +106,12 @@ impl Head {
 
 impl Db {
     pub(crate) async fn head(&mut self) -> Result<Head> {
-        let row = self.row(sql!("SELECT * FROM head")).await?;
-        let row = row.ok_or_else(|| Error::Unreadable("head".to_owned()))?;
-        Ok(Head { cursor: read!(row => Cursor { epoch, number }), pruned: row.get("pruned")? })
+        Head::read(&self.head_row(sql!("SELECT * FROM head")).await?)
+    }
+
+    /// The one row of a query on `head`.
+    pub(crate) async fn head_row(&mut self, query: Sql) -> Result<Row> {
+        self.row(query).await?.ok_or_else(|| Error::Unreadable("head".to_owned()))
     }
 
     /// Where the feeds stand.
@@ -105,16 +124,22 @@ impl Store {
     /// Returns once a node at `after` has something to fetch, or `enough` is ready.
     pub async fn await_news(&self, feed: Feed<'_>, after: Option<Cursor>, enough: impl Future) -> Result<()> {
         let Some(after) = after else { return Ok(()) };
-        let (mut published, mut enough) = (self.0.published.subscribe(), std::pin::pin!(enough));
+        let (mut enough, mut has_waited) = (std::pin::pin!(enough), false);
         loop {
-            let mut db = self.read().await?;
-            let newer = sql!("SELECT 1 FROM feed WHERE feed = $1 AND number > $2", feed.name(), after.number);
-            if !db.head().await?.follows(after) || db.exists(newer).await? {
+            let news = self.next_news(feed.name());
+            let latest = "SELECT *, (SELECT MAX(feed.number) FROM feed WHERE feed = $1) AS latest FROM head";
+            let row = self.glance().await?.head_row(sql!(latest, feed.name())).await?;
+            if !Head::read(&row)?.follows(after) {
                 return Ok(());
             }
-            drop(db);
+            if row.get::<Option<u64>>("latest")? > Some(after.number) {
+                if !has_waited {
+                    let _ = tokio::time::timeout(GATHER, enough).await;
+                }
+                return Ok(());
+            }
             tokio::select! {
-                _ = tokio::time::timeout(POLL, published.changed()) => {}
+                _ = tokio::time::timeout(POLL, news) => has_waited = true,
                 _ = &mut enough => return Ok(()),
             }
         }
@@ -122,7 +147,7 @@ impl Store {
 
     /// The changes after `after`, or a snapshot if they are not known.
     pub async fn batch(&self, feed: Feed<'_>, after: Option<Cursor>) -> Result<Batch> {
-        let head = self.read().await?.head().await?;
+        let head = self.glance().await?.head().await?;
         let after = after.filter(|after| head.follows(*after));
         let begin = Line::<(), ()>::Begin { format: FORMAT, cursor: head.cursor, snapshot: after.is_none() };
         Ok(Batch {
@@ -152,24 +177,23 @@ impl Batch {
     /// The next lines, or `None` when all have been given.
     pub async fn next_lines(&mut self) -> Result<Option<String>> {
         let Some(mut lines) = self.lines.take() else { return Ok(None) };
-        let mut db = self.store.read().await?;
-        if !db.head().await?.follows(self.deletes_after) {
-            return Err(Code::Unavailable.because("the feed was pruned or restored while being read").into());
-        }
         // The database joins the lines, since the driver's cost for each row would be most of a snapshot's.
         // A page has each key once, so their order within it does not matter.
         let page = sql!(
-            r#"SELECT COUNT(*) AS n, MAX(number) AS last,
+            r#"SELECT * FROM head, (SELECT COUNT(*) AS n, MAX(number) AS last,
                  string_agg(COALESCE('{"put":' || entry, '{"delete":' || key) || $5, '') AS lines
                FROM (SELECT number, key, entry FROM feed WHERE feed = $1 AND number > $2
-                 AND (entry IS NOT NULL OR number > $3) ORDER BY number LIMIT $4) page"#,
+                 AND (entry IS NOT NULL OR number > $3) ORDER BY number LIMIT $4) entries) page"#,
             self.feed,
             self.position,
             self.deletes_after.number,
             PAGE,
             "}\n"
         );
-        let page = db.row(page).await?.ok_or_else(|| Error::Unreadable("feed".to_owned()))?;
+        let page = self.store.glance().await?.head_row(page).await?;
+        if !Head::read(&page)?.follows(self.deletes_after) {
+            return Err(Code::Unavailable.because("the feed was pruned or restored while being read").into());
+        }
         let count: u32 = page.get("n")?;
         lines += &page.get::<Option<String>>("lines")?.unwrap_or_default();
         self.count += u64::from(count);

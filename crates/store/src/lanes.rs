@@ -10,6 +10,8 @@ use crate::Store;
 pub(crate) const READERS: u32 = 8;
 const CUSTOMER_READERS: usize = 3;
 const PUBLIC_READERS: usize = 2;
+/// A change by staff waits for at most this many of the others' on each replica.
+const CUSTOMER_WRITERS: usize = 4;
 
 /// On whose behalf a transaction runs, and so which queue it waits in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,14 +27,13 @@ pub enum Lane {
 pub(crate) struct Lanes {
     customer_reads: Arc<Semaphore>,
     public_reads: Arc<Semaphore>,
-    /// It has one permit, so a change by staff waits for at most one other from each replica.
     writes: Arc<Semaphore>,
 }
 
 impl Lanes {
     pub(crate) fn new() -> Self {
-        let [customer_reads, public_reads, writes] =
-            [CUSTOMER_READERS, PUBLIC_READERS, 1].map(|permits| Arc::new(Semaphore::new(permits)));
+        let [customer_reads, public_reads, writes] = [CUSTOMER_READERS, PUBLIC_READERS, CUSTOMER_WRITERS]
+            .map(|permits| Arc::new(Semaphore::new(permits)));
         Self { customer_reads, public_reads, writes }
     }
 }

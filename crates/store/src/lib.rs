@@ -29,6 +29,7 @@ mod enrolments;
 mod error;
 mod export;
 mod feed;
+mod group;
 mod holds;
 mod ids;
 mod import;
@@ -38,6 +39,7 @@ mod lifts;
 mod link_conflicts;
 mod machines;
 mod migrate;
+mod news;
 mod next_hops;
 mod nodes;
 mod overrides;
@@ -62,7 +64,7 @@ mod zones;
 
 use std::sync::{Arc, Mutex, atomic::AtomicBool};
 
-use glacis_model::dns_state::Settings;
+use glacis_model::{dns_state::Settings, feed::Cursor};
 use jiff::SignedDuration;
 use sqlx::AnyPool;
 use tokio::sync::watch;
@@ -85,7 +87,7 @@ pub use crate::{
     tokens::new_secret,
     webhook::Delivery,
 };
-use crate::{clock::TrustedClock, lanes::Lanes};
+use crate::{clock::TrustedClock, group::Group, lanes::Lanes, news::News};
 
 /// What the configuration decides for the store.
 #[derive(Clone, Debug)]
@@ -118,8 +120,10 @@ struct Shared {
     clock: Mutex<TrustedClock>,
     /// Whether the last heartbeat found that the database cannot store anything.
     is_unwritable: AtomicBool,
-    /// Touched when a commit has published something, in this process or in another replica.
-    published: watch::Sender<()>,
+    /// The changes that have ended and wait for their commit.
+    group: Arc<tokio::sync::Mutex<Option<Group>>>,
+    committed: Mutex<Option<Cursor>>,
+    news: watch::Sender<News>,
     /// Tells this process from other replicas.
     replica: String,
 }

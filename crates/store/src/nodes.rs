@@ -9,12 +9,13 @@ use glacis_model::{
     feed::Cursor,
     problem::{Code, Problem},
 };
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::{
     Change, Db, Feed, Result, Store,
-    sql::{Row, Sql, page},
+    feed::Head,
+    sql::{Row, Sql, now, page},
 };
 
 /// A node that has nothing new to acknowledge is noted this often.
@@ -40,15 +41,34 @@ pub(crate) fn read_router(row: &Row) -> Result<Router> {
 impl Store {
     pub async fn acknowledge(&self, feed: Feed<'_>, contact: Contact<'_>) -> Result<()> {
         let id = format!("{}:{}", feed.name(), contact.name);
-        let mut db = self.read().await?;
-        let head = db.head().await?;
+        let known = sql!(
+            "SELECT h.epoch, h.number, h.pruned, n.number AS noted, n.version, n.seen_at, n.token_site
+             FROM head h LEFT JOIN nodes n ON n.id = $1",
+            id
+        );
+        let known = self.glance().await?.head_row(known).await?;
+        let (head, now) = (Head::read(&known)?, now());
         // A node that asks for a snapshot keeps what it had until that arrives.
         let number = contact.applied.map(|applied| if head.knows(applied) { applied.number } else { 0 });
-        let noted = sql!("SELECT 1 FROM nodes WHERE id = $1 AND seen_at > $2", id, db.now - SEEN_EVERY);
-        if db.exists(noted.and("number =", number).and("version =", contact.version)).await? {
+        let version = known.get::<Option<String>>("version")?;
+        if known.get::<Option<Timestamp>>("seen_at")? > Some(now - SEEN_EVERY)
+            && number.or(known.get("noted")?) == known.get("noted")?
+            && contact.version.is_none_or(|given| version.as_deref() == Some(given))
+        {
             return Ok(());
         }
-        drop(db);
+        // Most often the node is known under this token's site, and needs no admitting.
+        let update = sql!(
+            "UPDATE nodes SET version = $2, number = COALESCE($3, number), seen_at = $4 WHERE id = $1 AND token_site = $5",
+            id,
+            contact.version,
+            number,
+            now,
+            contact.token_site.unwrap_or_default()
+        );
+        if self.write_alone(update).await? > 0 {
+            return Ok(());
+        }
 
         let site = match feed {
             Feed::Dns => None,

@@ -45,9 +45,9 @@ impl Db {
         Ok(Ptr { address, name, confirmation })
     }
 
-    /// The address, if it is leased or reserved.
+    /// The address without its reputation, if it is leased or reserved.
     pub(crate) async fn address_in_use(&mut self, ip: IpAddr) -> Result<Address> {
-        let address = self.address(ip).await?;
+        let address = self.bare_address(ip).await?;
         if address.lease.is_none() && !self.is_reserved(ip).await? {
             return Err(Code::NotLeased
                 .because(format!("{} is neither leased nor reserved", Unit::of(ip)))
@@ -87,8 +87,21 @@ impl Db {
 impl Change {
     /// Sets the PTR of a leased or reserved address.
     pub async fn set_ptr(&mut self, ip: IpAddr, name: &HostName) -> Result<Ptr> {
-        let (address, unit) = (self.address_in_use(ip).await?, Unit::of(ip));
+        let address = self.address_in_use(ip).await?;
         self.check_target("name", &address, name).await?;
+        if ip.is_ipv6() {
+            self.check_room_for_ptr(ip).await?;
+        }
+        if self.put_ptr(ip, name).await? {
+            self.audit("ptr.set", &ip.to_string(), &json!({"name": name, "customer": address.customer}))
+                .await?;
+        }
+        self.judged_ptr(ip, name.to_string()).await
+    }
+
+    /// A /64 takes no PTR while it is delegated, and only so many otherwise.
+    async fn check_room_for_ptr(&mut self, ip: IpAddr) -> Result<()> {
+        let unit = Unit::of(ip);
         if self.is_delegated(unit).await? {
             let detail =
                 format!("other name servers answer for {unit}; set the PTR there, or end the delegation");
@@ -99,11 +112,7 @@ impl Change {
             let detail = format!("{unit} has {MAX_PTRS_PER_PREFIX} PTRs, which is the limit");
             return Err(Code::RecordLimit.because(detail).into());
         }
-        if self.put_ptr(ip, name).await? {
-            self.audit("ptr.set", &ip.to_string(), &json!({"name": name, "customer": address.customer}))
-                .await?;
-        }
-        self.judged_ptr(ip, name.to_string()).await
+        Ok(())
     }
 
     /// Writes and publishes a PTR with no checks, and tells whether that changed it.
@@ -118,7 +127,7 @@ impl Change {
     }
 
     pub async fn delete_ptr(&mut self, ip: IpAddr) -> Result<()> {
-        let customer = self.address(ip).await?.customer;
+        let customer = self.bare_address(ip).await?.customer;
         if self.run(sql!("DELETE FROM ptrs WHERE address = $1", ip)).await? > 0 {
             self.retract(Feed::Dns, DnsKey::Ptr(ip)).await?;
             self.touch_reverse_zone(ip).await?;

@@ -1,31 +1,15 @@
-//! What the API replicas on one PostgreSQL database tell each other: that there is news, and which blocklists they have.
+//! What the API replicas on one PostgreSQL database tell each other of their blocklists.
 
 use std::time::Duration;
 
 use glacis_model::api::blocklist::BlocklistAction;
-use sqlx::postgres::PgListener;
 
-use crate::{Actor, Change, Configured, Error, Location, Result, Store, value::json};
+use crate::{Actor, Change, Configured, Error, Result, Store, value::json};
 
 /// A replica that has not renewed its entry for this long is taken to be gone.
 pub const REPLICA_TERM: Duration = Duration::from_secs(30);
 
 impl Store {
-    /// Wakes this process's waiting feed requests whenever another replica publishes something. It returns only if
-    /// the connection fails.
-    pub async fn hear_replicas(&self) -> Result<()> {
-        let Location::Postgres(url) = &self.0.location else { return std::future::pending().await };
-        let mut listener = PgListener::connect(url).await?;
-        let channel: String =
-            sqlx::query_scalar("SELECT CAST(current_schema() AS TEXT)").fetch_one(&mut listener).await?;
-        listener.listen(&channel).await?;
-        loop {
-            // The first time round, this makes up for what was published while nothing listened.
-            self.0.published.send_replace(());
-            while listener.try_recv().await?.is_some_and(|news| news.payload() == self.0.replica) {}
-        }
-    }
-
     /// Tells the other replicas, for one more term, that this one is running with these blocklists.
     pub async fn renew_replica(&self, lists: &[Configured<'_>]) -> Result<()> {
         if !self.0.postgres {

@@ -1,6 +1,6 @@
 //! One statement for both databases. SQL text is always static; what users gave is always a parameter.
 
-use std::{fmt::Write, str::FromStr};
+use std::{fmt::Write, str::FromStr, time::Duration};
 
 use futures_util::TryStreamExt;
 use glacis_model::{
@@ -9,8 +9,9 @@ use glacis_model::{
 };
 use jiff::Timestamp;
 use sqlx::{
-    Any, AssertSqlSafe, Row as _, Transaction, ValueRef,
+    Any, AnyConnection, AssertSqlSafe, Row as _, Transaction, ValueRef,
     any::{AnyArguments, AnyRow, AnyTypeInfoKind},
+    pool::PoolConnection,
     query::Query,
 };
 use tokio::sync::OwnedSemaphorePermit;
@@ -131,9 +132,26 @@ impl Row {
     }
 }
 
+enum Link {
+    Transaction(Transaction<'static, Any>),
+    /// Each statement is a transaction of its own.
+    Plain(PoolConnection<Any>),
+}
+
+impl Link {
+    fn connection(&mut self) -> &mut AnyConnection {
+        match self {
+            Self::Transaction(transaction) => transaction,
+            Self::Plain(connection) => connection,
+        }
+    }
+}
+
 /// A transaction. Dropping it rolls it back.
 pub struct Db {
-    transaction: Transaction<'static, Any>,
+    link: Link,
+    /// How long a statement may take.
+    pub(crate) patience: Option<Duration>,
     pub(crate) store: Store,
     /// The time of all that it does.
     pub(crate) now: Timestamp,
@@ -146,7 +164,18 @@ impl Store {
     pub async fn read(&self) -> Result<Db> {
         let begin = if self.0.postgres { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" } else { "BEGIN" };
         let permit = self.queue(false).await;
-        Ok(self.db(self.0.readers.begin_with(begin).await?, permit))
+        Ok(self.db(Link::Transaction(self.0.readers.begin_with(begin).await?), permit))
+    }
+
+    /// A cheaper [`Self::read`], in which each statement sees the latest commit.
+    pub async fn glance(&self) -> Result<Db> {
+        let permit = self.queue(false).await;
+        Ok(self.db(Link::Plain(self.0.readers.acquire().await?), permit))
+    }
+
+    /// Runs one statement that writes, with no transaction around it, and tells how many rows it changed.
+    pub(crate) async fn write_alone(&self, sql: Sql) -> Result<u64> {
+        self.db(Link::Plain(self.0.urgent_writers.acquire().await?), None).run(sql).await
     }
 
     /// For writing what is neither desired state nor audited, such as counters. See also [`Self::change`].
@@ -161,11 +190,11 @@ impl Store {
     async fn write_through(&self, pool: &sqlx::AnyPool) -> Result<Db> {
         let begin = if self.0.postgres { "BEGIN ISOLATION LEVEL READ COMMITTED" } else { "BEGIN IMMEDIATE" };
         let permit = self.queue(true).await;
-        Ok(self.db(pool.begin_with(begin).await?, permit))
+        Ok(self.db(Link::Transaction(pool.begin_with(begin).await?), permit))
     }
 
-    fn db(&self, transaction: Transaction<'static, Any>, permit: Option<OwnedSemaphorePermit>) -> Db {
-        Db { transaction, store: self.clone(), now: now(), statements: 0, _lane_permit: permit }
+    fn db(&self, link: Link, permit: Option<OwnedSemaphorePermit>) -> Db {
+        Db { link, patience: None, store: self.clone(), now: now(), statements: 0, _lane_permit: permit }
     }
 }
 
@@ -173,6 +202,11 @@ impl Store {
 pub(crate) fn now() -> Timestamp {
     let now = Timestamp::now();
     Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
+}
+
+async fn within<T>(patience: Option<Duration>, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    let Some(patience) = patience else { return Ok(work.await?) };
+    Ok(tokio::time::timeout(patience, work).await.map_err(|late| sqlx::Error::Io(late.into()))??)
 }
 
 impl Db {
@@ -187,22 +221,23 @@ impl Db {
         if self.store.0.postgres && self.statements.is_multiple_of(REPLAN_EVERY) {
             self.script("DISCARD PLANS".to_owned()).await?;
         }
-        Ok(sql.into_query().execute(&mut *self.transaction).await?.rows_affected())
+        Ok(within(self.patience, sql.into_query().execute(self.link.connection())).await?.rows_affected())
     }
 
     /// Runs statements that take no parameters.
     pub(crate) async fn script(&mut self, script: String) -> Result<()> {
-        sqlx::Executor::execute(&mut *self.transaction, sqlx::raw_sql(AssertSqlSafe(script))).await?;
-        Ok(())
+        let running = sqlx::Executor::execute(self.link.connection(), sqlx::raw_sql(AssertSqlSafe(script)));
+        within(self.patience, running).await.map(drop)
     }
 
     pub(crate) async fn rows(&mut self, sql: Sql) -> Result<Vec<Row>> {
-        Ok(sql.into_query().fetch_all(&mut *self.transaction).await?.into_iter().map(Row).collect())
+        let rows = within(self.patience, sql.into_query().fetch_all(self.link.connection())).await?;
+        Ok(rows.into_iter().map(Row).collect())
     }
 
     /// Hands over each row as it arrives, for results that may not fit in memory.
     pub(crate) async fn each(&mut self, sql: Sql, mut take: impl FnMut(&Row) -> Result<()>) -> Result<()> {
-        let mut rows = sql.into_query().fetch(&mut *self.transaction);
+        let mut rows = sql.into_query().fetch(self.link.connection());
         while let Some(row) = rows.try_next().await? {
             take(&Row(row))?;
         }
@@ -254,6 +289,9 @@ impl Db {
     }
 
     pub(crate) async fn commit(self) -> Result<()> {
-        Ok(self.transaction.commit().await?)
+        match self.link {
+            Link::Transaction(transaction) => within(self.patience, transaction.commit()).await,
+            Link::Plain(_) => Ok(()),
+        }
     }
 }

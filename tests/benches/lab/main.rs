@@ -3,9 +3,11 @@
 mod changes;
 mod dns;
 mod failures;
+mod fairness;
 mod fleet;
 mod floods;
 mod veth;
+mod writers;
 
 use std::env;
 
@@ -18,9 +20,11 @@ const BENCHES: &[(&str, Bench)] = &[
     ("changes", changes::run),
     ("dns", dns::run),
     ("failures", failures::run),
+    ("fairness", fairness::run),
     ("fleet", fleet::run),
     ("floods", floods::run),
     ("veth", veth::run),
+    ("writers", writers::run),
 ];
 
 fn main() -> Result<()> {

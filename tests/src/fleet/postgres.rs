@@ -82,6 +82,17 @@ impl Postgres {
         self.query("SELECT pg_promote()").map(drop)
     }
 
+    /// The transactions a second of pgbench's default script. At scale 1, all of them update one row, as changes do.
+    pub fn pgbench(&self, clients: u32, seconds: u64) -> Result<f64> {
+        self.query("CREATE DATABASE pgbench")?;
+        let (program, url) = (self.programs.join("pgbench"), self.url().replace("/postgres", "/pgbench"));
+        let run = |options: &str| self.host.run(&format!("{} {options} {url}", program.display()));
+        run("--initialize --quiet")?;
+        let report = run(&format!("--protocol prepared --client {clients} --time {seconds}"))?;
+        let rate = report.split_once("tps = ").and_then(|(_, rest)| rest.split(' ').next());
+        Ok(rate.context("pgbench gave no rate")?.parse()?)
+    }
+
     /// What `psql` prints: a line for each row, with `|` between the columns.
     pub fn query(&self, sql: &str) -> Result<String> {
         let psql = self.programs.join("psql");

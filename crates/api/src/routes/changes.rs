@@ -14,7 +14,7 @@ use glacis_model::{
     feed::Cursor,
     problem::Code,
 };
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use utoipa_axum::routes;
 
 use super::Routes;
@@ -29,8 +29,6 @@ use crate::{
 /// The header that names the state which holds a request's change.
 pub(crate) const STATE_HEADER: &str = "glacis-state";
 const LOOK_EVERY: Duration = Duration::from_millis(20);
-/// A change that is saved is acknowledged even if the database goes away just after.
-const STAMP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(spread))
@@ -59,10 +57,9 @@ async fn spread(caller: Staff, At(state): At, Params(query): Params<SpreadQuery>
 pub(crate) async fn stamp(State(app): State<App>, request: Request, next: Next) -> Response {
     let writes = !request.method().is_safe();
     let mut response = next.run(request).await;
-    let read = async { app.store.read().await?.cursor().await };
     if writes
         && response.status().is_success()
-        && let Ok(Ok(state)) = timeout(STAMP_TIMEOUT, read).await
+        && let Some(state) = app.store.committed()
         && let Ok(value) = HeaderValue::try_from(state.to_string())
     {
         response.headers_mut().insert(STATE_HEADER, value);

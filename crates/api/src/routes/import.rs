@@ -67,7 +67,7 @@ async fn import(
 }
 
 async fn apply(caller: &Operator, import: Import, progress: &(dyn Fn(usize) + Sync)) -> Reply<Report> {
-    let mut change = caller.change().await?;
+    let mut change = caller.long_change().await?;
     let report = change.import(import, &caller.app.catalogue, progress).await?;
     if report.applied {
         change.commit().await?;

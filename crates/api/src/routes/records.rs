@@ -54,7 +54,7 @@ async fn set_ptr(caller: Owner, OwnIp(ip): OwnIp, Body(set): Body<SetPtr>) -> Re
     let checked =
         if strict { Some(confirmed_ptr(&caller, ip, Some(set.name.to_string())).await?) } else { None };
     let mut change = caller.change().await?;
-    caller.address(&mut change, ip).await?;
+    caller.check_holder(&mut change, ip).await?;
     let mut ptr = change.set_ptr(ip, &set.name).await?;
     if let Some(checked) = checked {
         confirm::require(&checked)?;
@@ -69,7 +69,7 @@ async fn set_ptr(caller: Owner, OwnIp(ip): OwnIp, Body(set): Body<SetPtr>) -> Re
 #[utoipa::path(delete, path = "/v1/addresses/{ip}/ptr", tag = "dns", responses((status = 204)))]
 async fn delete_ptr(caller: Owner, Ip(ip): Ip) -> Reply<StatusCode> {
     let mut change = caller.change().await?;
-    caller.address(&mut change, ip).await?;
+    caller.check_holder(&mut change, ip).await?;
     change.delete_ptr(ip).await?;
     done(change).await
 }

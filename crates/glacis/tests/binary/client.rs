@@ -42,8 +42,13 @@ impl Session {
         [("GLACIS_URL", self.url.clone()), ("GLACIS_TOKEN", token)]
     }
 
+    /// Kills the API.
+    pub(crate) fn end(self) -> Install {
+        self.install
+    }
+
     pub(crate) fn command(&self, line: &str) -> Command {
-        let mut command = glacis();
+        let mut command = self.install.glacis();
         command.args(line.split(' ')).envs(self.environment());
         command
     }

@@ -11,6 +11,7 @@ mod effective;
 mod guides;
 mod help;
 mod import;
+mod last_release;
 mod network;
 mod provider;
 mod replay;

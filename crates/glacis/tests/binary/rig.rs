@@ -18,8 +18,14 @@ use tempfile::TempDir;
 
 const DEADLINE: Option<Duration> = Some(Duration::from_secs(60));
 
+pub(crate) const CURRENT: &str = env!("CARGO_BIN_EXE_glacis");
+
 pub(crate) fn glacis() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_glacis"));
+    with_no_environment(CURRENT)
+}
+
+fn with_no_environment(program: &str) -> Command {
+    let mut command = Command::new(program);
     command.env_clear();
     command
 }
@@ -32,6 +38,8 @@ pub(crate) fn complaint(output: Output) -> String {
 }
 
 pub(crate) struct Install {
+    /// The `glacis` that runs on it.
+    pub(crate) program: String,
     folder: TempDir,
     /// Stands in for an API that never answers.
     silent_api: TcpListener,
@@ -39,8 +47,11 @@ pub(crate) struct Install {
 
 impl Install {
     pub(crate) fn new() -> Self {
-        let install =
-            Self { folder: TempDir::new().unwrap(), silent_api: TcpListener::bind("127.0.0.1:0").unwrap() };
+        let install = Self {
+            program: CURRENT.to_owned(),
+            folder: TempDir::new().unwrap(),
+            silent_api: TcpListener::bind("127.0.0.1:0").unwrap(),
+        };
         fs::write(install.path("node.token"), "\u{feff}secret\r\n").unwrap();
         install
     }
@@ -63,9 +74,13 @@ impl Install {
         )
     }
 
-    fn command(&self, verb: &str) -> Command {
-        let mut command = glacis();
-        command.args([verb, "--config"]).arg(self.path("glacis.toml"));
+    pub(crate) fn glacis(&self) -> Command {
+        with_no_environment(&self.program)
+    }
+
+    fn command(&self, words: &str) -> Command {
+        let mut command = self.glacis();
+        command.args(words.split(' ')).arg("--config").arg(self.path("glacis.toml"));
         command
     }
 

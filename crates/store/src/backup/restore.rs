@@ -12,9 +12,7 @@ use super::{
     former::Former,
     tables::Table,
 };
-use crate::{
-    Actor, Change, Db, Error, Location, Policy, Result, Store, migrate::unknown_format, value::Value,
-};
+use crate::{Change, Db, Error, Location, Policy, Result, Store, migrate::unknown_format, value::Value};
 
 const ROWS_AT_ONCE: usize = 1024;
 
@@ -75,7 +73,7 @@ impl Store {
         // These belong to the server and the processes that the backup was taken from.
         db.script("UPDATE head SET timeline = NULL; DELETE FROM duties; DELETE FROM replicas".to_owned())
             .await?;
-        let mut change = db.into_change(Actor::system()).await?;
+        let mut change = db.into_change().await?;
         let differences = change.go_on_from(backup, former, options.latest).await?;
         if !options.dry_run {
             change.commit().await?;

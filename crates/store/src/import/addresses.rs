@@ -43,7 +43,7 @@ impl Run<'_> {
             }
             return Ok(());
         };
-        let (address, unit) = (self.change.address(ip).await?, Unit::of(ip));
+        let (address, unit) = (self.change.bare_address(ip).await?, Unit::of(ip));
         let hold = row.status == Some(Status::Held);
         match &address.customer {
             Some(customer) if self.is_for_another(row, &address).await? => {

@@ -195,7 +195,7 @@ impl Run<'_> {
     /// Checks that the lease may have the address. One that an earlier import reserved keeps its PTRs.
     async fn free_for(&mut self, index: usize, ip: IpAddr, lease: &Lease) -> Step {
         let unit = Unit::of(ip);
-        if let Some(other) = self.change.address(ip).await?.lease {
+        if let Some(other) = self.change.bare_address(ip).await?.lease {
             let Lease { customer, machine, .. } = self.change.lease(&other).await?;
             return Err(fault(index, "address", format!("{unit} is leased to {customer} on {machine}")));
         }

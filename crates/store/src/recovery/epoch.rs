@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::{Change, Result};
+use crate::{Change, Result, news::ALL_FEEDS};
 
 /// Half of the furthest that a serial may move (RFC 1982).
 const MAX_SERIAL_LEAP: u64 = 1 << 30;
@@ -12,7 +12,9 @@ const CLOCK_SLACK: u64 = 60_000;
 impl Change {
     /// Makes every node start over. Changes made after `lost_since` may be missing from the database.
     pub(crate) async fn begin_epoch(&mut self, lost_since: Timestamp) -> Result<()> {
-        self.run(sql!("UPDATE head SET epoch = $1", rand::random::<u64>() >> 1)).await?;
+        self.epoch = rand::random::<u64>() >> 1;
+        self.run(sql!("UPDATE head SET epoch = $1", self.epoch)).await?;
+        self.touched_feeds.insert(ALL_FEEDS.to_owned());
         self.run(sql!("UPDATE nodes SET number = 0, status = NULL, status_at = NULL")).await?;
         // Any address may have had port 25 opened since, so none is leased until its routers have started over.
         self.run(sql!("UPDATE addresses SET fence = 1 WHERE fence = 0")).await?;

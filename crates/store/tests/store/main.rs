@@ -7,6 +7,7 @@ mod attacks;
 mod backup;
 mod feed;
 mod format;
+mod groups;
 mod restore;
 mod rig;
 mod traffic;

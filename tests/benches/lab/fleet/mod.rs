@@ -16,12 +16,17 @@ use glacis_lab::{Control, Internet, Operator};
 use serde_json::{Value, json};
 
 use self::router::Router;
+use crate::writers::{CLIENTS, SECONDS, ptr_rate};
 
 const SITES: u32 = 6;
 const NODES: usize = 24;
 const MACHINES_PER_IMPORT: usize = 1000;
 const CHANGES: u32 = 20;
-const TARGET: Duration = Duration::from_secs(2);
+/// The targets for a change to reach every node: at worst, and at the median with no load.
+const WORST_SPREAD: Duration = Duration::from_secs(2);
+const MEDIAN_SPREAD: Duration = Duration::from_millis(100);
+const CHANGES_PER_SECOND: f64 = 970.0;
+const IMPORTED_PER_SECOND: f64 = 1136.0;
 /// How often a router of this size reports.
 const REPORT_EVERY: Duration = Duration::from_secs(9);
 
@@ -57,6 +62,7 @@ pub(crate) fn run() -> Result<()> {
     let control = Control::start(&internet)?;
     let ((), took) = timed(|| (0..SITES).try_for_each(|site| import(&control, site, machines)))?;
     println!("Imported {total} leased machines, each with a PTR, in {:.0} s.", took.as_secs_f64());
+    let import_rate = f64::from(total) / took.as_secs_f64();
     println!("The database has {:.0} MB.", bytes(&control, "pg_database_size(current_database())")? / 1e6);
 
     let (mut routers, mut name_servers) = (Vec::new(), Vec::new());
@@ -84,7 +90,12 @@ pub(crate) fn run() -> Result<()> {
         });
         stop.store(true, Relaxed);
         following.join().map_err(|_| anyhow!("a router panicked"))?.and(measured)
-    })
+    })?;
+    ensure!(
+        import_rate >= IMPORTED_PER_SECOND,
+        "{import_rate:.0} leases were imported a second, and the target is {IMPORTED_PER_SECOND}"
+    );
+    Ok(())
 }
 
 fn import(control: &Control, number: u32, machines: u32) -> Result<()> {
@@ -143,14 +154,16 @@ fn measure(control: &Control, routers: &[Router], machines: u32) -> Result<()> {
         REPORT_EVERY.as_secs(),
         counted / round
     );
-    let rename = |&client: &u32| {
-        let api = &operator.0[client as usize];
-        (0..250).try_for_each(|n| {
-            api.set_ptr(address(client, n % machines).into(), &format!("n{n}.example")).map(drop)
-        })
-    };
-    let took = timed(|| together(&[0, 1], rename))?.1;
-    println!("Two clients change {:.0} PTRs a second, with all nodes following.", 500.0 / took.as_secs_f64());
+    let rate = ptr_rate(&operator.0, CLIENTS, |client, number| {
+        address(client % SITES, (number * CLIENTS + client) % machines)
+    })?;
+    operator.wait_for_nodes(NODES)?;
+    let peer = control.postgres.pgbench(CLIENTS, SECONDS)?;
+    println!(
+        "{CLIENTS} clients change {rate:.0} PTRs a second, with all nodes following. That is {:.2} of the {peer:.0} \
+         transactions that pgbench makes alone.",
+        rate / peer
+    );
 
     println!("\n| Table | Rows | Bytes a row, with indexes |\n|---|--:|--:|");
     let tables = control
@@ -171,14 +184,20 @@ fn measure(control: &Control, routers: &[Router], machines: u32) -> Result<()> {
         file.metadata()?.len() / 1_000_000,
         took.as_secs_f64()
     );
-    ensure!(idle.max(loaded) <= TARGET, "a change took {:?}, and the target is {TARGET:?}", idle.max(loaded));
+    let (median, worst) = (idle.0, idle.1.max(loaded.1));
+    ensure!(worst <= WORST_SPREAD, "a change took {worst:?}, and the target is {WORST_SPREAD:?}");
+    ensure!(
+        median <= MEDIAN_SPREAD,
+        "the median change took {median:?}, and the target is {MEDIAN_SPREAD:?}"
+    );
+    ensure!(rate >= CHANGES_PER_SECOND, "the target is {CHANGES_PER_SECOND} changes a second");
     Ok(())
 }
 
-/// Prints a row for PTRs and one for port 25, and gives the longest time from an answer to the last node's
-/// acknowledgement.
-fn spread(operator: &Operator, load: &str, first: u32) -> Result<Duration> {
-    let mut worst = Duration::ZERO;
+/// Prints a row for PTRs and one for port 25, and gives the higher median and the longest time from an answer to the
+/// last node's acknowledgement.
+fn spread(operator: &Operator, load: &str, first: u32) -> Result<(Duration, Duration)> {
+    let (mut median, mut worst) = (Duration::ZERO, Duration::ZERO);
     for (what, route) in [("PTR", "ptr"), ("Port 25", "smtp")] {
         let (mut answers, mut arrivals) = (Vec::new(), Vec::new());
         for round in first..first + CHANGES {
@@ -199,7 +218,7 @@ fn spread(operator: &Operator, load: &str, first: u32) -> Result<Duration> {
         let [answer, arrival, last] =
             [answers[middle], arrivals[middle], slowest].map(|time| time.as_millis());
         println!("| {what} | {load} | {answer} | {arrival} | {last} |");
-        worst = worst.max(slowest);
+        (median, worst) = (median.max(arrivals[middle]), worst.max(slowest));
     }
-    Ok(worst)
+    Ok((median, worst))
 }
