@@ -16,9 +16,11 @@ use crate::{
 };
 
 /// The packets must be this many milliseconds ahead of a flood's rate, besides one step of the clock.
-const LEAD: u64 = 6;
+const LEAD: u64 = 4;
 /// Where that rate is low, they must also be this many packets ahead.
 const FEWEST_PACKETS: u64 = 512;
+/// The same for the classes in which new clients do not come in crowds.
+const FEWEST_RARE_PACKETS: u64 = 256;
 /// A SYN with no TCP options, which no operating system sends, counts as this many.
 const BARE_SYN_WEIGHT: u64 = 4;
 /// How many milliseconds the alarm outlasts the flood.
@@ -34,7 +36,9 @@ pub fn measure(env: &impl Env, arrival: u64, headers: u64, source: u64) -> Optio
     let jiffy = context.settings.jiffy.get();
     let is_bare_syn = class == Class::Syn && headers & Field::TCP_OPTIONS.mask() == 0;
     let cost = rate.cost(0) * u64::from(MEASURE_EVERY) * if is_bare_syn { BARE_SYN_WEIGHT } else { 1 };
-    let threshold = now + ((LEAD << SHIFT) + jiffy).max(rate.cost(0) * FEWEST_PACKETS);
+    let is_rare = matches!(class, Class::Amplifier | Class::Fragment | Class::Other);
+    let fewest = if is_rare { FEWEST_RARE_PACKETS } else { FEWEST_PACKETS };
+    let threshold = now + ((LEAD << SHIFT) + jiffy).max(rate.cost(0) * fewest);
     let ahead_until = ceiling.surge_until.get();
     // All CPUs share these words, so a flood of any size writes them only at the rate that it takes to be one.
     if ahead_until > threshold + (LEAD << SHIFT) {

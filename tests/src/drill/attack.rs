@@ -27,6 +27,8 @@ use crate::{
 
 /// The least time for which a mitigation is watched.
 const WATCH: Duration = Duration::from_secs(1);
+/// The target for an alarm, less the millisecond to which its time is rounded.
+const STEP_ENDS_AFTER: Duration = Duration::from_millis(9);
 
 pub(super) struct Attack<'a> {
     arena: &'a Arena,
@@ -59,10 +61,12 @@ impl<'a> Attack<'a> {
     pub(super) fn send(&self, stop: &AtomicBool) -> Result<()> {
         let mut frames = (0..).take_while(|_| !stop.load(Relaxed)).map(|number: u64| {
             let shape = self.shape.load(Relaxed);
-            self.began[shape].get_or_init(Timestamp::now);
+            self.began[shape].get_or_init(next_start);
             let streams = &self.shapes[shape];
             streams[number as usize % streams.len()].frame(number / streams.len() as u64)
         });
+        // A paced sender would make up for this wait with a burst, if the wait came after its start.
+        self.began[0].get_or_init(next_start);
         let pace = |duration| Pace { packets_per_second: self.flood.packets_per_second, duration };
         let Some(pulse) = self.flood.pulse else {
             return self.arena.attacker.flood(pace(DEADLINE), frames).map(drop);
@@ -133,6 +137,21 @@ impl<'a> Attack<'a> {
         let asked = Instant::now();
         Ok(Mark { counts: self.arena.flooded.xdp_counts()?, asked, at: Instant::now() })
     }
+}
+
+/// Waits for the moment at which a shape begins, and gives it.
+///
+/// An alarm's time is known only to one step of the kernel's clock. A step is made to end just within the target, so
+/// that the bound which a drill finds is within the target whenever the alarm's true time is.
+fn next_start() -> Timestamp {
+    let coarse = || ClockId::CLOCK_MONOTONIC_COARSE.now().ok();
+    let step =
+        clock_getres(ClockId::CLOCK_MONOTONIC_COARSE).map_or(1, |step| Duration::from(step).as_nanos());
+    let before = coarse();
+    while coarse() == before {}
+    let start = Instant::now() + Duration::from_nanos((step - STEP_ENDS_AFTER.as_nanos() % step) as u64);
+    while Instant::now() < start {}
+    Timestamp::now()
 }
 
 /// How long after a flood's first packet its newest alarm and its newest rule were in the kernel.

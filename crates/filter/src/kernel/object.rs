@@ -6,7 +6,7 @@ use aya::{
     Ebpf, EbpfLoader, VerifierLogLevel,
     programs::{ProgramError, TestRun, TestRunOptions, Xdp},
 };
-use nix::time::{ClockId, clock_getres};
+use nix::time::{ClockId, clock_getres, clock_gettime};
 use ring::digest;
 use tracing::debug;
 
@@ -151,6 +151,7 @@ impl Program {
         let jiffy = clock_getres(ClockId::CLOCK_MONOTONIC_COARSE).doing(action)?.tv_nsec() as u64;
         let (clock, settings) = (self.loaded("clock")?, tables.settings());
         settings.jiffy.set((jiffy << 24) / 1_000_000);
+        let mut is_at_step = false;
         loop {
             let (mut frame, before) = ([0; 64], Now::read().ms);
             let options =
@@ -160,13 +161,20 @@ impl Program {
             // If this thread was kept waiting, the two readings are not of one moment.
             if now - before <= 2 {
                 let shown = settings.now(u64::from_ne_bytes(std::array::from_fn(|at| frame[at])));
-                if shown.abs_diff(now) > CLOCK_TOLERANCE {
-                    settings
-                        .clock_offset
-                        .set(settings.clock_offset.get().wrapping_add(now).wrapping_sub(shown));
+                if shown.abs_diff(now) <= CLOCK_TOLERANCE {
+                    return Ok(());
                 }
-                return Ok(());
+                if is_at_step {
+                    let offset = &settings.clock_offset;
+                    offset.set(offset.get().wrapping_add(now).wrapping_sub(shown));
+                    return Ok(());
+                }
             }
+            // If it were set in the middle of a jiffy, the clock would be ahead for the first part of each.
+            let coarse = || clock_gettime(ClockId::CLOCK_MONOTONIC_COARSE).ok();
+            let last = coarse();
+            while last.is_some() && coarse() == last {}
+            is_at_step = true;
         }
     }
 }
