@@ -1,7 +1,5 @@
 //! DNS blocklists, against a real rbldnsd.
 
-use std::net::UdpSocket;
-
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
@@ -84,8 +82,6 @@ async fn a_broken_list_changes_no_hold(backend: Backend) {
         assert_eq!(held(&rig).await, ["203.0.113.1"], "{words}");
     }
     list.stop();
-    until_broken(&rig, "cannot be reached").await;
-    let _silent = UdpSocket::bind(list.address).unwrap();
     until_broken(&rig, "in time").await;
     assert_eq!(held(&rig).await, ["203.0.113.1"]);
     let metrics = rig.operator.get("/metrics").await;

@@ -16,9 +16,17 @@ async fn the_operators_change_passes_a_customers_queue(backend: Backend) {
     let rig = Rig::new(backend).await;
     let (lease, acme) = (rig.lease("n1", "acme").await, rig.customer("acme").await);
     let (body, mut waiting) = (r#"{"txt": ["a"]}"#, Vec::new());
+    // These take all of the customer's turns, so the whole queue is there before any of it moves.
+    let mut first = Vec::new();
+    for _ in 0..8 {
+        first.push(acme.awaiting_body("PUT /v1/customers/acme/records/first", body.len()).await);
+    }
     for label in 0..CHANGES {
         let rest = format!("content-length: {}\r\n\r\n{body}", body.len());
         waiting.push(acme.send(&format!("PUT /v1/customers/acme/records/n{label}"), &rest).await);
+    }
+    for stream in &mut first {
+        stream.write_all(body.as_bytes()).await.unwrap();
     }
     rig.operator
         .ok(format!("PUT /v1/addresses/{}/smtp", lease.ipv4), json!({"open": false, "reason": "spam"}))

@@ -22,6 +22,7 @@ use crate::{
 /// The operations that no person calls: those of routers and name servers, and those of `glacis-attest`.
 const FOR_PROGRAMS: &[&str] = &[
     "GET /v1/feeds/sites/{id}",
+    "POST /v1/feeds/sites/{id}",
     "POST /v1/sites/{id}/counters",
     "POST /v1/sites/{id}/attacks",
     "POST /v1/sites/{id}/status",
