@@ -44,6 +44,8 @@ pub(crate) async fn serve(
     table: &Arc<ConnectionTable>,
     stopping: &CancellationToken,
 ) {
+    // A client whose connection finds the kernel's queue full loses a second. The kernel caps this at `somaxconn`.
+    let _ = SockRef::from(&listener).listen(i32::MAX);
     let tasks = TaskTracker::new();
     while let Some((stream, peer)) = stopping.run_until_cancelled(Listener::accept(&mut listener)).await {
         // A feed is written in pieces, which must not wait for one another's acknowledgements.

@@ -29,7 +29,7 @@ pub enum LookupError {
     Failed(ResponseCode),
 }
 
-pub struct Resolver(TokioResolver);
+pub struct Resolver(Box<TokioResolver>);
 
 impl Resolver {
     /// `patience` is for each look-up, with its repeats.
@@ -42,7 +42,7 @@ impl Resolver {
         (options.timeout, options.attempts) = (patience, 0);
         (options.cache_size, options.use_hosts_file) = (0, ResolveHosts::Never);
         (options.positive_max_ttl, options.negative_max_ttl) = (Some(Duration::ZERO), Some(Duration::ZERO));
-        Self(builder.build().expect("only a resolver that uses TLS can fail to build"))
+        Self(Box::new(builder.build().expect("only a resolver that uses TLS can fail to build")))
     }
 
     /// The IPv4 or IPv6 addresses of `name`, through any CNAMEs; none if it has none or does not exist.
