@@ -37,6 +37,8 @@ const RETRY_UNUSABLE: Duration = Duration::from_secs(1);
 /// Mending the copy on disk costs a snapshot, so the pause between attempts doubles within these bounds.
 const MEND_FIRST: Duration = Duration::from_secs(1);
 const MEND_LAST: Duration = Duration::from_secs(300);
+/// How long a router tries to hand back its state to an API that sends snapshots and fails at that.
+const HAND_BACK_FOR: Duration = Duration::from_secs(60);
 const CHUNKS_AHEAD: usize = 8;
 const REPEAT_WARNING: Duration = Duration::from_secs(60);
 
@@ -102,7 +104,7 @@ impl<R: Replica> Follower<R> {
 
     /// Follows the feed as `node_name` until `shutdown`, through any failure of the API or the disk.
     pub async fn run(mut self, client: Client, node_name: String, shutdown: CancellationToken) {
-        let mut in_contact = false;
+        let (mut in_contact, mut give_up_at) = (false, None);
         let mut warned: Option<(String, Instant)> = None;
         loop {
             let started = Instant::now();
@@ -116,13 +118,14 @@ impl<R: Replica> Follower<R> {
             if let Some(state) =
                 fetched.as_ref().ok().and_then(|(_, next)| self.state_lost_by(next, &node_name))
             {
-                let handing = hand_back(&client, &self.feed_path, &state);
+                let until = *give_up_at.get_or_insert(started + HAND_BACK_FOR);
+                let handing = hand_back(&client, &self.feed_path, &state, until);
                 match shutdown.run_until_cancelled(handing).await {
                     None => return,
                     Some(Err(error)) => fetched = Err(error.into()),
                     // The snapshot that came lacks whatever the API has now taken back.
                     Some(Ok(())) => {
-                        self.handed_back = Some(state.cursor);
+                        (self.handed_back, give_up_at) = (Some(state.cursor), None);
                         continue;
                     }
                 }
@@ -232,11 +235,19 @@ impl<R: Replica> Follower<R> {
     }
 }
 
-/// Fails only if trying again may help. An API that refuses the state is followed all the same, or the router would
-/// never hear of another change.
-async fn hand_back(client: &Client, path: &str, state: &HeldState) -> Result<(), glacis_client::Error> {
+/// Fails only if trying again may help, and only until `give_up_at`. An API or a proxy that does not take the state is
+/// followed all the same, or the router would never hear of another change.
+async fn hand_back(
+    client: &Client,
+    path: &str,
+    state: &HeldState,
+    give_up_at: Instant,
+) -> Result<(), glacis_client::Error> {
+    use glacis_client::Error::{Failed, Unreachable};
     match client.hand_back(path, state).await {
-        Err(error) if error.is_retryable() => return Err(error),
+        Err(error @ (Failed { .. } | Unreachable { .. })) if Instant::now() < give_up_at => {
+            return Err(error);
+        }
         Err(error) => warn!(feed = %path, "the API did not take this router's state back: {error}"),
         Ok(()) => info!(feed = %path, "handed {} leases back to the API", state.leases.len()),
     }

@@ -13,6 +13,16 @@ CREATE TABLE recoveries (
     unconfirmed BIGINT NOT NULL
 );
 
+-- The epochs that this database is known to have had, so that a router's state from one of them is not taken for news.
+CREATE TABLE epochs (epoch BIGINT PRIMARY KEY);
+
+-- Leased in changes that were lost, and in a pool that was lost with them. Each is held if that pool is made again.
+CREATE TABLE lost_addresses (
+    unit BLOB PRIMARY KEY,
+    site TEXT NOT NULL,
+    reason TEXT NOT NULL
+);
+
 -- Port 25 was open in a backup, and opens again once its site is confirmed.
 ALTER TABLE addresses ADD COLUMN smtp_withheld BIGINT NOT NULL DEFAULT 0;
 

@@ -122,6 +122,7 @@ impl Change {
         self.pool_zones_changed(net).await?;
         self.audit("pool.create", &id, &json!({"site": site.id, "prefix": prefix, "reverse_zone": zone}))
             .await?;
+        self.hold_lost_addresses(&site.id, net).await?;
         self.reserve_gateways(&site).await?;
         self.reserve_next_hops_in(net).await?;
         self.pool(&id).await

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axum::{
     Json,
+    body::HttpBody,
     extract::{Request, State},
     http::HeaderValue,
     middleware::Next,
@@ -53,12 +54,13 @@ async fn spread(caller: Staff, At(state): At, Params(query): Params<SpreadQuery>
     }
 }
 
-/// Adds [`STATE_HEADER`] to the answer of each write that worked.
+/// Adds [`STATE_HEADER`] to the answer of each write that worked. A streamed answer begins before its change is made.
 pub(crate) async fn stamp(State(app): State<App>, request: Request, next: Next) -> Response {
     let writes = !request.method().is_safe();
     let mut response = next.run(request).await;
     if writes
         && response.status().is_success()
+        && response.body().size_hint().exact().is_some()
         && let Some(state) = app.store.committed()
         && let Ok(value) = HeaderValue::try_from(state.to_string())
     {

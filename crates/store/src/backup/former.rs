@@ -11,6 +11,7 @@ use glacis_model::{
     held_state::{HeldAddress, HeldLease},
     net::Unit,
 };
+use jiff::Timestamp;
 
 use crate::{
     Change, Configured, Db, Error, Result,
@@ -20,13 +21,15 @@ use crate::{
 };
 
 /// The tables that are copied, each with the columns by which the copy is searched.
-const COPIED: [(&str, &str); 13] = [
+const COPIED: [(&str, &str); 15] = [
     ("addresses", "unit"),
     ("audit", "id"),
     ("certificate_key", "id"),
     ("customers", "id"),
+    ("epochs", "epoch"),
     ("holdings", "unit"),
     ("leases", "id"),
+    ("lost_addresses", "unit"),
     ("nodes", "id"),
     ("recoveries", "site"),
     ("replicas", "id"),
@@ -100,6 +103,7 @@ impl Change {
             ON CONFLICT (id) DO UPDATE SET revoked_at = COALESCE(tokens.revoked_at, excluded.revoked_at);
             INSERT INTO nodes SELECT * FROM former_nodes WHERE TRUE
             ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, token_site = excluded.token_site;
+            INSERT INTO epochs SELECT * FROM former_epochs WHERE TRUE ON CONFLICT DO NOTHING;
             INSERT INTO replicas SELECT * FROM former_replicas";
         self.script(keep.to_owned()).await
     }
@@ -123,10 +127,11 @@ impl Change {
         let keep = "INSERT INTO customers SELECT * FROM former_customers WHERE TRUE ON CONFLICT DO NOTHING;
             UPDATE certificate_key SET secret = (SELECT secret FROM former_certificate_key);
             INSERT INTO retired_keys SELECT * FROM former_retired_keys WHERE TRUE ON CONFLICT DO NOTHING;
+            INSERT INTO lost_addresses SELECT * FROM former_lost_addresses WHERE TRUE ON CONFLICT DO NOTHING;
             DELETE FROM recoveries; INSERT INTO recoveries SELECT * FROM former_recoveries WHERE unconfirmed = 1";
         self.script(keep.to_owned()).await?;
         for (site, leases) in self.former_leases().await? {
-            let later = Later { source: Source::FormerDatabase, since: self.now, leases };
+            let later = Later { source: Source::FormerDatabase, since: Timestamp::MAX, leases };
             differences.extend(self.keep_stricter(&site, &later).await?);
         }
         // The operator has decided on these since, and a later confirmation must not open them.

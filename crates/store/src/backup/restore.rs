@@ -103,7 +103,7 @@ impl Change {
             }
             self.keep_tokens_and_nodes().await?;
         }
-        self.begin_epoch(backup.taken_at).await?;
+        self.begin_epoch(backup.taken_at, None).await?;
         if let Some(former) = &former {
             self.keep_serials_and_blocklists(former).await?;
         }

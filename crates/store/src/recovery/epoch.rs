@@ -10,12 +10,20 @@ const MAX_SERIAL_LEAP: u64 = 1 << 30;
 const CLOCK_SLACK: u64 = 60_000;
 
 impl Change {
-    /// Makes every node start over. Changes made after `lost_since` may be missing from the database.
-    pub(crate) async fn begin_epoch(&mut self, lost_since: Timestamp) -> Result<()> {
-        self.epoch = rand::random::<u64>() >> 1;
+    /// Makes every node start over. Changes made after `lost_since` may be missing from the database. A node that was
+    /// last heard before `gone_before` has none of them, so what it has acknowledged still counts.
+    pub(crate) async fn begin_epoch(
+        &mut self,
+        lost_since: Timestamp,
+        gone_before: Option<Timestamp>,
+    ) -> Result<()> {
+        let ended = std::mem::replace(&mut self.epoch, rand::random::<u64>() >> 1);
+        self.run(sql!("INSERT INTO epochs VALUES ($1), ($2) ON CONFLICT DO NOTHING", ended, self.epoch))
+            .await?;
         self.run(sql!("UPDATE head SET epoch = $1", self.epoch)).await?;
         self.touched_feeds.insert(ALL_FEEDS.to_owned());
-        self.run(sql!("UPDATE nodes SET number = 0, status = NULL, status_at = NULL")).await?;
+        let forget = sql!("UPDATE nodes SET number = 0, status = NULL, status_at = NULL WHERE TRUE");
+        self.run(forget.and("seen_at >=", gone_before)).await?;
         // Any address may have had port 25 opened since, so none is leased until its routers have started over.
         self.run(sql!("UPDATE addresses SET fence = 1 WHERE fence = 0")).await?;
 

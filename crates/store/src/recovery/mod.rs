@@ -13,7 +13,7 @@ use glacis_model::{
     net::Unit,
     problem::Code,
 };
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 pub(crate) use self::later::{Later, Source};
@@ -21,6 +21,8 @@ use crate::{Change, Db, Result};
 
 /// PostgreSQL's timeline, which is the start of the name of its write-ahead log's current file.
 pub(crate) const TIMELINE: &str = "substr(pg_walfile_name(pg_current_wal_lsn()), 1, 8)";
+/// A node that had been silent for this long before a failover was down, and not merely unnoted.
+const GONE_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
 impl Db {
     pub async fn unconfirmed_sites(&mut self) -> Result<Vec<String>> {
@@ -48,7 +50,11 @@ impl Change {
         let last =
             self.all(sql!("SELECT at FROM audit ORDER BY id DESC LIMIT 1"), |row| row.get("at")).await?.pop();
         self.await_routers(false).await?;
-        self.begin_epoch(last.unwrap_or(self.now)).await?;
+        let beat = self
+            .head_row(sql!("SELECT trusted_at FROM head"))
+            .await?
+            .get::<Option<Timestamp>>("trusted_at")?;
+        self.begin_epoch(last.unwrap_or(self.now), beat.map(|beat| beat - GONE_AFTER)).await?;
         self.audit("database.failover", "database", &json!({"last_change_at": last})).await
     }
 
@@ -90,6 +96,9 @@ impl Change {
                 let reason: Option<String> = row.get("smtp_reason")?;
                 self.set_smtp(unit.address(), &lease, SmtpState::Open, "smtp.open", reason.as_deref())
                     .await?;
+                // It is still the old grant, which a router that knows of its end can overrule.
+                let granted_at: Option<Timestamp> = row.get("smtp_at")?;
+                self.run(sql!("UPDATE addresses SET smtp_at = $2 WHERE unit = $1", unit, granted_at)).await?;
             }
         }
         Ok(site)
@@ -104,8 +113,9 @@ impl Change {
         let is_later = if held.cursor.epoch == lost.get::<u64>("epoch")? {
             held.cursor.number >= lost.get::<u64>("number")?
         } else {
-            // It may have followed an empty database meanwhile, and then knows nothing of this one.
-            held.cursor.epoch != self.cursor().await?.epoch && self.knows_any_lease(site, &held).await?
+            // An unknown epoch began in the lost changes, or is that of an empty database which it followed meanwhile.
+            !self.exists(sql!("SELECT 1 FROM epochs WHERE epoch = $1", held.cursor.epoch)).await?
+                && self.knows_any_lease(site, &held).await?
         };
         if !is_later {
             return Ok(Vec::new());

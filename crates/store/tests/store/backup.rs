@@ -83,7 +83,7 @@ async fn a_backup_moves_every_row_to_another_database_and_back(backend: Backend)
     restore(&back, &backup(&there).await, false).await.unwrap();
     let (before, after) = (tables(&first), tables(&backup(&back).await));
     let changed: Vec<_> = before.keys().filter(|name| before[*name] != after[*name]).collect();
-    assert_eq!(changed, ["addresses", "audit", "feed", "head", "zones"]);
+    assert_eq!(changed, ["addresses", "audit", "epochs", "feed", "head", "zones"]);
     for location in [there, back] {
         let store = Store::open(&location, policy()).await.unwrap();
         assert_eq!(store.read().await.unwrap().lease(&lease.id).await.unwrap(), lease);

@@ -28,6 +28,9 @@ both!(
     tokens_and_routers_outlast_any_number_of_restores,
     without_the_former_database_a_site_waits_for_the_operator,
     a_router_can_say_what_a_lost_database_had,
+    a_lease_that_ended_while_suspended_comes_back_suspended,
+    a_second_router_can_know_more_than_the_first,
+    a_late_router_undoes_nothing_that_was_decided_after_the_loss,
 );
 
 /// Makes one change.
@@ -186,6 +189,7 @@ async fn a_lease_runs_again_only_if_nobody_else_has_what_it_had(backend: Backend
     assert!(differences.contains("stays ended, because machine n2 went to lease"), "{differences}");
     assert_eq!(rig.now_of(&replaced).await.ended_at, ended_at);
     assert_eq!((rig.now_of(&revived).await.ended_at, rig.open_ports().await), (None, Vec::new()));
+    assert_eq!(rig.now_of(&revived).await.suspension, None);
     assert_eq!(rig.holders(ipv4(&revived)).await, [(revived.id.clone(), false), (revived.id.clone(), true)]);
     assert_eq!(rig.count(&revived, 700).await, 5700, "the router counts from zero again");
 
@@ -271,4 +275,55 @@ async fn a_router_can_say_what_a_lost_database_had(backend: Backend) {
         assert_eq!(rig.address(ipv4(&later)).await.state, AddressState::Held);
     }
     assert_eq!(ipv4(&rig.lease("n4").await).to_string(), "203.0.113.5");
+}
+
+async fn a_lease_that_ended_while_suspended_comes_back_suspended(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let spammer = rig.lease("n1").await;
+    let file = backup(&rig.location).await;
+    change!(rig, set_suspension(&spammer.id, Some(&"spam".parse().unwrap())));
+    change!(rig, end_lease(&spammer.id));
+    rig.restore(&file, false).await;
+    assert_eq!(rig.now_of(&spammer).await.suspension.unwrap().reason, "spam");
+}
+
+async fn a_second_router_can_know_more_than_the_first(backend: Backend) {
+    let (lost, rig) = (Rig::new(backend).await, Rig::new(backend).await);
+    let (spammer, ended) = (lost.mail_server("n1").await, lost.lease("n2").await);
+    let (file, first) = (backup(&lost.location).await, lost.router_state().await);
+    lost.set_smtp(&spammer, false).await;
+    change!(lost, end_lease(&ended.id));
+    let pool = parse(json!({"site": "ams", "prefix": "198.51.100.0/30"}));
+    change!(lost, create_pool(&pool));
+    change!(lost, update_pool("203.0.113.0/28", &parse(json!({"draining": true}))));
+    let in_lost_pool = lost.lease("n3").await;
+
+    rig.restore(&file, false).await;
+    change!(rig, take_back_state("ams", parse(first)));
+    assert_eq!(rig.open_ports().await, [ipv4(&spammer)]);
+    let second = lost.router_state().await;
+    change!(rig, take_back_state("ams", parse(second)));
+    assert_eq!(rig.open_ports().await, Vec::<IpAddr>::new());
+    assert!(rig.now_of(&ended).await.suspension.unwrap().reason.contains("had ended"));
+    change!(rig, create_pool(&pool));
+    assert_eq!(rig.address(ipv4(&in_lost_pool)).await.state, AddressState::Held);
+}
+
+async fn a_late_router_undoes_nothing_that_was_decided_after_the_loss(backend: Backend) {
+    let (lost, rig) = (Rig::new(backend).await, Rig::new(backend).await);
+    let (resumed, ended) = (lost.lease("n1").await, lost.lease("n2").await);
+    let of_an_earlier_epoch = lost.router_state().await;
+    lost.restore(&backup(&lost.location).await, false).await;
+    lost.set_smtp(&resumed, true).await;
+    change!(lost, set_suspension(&resumed.id, Some(&"unpaid".parse().unwrap())));
+    let (file, state) = (backup(&lost.location).await, lost.router_state().await);
+
+    rig.restore(&file, false).await;
+    change!(rig, take_back_state("ams", parse(of_an_earlier_epoch)));
+    assert_eq!(rig.store.read().await.unwrap().unconfirmed_sites().await.unwrap(), ["ams"]);
+    change!(rig, set_suspension(&resumed.id, None));
+    change!(rig, end_lease(&ended.id));
+    assert_eq!(change!(rig, take_back_state("ams", parse(state))), [""; 0]);
+    assert_eq!((rig.now_of(&resumed).await.suspension, rig.open_ports().await), (None, vec![ipv4(&resumed)]));
+    assert_ne!(rig.address(ipv4(&ended)).await.state, AddressState::Held);
 }
