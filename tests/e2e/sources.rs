@@ -4,8 +4,8 @@ use std::net::{IpAddr, SocketAddr, SocketAddrV6, UdpSocket};
 
 use anyhow::{Result, ensure};
 use glacis_lab::{
-    Connection::Greeted, Control, Daemon, Greeter, Internet, Lab, Lease, Machine, Router, Site, Tenant, Wire,
-    create_site, wait_until,
+    Api, Connection::Greeted, Control, Daemon, Greeter, Internet, Lab, Lease, Machine, Router, Site, Tenant,
+    Wire, create_site, wait_until,
 };
 use serde_json::{Value, json};
 
@@ -47,6 +47,15 @@ fn addresses(v4: &str, v6: &str) -> Result<[IpAddr; 2]> {
     Ok([v4.parse()?, v6.parse()?])
 }
 
+/// Reserves an address of each family in the first site's pools.
+fn reserve(operator: &Api) -> Result<[IpAddr; 2]> {
+    let reserved = addresses("203.0.113.200", "2001:db8:100:c8::1")?;
+    for address in reserved {
+        operator.put(&format!("/v1/addresses/{address}/reservation"), json!({"reason": "a switch"}))?;
+    }
+    Ok(reserved)
+}
+
 /// A lab whose router has found two machines that were registered with no MAC address.
 fn two_tenants() -> Result<(Lab, Greeter, [Tenant; 2])> {
     let lab = Lab::with_filter(&format!("{}\n{INFRASTRUCTURE}", Lab::PORTS))?;
@@ -61,17 +70,19 @@ fn two_tenants() -> Result<(Lab, Greeter, [Tenant; 2])> {
 #[ignore = "needs root"]
 fn a_machine_sends_only_from_its_own_addresses_with_nothing_configured() -> Result<()> {
     let (mut lab, _greeter, [acme, other]) = two_tenants()?;
-    let _mail = Greeter::new(&lab.internet.host, 25)?;
+    let (_mail, reserved) = (Greeter::new(&lab.internet.host, 25)?, reserve(&lab.operator)?);
     for address in other.lease.addresses() {
         lab.operator.set_smtp(address, true)?;
         other.machine.wait_for_dial(address, 25, Greeted)?;
     }
     let (router, infrastructure) = (&lab.site.routers[0], addresses("10.9.0.5", "2001:db8:9::5")?);
     let (neighbours, last) = (other.lease.addresses(), other.lease.last_address6());
-    for (sources, port) in [(neighbours, 25), (["10.1.0.3".parse()?, last], 80), (infrastructure, 80)] {
+    for (sources, port) in
+        [(neighbours, 25), (["10.1.0.3".parse()?, last], 80), (infrastructure, 80), (reserved, 80)]
+    {
         assert_eq!(passes(&acme.machine, router, sources, port)?, [false; 2], "{sources:?}");
     }
-    assert_eq!([blamed(&lab.daemon, &acme.lease)?, blamed(&lab.daemon, &other.lease)?], [6, 0]);
+    assert_eq!([blamed(&lab.daemon, &acme.lease)?, blamed(&lab.daemon, &other.lease)?], [8, 0]);
     assert_eq!(
         passes(&acme.machine, router, ["10.1.0.2".parse()?, acme.lease.last_address6()], 80)?,
         [true; 2]
@@ -211,12 +222,14 @@ fn each_of_two_routers_goes_by_what_it_has_seen_itself() -> Result<()> {
         daemons.push(daemon);
     }
     operator.create_customer("acme")?;
-    let tenant = |id| -> Result<_> {
-        let (machine, lease) =
-            (site.register(operator, id, json!({"macs": []}))?, operator.create_lease(id, "acme")?);
+    let tenant = |id, next_hop4| -> Result<_> {
+        let machine = site.register(operator, id, json!({"macs": [], "next_hop4": next_hop4}))?;
+        let lease = operator.create_lease(id, "acme")?;
         site.configure(&machine, &lease).map(|()| (machine, lease))
     };
-    let ((forger, forgers), (victim, victims)) = (tenant("n1")?, tenant("n2")?);
+    let ((forger, forgers), (victim, victims)) = (tenant("n1", "10.1.0.2")?, tenant("n2", "10.1.0.3")?);
+    let reserved = reserve(operator)?;
+    victims.addresses().into_iter().try_for_each(|address| operator.set_smtp(address, true).map(drop))?;
     control.operator.wait_for_nodes(2)?;
     let _greeter = Greeter::new(&internet.host, 80)?;
 
@@ -235,8 +248,13 @@ fn each_of_two_routers_goes_by_what_it_has_seen_itself() -> Result<()> {
     settle(&daemons[1], &victim, &victims)?;
     assert_eq!(passes(&forger, second, victims.addresses(), 80)?, [false; 2]);
     for (router, daemon) in site.routers.iter().zip(&daemons) {
-        assert_eq!(passes(&forger, router, addresses("10.9.0.5", "2001:db8:9::5")?, 80)?, [false; 2]);
-        assert_eq!([blamed(daemon, &forgers)?, blamed(daemon, &victims)?], [4, 0]);
+        let (infrastructure, next_hop) = (addresses("10.9.0.5", "2001:db8:9::5")?, ["10.1.0.3".parse()?; 2]);
+        for (sources, port) in
+            [(infrastructure, 80), (reserved, 80), (next_hop, 80), (victims.addresses(), 25)]
+        {
+            assert_eq!(passes(&forger, router, sources, port)?, [false; 2], "{sources:?}");
+        }
+        assert_eq!([blamed(daemon, &forgers)?, blamed(daemon, &victims)?], [10, 0]);
     }
     Ok(())
 }

@@ -96,7 +96,8 @@ impl<'a> Attack<'a> {
         (0..self.shapes.len()).map(shape).collect()
     }
 
-    /// Waits until there is an alarm and little enough passes. Also returns the counts at that moment.
+    /// Waits until there is an alarm, a rule if the flood must have one, and little enough passes. Also returns the
+    /// counts at that moment.
     fn wait_for_mitigation(&self, began: Timestamp) -> Result<(Actions, Mark)> {
         let first = self.mark()?;
         let mut last = first;
@@ -105,7 +106,7 @@ impl<'a> Attack<'a> {
             let mark = self.mark()?;
             if last.until(mark).is_within(self.allowed) {
                 let actions = self.actions_since(began)?;
-                if actions.alarm.is_some() {
+                if actions.alarm.is_some() && (self.allowed.is_some() || actions.rule.is_some()) {
                     // With a ceiling, the alarm may have come only since the mark.
                     return Ok((actions, if self.allowed.is_some() { self.mark()? } else { mark }));
                 }

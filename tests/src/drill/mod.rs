@@ -9,6 +9,7 @@ mod dataset;
 mod outcome;
 mod routers;
 mod scripted;
+mod senders;
 mod sides;
 mod sockets;
 mod witnesses;

@@ -13,13 +13,17 @@ use super::{
     Family,
     outcome::Window,
     routers::{Routers, flood, watch},
+    senders,
     sockets::{self, carry},
 };
 use crate::{
     Connection, Flood, Greeter, Internet, Pace, Packet, Wire, connect,
-    flood::{Spread, Stamp, Stream, Vector, crowd_member, mix},
+    flood::{FLAT_OUT, Spread, Stamp, Stream, Vector, crowd_member, mix},
     wait_until,
 };
+
+/// The packets a second of a thin flood. A faster one would be a flood at each machine.
+const THIN_RATE: u32 = 180_000;
 
 pub struct Case {
     pub name: &'static str,
@@ -35,7 +39,9 @@ const fn case(name: &'static str, run: fn(&mut Routers, Family) -> Result<String
 
 pub static CASES: &[Case] = &[
     case("A machine floods its neighbour", from_a_neighbour),
-    case("A machine scans the internet", scan),
+    case("A machine scans the internet", senders::scan),
+    case("A machine floods one host with SYNs", senders::syn_flood),
+    case("A crawler whose connections are answered", senders::crawler),
     case("Lifelike SYNs over 60 machines", |routers, family| thin(routers, family, Vector::LifelikeSyn)),
     case("Random UDP over 60 machines", |routers, family| thin(routers, family, Vector::RandomUdp)),
     case("Reflected SYN-ACKs over 60 machines", |routers, family| thin(routers, family, Vector::SynAck)),
@@ -89,13 +95,20 @@ fn from_outside<T>(
     flood(&wires, rate, frame, during)
 }
 
+/// Whether at most this percentage passed. A flood above `counted` packets a second counts as one of that rate, so that a faster
+/// sender does not make the target easier.
+fn is_held_to(window: Window, most: f64, counted: u32) -> bool {
+    let offered = (window.offered as f64).min(f64::from(counted) * window.seconds);
+    offered > 0.0 && window.passed as f64 <= offered * most / 100.0
+}
+
 /// Waits until the routers' uplinks for floods let at most this percentage through for a second.
-fn held_to(routers: &Routers, most: f64) -> Result<Window> {
+fn held_to(routers: &Routers, most: f64, counted: u32) -> Result<Window> {
     let links: Vec<_> = routers.flooded.iter().map(|(link, _)| link).collect();
     let mut window = Window::default();
     wait_until(&format!("at most {most}% of the flood to pass"), || {
         window = watch(&links)?;
-        Ok(percent(window) <= most)
+        Ok(is_held_to(window, most, counted))
     })
     .map(|()| window)
 }
@@ -116,7 +129,7 @@ fn from_a_neighbour(routers: &mut Routers, family: Family) -> Result<String> {
     let frames: Vec<_> = (0..4096).map(|number| wire.ethernet.frame(&datagram(number))).collect();
     flood(
         &[&wire],
-        100_000,
+        FLAT_OUT,
         |_, number| frames[number as usize % frames.len()].clone(),
         || {
             for (tenant, direction) in [(victim, "inbound"), (neighbour, "outbound")] {
@@ -125,39 +138,17 @@ fn from_a_neighbour(routers: &mut Routers, family: Family) -> Result<String> {
                 })?;
             }
             let window = watch(&[port])?;
-            ensure!(percent(window) <= 1.0, passed_of(window));
+            ensure!(is_held_to(window, 1.0, 100_000), passed_of(window));
             transfer().map(|()| passed_of(window))
         },
     )
 }
 
-fn scan(routers: &mut Routers, family: Family) -> Result<String> {
-    let (tenant, port) = (&routers.victim, &routers.gateway().customer_port);
-    let from = family.of(&tenant.lease);
-    let server = (&routers.internet.host, SocketAddr::new(Internet::server(from, 1), 443));
-    let (near, far) = sockets::tcp((&tenant.machine.host, (from, 0).into()), server)?;
-    let wire = Wire::new(&tenant.machine.port, port)?;
-    let syn = |_, number| {
-        wire.ethernet.frame(&Packet::syn((from, 40_000).into(), (crowd_member(from, number), 22).into()))
-    };
-    flood(&[&wire], 10_000, syn, || {
-        wait_until("the customer to be told", || {
-            Ok(tenant.api.get(&format!("/v1/leases/{}/attacks", tenant.lease.id))?["items"][0]["direction"]
-                == "outbound")
-        })?;
-        let Window { passed, seconds, .. } = watch(&[port])?;
-        let left = passed as f64 / seconds;
-        ensure!((800.0..1_200.0).contains(&left), "{left:.0} SYNs a second left");
-        (0..100).try_for_each(|_| carry(&near, &far, 30_000))?;
-        Ok(format!("{left:.0} of 10,000 SYNs a second left"))
-    })
-}
-
 fn thin(routers: &mut Routers, family: Family, vector: Vector) -> Result<String> {
     let targets = routers.lease_more(60, family)?;
-    from_outside(routers, routers.flooded.len(), (vector, 180_000), &targets, || {
+    from_outside(routers, routers.flooded.len(), (vector, THIN_RATE), &targets, || {
         routers.wait_for_report("the pool's report", |report| report["pool"].is_string())?;
-        let window = held_to(routers, 25.0)?;
+        let window = held_to(routers, 25.0, THIN_RATE)?;
         ensure!(
             routers.explain(0)?["alarms"] == serde_json::json!([]),
             "a machine that is not hit has an alarm"
@@ -168,8 +159,8 @@ fn thin(routers: &mut Routers, family: Family, vector: Vector) -> Result<String>
 
 fn two_bytes(routers: &mut Routers, family: Family) -> Result<String> {
     let target = [family.of(&routers.victim.lease)];
-    from_outside(routers, routers.flooded.len(), (Vector::TwoBytes, 120_000), &target, || {
-        held_to(routers, 1.0)
+    from_outside(routers, routers.flooded.len(), (Vector::TwoBytes, FLAT_OUT), &target, || {
+        held_to(routers, 1.0, 120_000)
     })
     .map(passed_of)
 }
@@ -185,8 +176,8 @@ fn new_clients(routers: &mut Routers, family: Family) -> Result<String> {
         let from = (crowd_member(target, 4_000_000 + number), 50_000).into();
         wire.ethernet.frame(&Packet::udp(from, (target, 443).into(), &payload))
     };
-    from_outside(routers, routers.flooded.len(), (Vector::Udp443, 120_000), &[target], || {
-        let window = held_to(routers, 25.0)?;
+    from_outside(routers, routers.flooded.len(), (Vector::Udp443, FLAT_OUT), &[target], || {
+        let window = held_to(routers, 25.0, 120_000)?;
         wire.flood(
             Pace { packets_per_second: 1_000, duration: Duration::from_secs(2) },
             (0..CLIENTS).map(hello),
@@ -253,6 +244,7 @@ fn udp_service(routers: &mut Routers, family: Family) -> Result<String> {
 }
 
 fn at_the_router(routers: &mut Routers, family: Family) -> Result<String> {
+    const QUERY: &[u8] = b"\x12\x34\0\0\0\x01\0\0\0\0\0\0\x07example\x03org\0\0\x01\0\x01";
     let router = &routers.site.routers[0];
     let address = [router.address4.into(), router.address6.into()][family as usize];
     let carrier = |port| (&routers.internet.host, SocketAddr::new(Internet::facing(address), port));
@@ -260,24 +252,33 @@ fn at_the_router(routers: &mut Routers, family: Family) -> Result<String> {
         (sockets::udp((&router.host, (address, 3784).into()), None)?, Greeter::new(&router.host, 179)?);
     let hello = sockets::udp(carrier(49_152), Some(bfd.local_addr()?))?;
     let mut found = Vec::new();
-    for vector in [Vector::LifelikeSyn, Vector::RandomUdp] {
-        from_outside(routers, 1, (vector, 120_000), &[address], || {
-            let window = held_to(routers, 25.0)?;
-            routers.wait_for_report("the router's report", |report| report["pool"].is_string())?;
+    let name_server = sockets::udp((&router.host, (address, 53).into()), None)?;
+    let resolver = sockets::udp(carrier(49_153), Some(name_server.local_addr()?))?;
+    for (vector, name) in [(Vector::LifelikeSyn, "syn"), (Vector::RandomUdp, "udp")] {
+        from_outside(routers, 1, (vector, FLAT_OUT), &[address], || {
+            let window = held_to(routers, 25.0, 120_000)?;
+            routers.wait_for_report("the router's report", |report| {
+                report["pool"].is_string()
+                    && report["vectors"].as_array().is_some_and(|all| all.contains(&name.into()))
+            })?;
             for _ in 0..50 {
                 let attempt =
                     connect(&routers.internet.host, Internet::facing(address), (address, 179).into())?;
                 ensure!(attempt == Connection::Greeted, "a connection for BGP was {attempt:?}");
-                hello.send(&[0x20; 24])?;
-                wait_until("a BFD packet", || {
-                    Ok(bfd.recv_from(&mut [0; 64]).is_ok_and(|(_, from)| from == carrier(49_152).1))
-                })?;
+                for (from, to, datagram) in
+                    [(&hello, &bfd, &[0x20; 24][..]), (&resolver, &name_server, QUERY)]
+                {
+                    let sender = from.send(datagram).and(from.local_addr())?;
+                    wait_until(&format!("the datagram from {sender}"), || {
+                        Ok(to.recv_from(&mut [0; 64]).is_ok_and(|(_, seen)| seen == sender))
+                    })?;
+                }
             }
             found.push(passed_of(window));
             Ok(())
         })?;
     }
-    Ok(format!("SYNs: {}; UDP: {}; BGP and BFD worked", found[0], found[1]))
+    Ok(format!("SYNs: {}; UDP: {}; BGP, BFD and DNS got through", found[0], found[1]))
 }
 
 fn silent_peer(routers: &mut Routers, family: Family) -> Result<String> {
@@ -292,8 +293,8 @@ fn silent_peer(routers: &mut Routers, family: Family) -> Result<String> {
         carry(&far, &near, 30_000).map(|()| (near, far))
     };
     let (near, far) = download(1)?;
-    from_outside(routers, 1, (Vector::Ack, 120_000), &[target], || {
-        let window = held_to(routers, 25.0)?;
+    from_outside(routers, 1, (Vector::Ack, FLAT_OUT), &[target], || {
+        let window = held_to(routers, 25.0, 120_000)?;
         (0..200).try_for_each(|_| carry(&far, &near, 30_000))?;
         (2..20).try_for_each(|server| download(server).map(drop))?;
         ensure!(routers.real_drops()? == 0, "real replies were dropped");

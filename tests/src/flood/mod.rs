@@ -40,7 +40,7 @@ pub(crate) enum Spread {
 }
 
 /// More packets a second than one core can send, so a flood with this pace goes as fast as it can.
-const FLAT_OUT: u32 = 5_000_000;
+pub(crate) const FLAT_OUT: u32 = 5_000_000;
 
 impl Flood {
     /// For a drill that picks the vector and the pace itself.
