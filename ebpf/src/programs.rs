@@ -48,12 +48,12 @@ impl Port for Interface {
 #[inline(always)]
 fn count_arrival(frame: &XdpFrame) {
     if loaded(&WHOLE_ROLE) == Role::Uplink as u8 {
-        arrivals::count(frame, 0);
+        arrivals::count(frame, 0, 14);
     } else if loaded(&WHOLE_ROLE) == 0
         && let Some(link) = Link::parse(frame)
         && Interface.role(link.vlan) == Role::Uplink
     {
-        arrivals::count(frame, link.vlan);
+        arrivals::count(frame, link.vlan, link.offset);
     }
 }
 
