@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    io::ErrorKind,
     path::{Path, PathBuf},
 };
 
@@ -41,11 +40,8 @@ impl ArrivalsPin {
     pub(crate) fn keep_only(folder: &Path, interface: &str, roles: Option<&Roles>) -> Result<(), Error> {
         let kept = roles.and_then(|roles| Self::of(folder, interface, roles));
         for pin in [1, VLANS].map(|entries| Self::with(folder, interface, entries)) {
-            if Some(&pin) != kept.as_ref() {
-                match fs::remove_file(&pin.path) {
-                    Err(error) if error.kind() == ErrorKind::NotFound => {}
-                    removal => removal.doing(|| format!("remove {}", pin.path.display()))?,
-                }
+            if Some(&pin) != kept.as_ref() && pin.path.exists() {
+                fs::remove_file(&pin.path).doing(|| format!("remove {}", pin.path.display()))?;
             }
         }
         Ok(())
