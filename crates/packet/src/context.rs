@@ -9,8 +9,8 @@ use crate::{
     frame::WholeFrame,
     global::Global,
     maps::{
-        ClassCounters, CpuCounters, FlowUpdate, ROUTER_SLOT, SAMPLE_EVERY, Settings, SlotConfig,
-        TrafficCounters, rule_list_index,
+        ClassCounters, CpuCounters, FlowUpdate, MEASURE_EVERY, ROUTER_SLOT, SAMPLE_EVERY, Settings,
+        SlotConfig, TrafficCounters, rule_list_index,
     },
     reason::Reason,
     recent::{Event, EventKey},
@@ -145,21 +145,26 @@ impl<'a, E: Env> PacketContext<'a, E> {
         Some(offered)
     }
 
-    /// Counts the packet as load offered in a class, and samples it now and then.
+    /// Counts the packet as load offered in a class, and samples it now and then. `measure` is called for one packet
+    /// in [`MEASURE_EVERY`].
     #[inline(always)]
     pub(crate) fn offer(
         &self,
         counters: &'a CpuCounters,
         class: Class,
         frame: &impl WholeFrame,
+        measure: impl FnOnce(),
     ) -> Option<&'a ClassCounters> {
         let offered = self.count_offered(counters, class, 1)?;
         // A fixed stride would keep step with a flood that repeats; the slot sets machines apart.
         let random =
             offered.sample_rng.get().wrapping_mul(1_664_525).wrapping_add(1_013_904_223 + (self.slot << 13));
         offered.sample_rng.set(random);
-        if random < u32::MAX / SAMPLE_EVERY {
-            self.sample(class, frame, SAMPLE_EVERY);
+        if random < u32::MAX / MEASURE_EVERY {
+            if random < u32::MAX / SAMPLE_EVERY {
+                self.sample(class, frame, SAMPLE_EVERY);
+            }
+            measure();
         }
         Some(offered)
     }

@@ -113,7 +113,7 @@ pub(crate) fn judge(
 fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, lesson: &Lesson) -> Option<bool> {
     let class = lesson.class?;
     let (counters, ceiling) = (context.counters()?, context.ceiling(class)?);
-    let offered = context.offer(counters, class, frame)?;
+    let offered = context.offer(counters, class, frame, || ())?;
     context.sample_after_silence(ceiling, class, frame);
     let rate = Rate(ceiling.alarmed.get());
     Some(

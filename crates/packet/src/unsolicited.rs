@@ -7,7 +7,7 @@ use crate::{
     context::{PacketContext, Ruling},
     env::Env,
     frame::WholeFrame,
-    maps::{ClassCounters, MEASURE_EVERY},
+    maps::ClassCounters,
     reason::Reason,
     recent::Event,
     rule::{FeatureSource, Field, ListKind},
@@ -23,18 +23,17 @@ pub(crate) fn is_dropped<E: Env>(
     hash: u64,
 ) -> bool {
     let Some(counters) = context.counters() else { return false };
-    let Some(offered) = context.offer(counters, class, frame) else { return false };
+    let measure = || {
+        let (arrival, source) = (Arrival::new(context, class), features.remote());
+        context.env.measure_surge(arrival.0, features.word(0), source.hi ^ source.lo.rotate_left(29));
+    };
+    let Some(offered) = context.offer(counters, class, frame, measure) else { return false };
     let ruling = if context.config.has_rules(ListKind::Fingerprints) {
         let is_spared = || class == Class::Udp && is_opening(context, features, class);
         context.apply_rules(ListKind::Fingerprints, features, class, is_spared)
     } else {
         None
     };
-    // An automatic rule comes with the detector's alarm, so what it drops need not be measured for the kernel's.
-    if ruling != Some(Ruling::Drop) && offered.sample_rng.get() < u32::MAX / MEASURE_EVERY {
-        let (arrival, source) = (Arrival::new(context, class), features.remote());
-        context.env.measure_surge(arrival.0, features.word(0), source.hi ^ source.lo.rotate_left(29));
-    }
     let reason = match ruling {
         Some(Ruling::Drop) => Some(Reason::Fingerprint),
         Some(Ruling::Allow) => None,
