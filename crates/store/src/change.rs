@@ -152,10 +152,11 @@ impl Change {
     /// Returns once the change is on disk.
     pub async fn commit(mut self) -> Result<()> {
         self.charge_allowance().await?;
-        let (store, mut turn, (member, outcome)) = (self.store.clone(), self.into_turn(), oneshot::channel());
+        let (mut turn, (member, outcome)) = (self.into_turn(), oneshot::channel());
         if turn.end_member(member) == 1 {
             // The changes that are waiting now come before this in the queue, and so join the group.
-            tokio::spawn(async move { drop(close(Turn::wait(&store).await)) });
+            let later = turn.later();
+            tokio::spawn(async move { drop(close(later.await)) });
         }
         drop(turn);
         outcome.await.map_err(|_| sqlx::Error::WorkerCrashed)?.map_err(Error::Shared)

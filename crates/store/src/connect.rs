@@ -161,7 +161,7 @@ impl Store {
                 policy,
                 clock: Mutex::new(TrustedClock::resuming_at(now())),
                 is_unwritable: false.into(),
-                group: Arc::default(),
+                group: Default::default(),
                 committed: Mutex::default(),
                 news: watch::Sender::default(),
                 replica: new_id("api", now()),

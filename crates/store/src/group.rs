@@ -6,12 +6,12 @@
 use std::{
     collections::BTreeSet,
     ops::{Deref, DerefMut},
-    sync::{Arc, PoisonError},
+    sync::{Arc, PoisonError, Weak},
     time::{Duration, Instant},
 };
 
 use glacis_model::feed::Cursor;
-use tokio::sync::{OwnedMutexGuard, oneshot};
+use tokio::sync::{Mutex, OwnedMutexGuard, oneshot};
 
 use crate::{Db, Error, Result, Store, news::notice};
 
@@ -101,12 +101,32 @@ impl Group {
     }
 }
 
+/// Where a store finds its open group. Only those who have or await a turn keep the group alive, so that its
+/// transaction cannot outlast the task that was to commit it.
+#[derive(Default)]
+pub(crate) struct GroupPlace(std::sync::Mutex<Weak<Mutex<Option<Group>>>>);
+
+impl GroupPlace {
+    fn get(&self) -> Arc<Mutex<Option<Group>>> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let place = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&place);
+        place
+    }
+}
+
 /// The right to use this process's group. Turns are given in the order in which they were asked for.
 pub(crate) struct Turn(OwnedMutexGuard<Option<Group>>);
 
 impl Turn {
     pub(crate) async fn wait(store: &Store) -> Self {
-        Self(store.0.group.clone().lock_owned().await)
+        Self(store.0.group.get().lock_owned().await)
+    }
+
+    /// Gives a later turn. The group lives for as long as this future does.
+    pub(crate) fn later(&self) -> impl Future<Output = Self> + use<> {
+        let place = OwnedMutexGuard::mutex(&self.0).clone();
+        async move { Self(place.lock_owned().await) }
     }
 
     pub(crate) fn group(&self) -> Option<&Group> {

@@ -87,7 +87,7 @@ pub use crate::{
     tokens::new_secret,
     webhook::Delivery,
 };
-use crate::{clock::TrustedClock, group::Group, lanes::Lanes, news::News};
+use crate::{clock::TrustedClock, group::GroupPlace, lanes::Lanes, news::News};
 
 /// What the configuration decides for the store.
 #[derive(Clone, Debug)]
@@ -121,7 +121,7 @@ struct Shared {
     /// Whether the last heartbeat found that the database cannot store anything.
     is_unwritable: AtomicBool,
     /// The changes that have ended and wait for their commit.
-    group: Arc<tokio::sync::Mutex<Option<Group>>>,
+    group: GroupPlace,
     committed: Mutex<Option<Cursor>>,
     news: watch::Sender<News>,
     /// Tells this process from other replicas.
