@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use glacis_lab::{
     Api, Counter, DEADLINE, Daemon, Host, Internet, Lab, Lease, Packet, Router, Segment, Site, Tenant,
-    Version, Wire, wait_until,
+    Version, Wire, includes, wait_until,
 };
 use serde_json::{Value, json};
 
@@ -100,17 +100,6 @@ pub(crate) fn drop_strangers(operator: &Api, lease: &Lease) -> Result<()> {
         let rule = json!({"action": "drop", "protocol": protocol});
         operator.post(&format!("/v1/leases/{}/rules", lease.id), rule).map(drop)
     })
-}
-
-/// Whether `new` has all that `old` has. Its objects may have more fields.
-fn includes(new: &Value, old: &Value) -> bool {
-    match (new, old) {
-        (Value::Object(_), Value::Object(old)) => old.iter().all(|(name, old)| includes(&new[name], old)),
-        (Value::Array(new), Value::Array(old)) => {
-            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| includes(new, old))
-        }
-        _ => new == old,
-    }
 }
 
 fn upgrade(end: fn(&mut Daemon) -> Result<()>) -> Result<()> {

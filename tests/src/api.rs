@@ -197,6 +197,17 @@ pub fn text(value: &Value) -> Result<&str> {
     value.as_str().with_context(|| format!("expected a string, found {value}"))
 }
 
+/// Whether `new` has all that `old` has. Its objects may have more fields.
+pub fn includes(new: &Value, old: &Value) -> bool {
+    match (new, old) {
+        (Value::Object(_), Value::Object(old)) => old.iter().all(|(name, old)| includes(&new[name], old)),
+        (Value::Array(new), Value::Array(old)) => {
+            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| includes(new, old))
+        }
+        _ => new == old,
+    }
+}
+
 pub(crate) fn merged(mut object: Value, fields: &Value) -> Value {
     for (key, value) in fields.as_object().into_iter().flatten() {
         object[key] = value.clone();

@@ -26,7 +26,7 @@ mod tcp;
 mod wait;
 mod wire;
 
-pub use api::{Api, Lease, Reply, text};
+pub use api::{Api, Lease, Reply, includes, text};
 pub use corpus::{Recorded, captures};
 pub use counter::{Count, Counter};
 pub use daemon::{Daemon, Version, glacis_binary};

@@ -2,7 +2,7 @@
 
 use std::{env, path::Path, process::Command};
 
-use serde_json::Value;
+use glacis_lab::includes;
 
 use crate::{
     client::Session,
@@ -24,17 +24,6 @@ const LISTS: [&str; 10] = [
     "attestation list",
     "event list --subject acme",
 ];
-
-/// Whether `new` has all that `old` has. Its objects may have more fields.
-fn includes(new: &Value, old: &Value) -> bool {
-    match (new, old) {
-        (Value::Object(_), Value::Object(old)) => old.iter().all(|(name, old)| includes(&new[name], old)),
-        (Value::Array(new), Value::Array(old)) => {
-            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| includes(new, old))
-        }
-        _ => new == old,
-    }
-}
 
 fn serve(install: Install) -> Session {
     Session::on(install.write(CONFIG).serve(), install)
