@@ -2,11 +2,9 @@
 
 use glacis_filter::{Config, Engine, HostRun, MapSizes, Now, Outcome, Tables};
 use glacis_lab::Packet;
-use glacis_model::{
-    filter_state::{FilterEntry, LeaseState, Mode, Modes},
-    rule::{LeasePolicy, Limit, RuleState, TrafficClass},
-};
+use glacis_model::rule::{LeasePolicy, Limit, RuleState, TrafficClass};
 use glacis_packet::{Captured, Role};
+use glacis_wire::filter_state::{FilterEntry, LeaseState, Mode, Modes};
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde_json::json;

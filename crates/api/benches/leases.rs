@@ -14,12 +14,12 @@ use std::{
 
 use glacis_api::{Api, OPERATOR_TOKEN_FILE};
 use glacis_client::{Call, Client, Method};
-use glacis_model::{
+use glacis_model::catalogue::Catalogue;
+use glacis_store::{Actor, Location, Policy, Store};
+use glacis_wire::{
     api::lease::Lease,
-    catalogue::Catalogue,
     counters::{CounterReport, LeaseCounters, Traffic, Volume},
 };
-use glacis_store::{Actor, Location, Policy, Store};
 use jiff::{SignedDuration, Timestamp};
 use prometheus_client::registry::Registry;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
@@ -114,7 +114,7 @@ impl Site {
         let from = self.busy.started_at;
         let call = Call::new(Method::GET, &["leases", &self.busy.id, "traffic"]);
         let call = call.query("from", Some(from)).query("to", Some(from + MONTH)).query("step", Some(step));
-        let (report, took) = self.timed::<glacis_model::api::traffic::LeaseTraffic>(call).await?;
+        let (report, took) = self.timed::<glacis_wire::api::traffic::LeaseTraffic>(call).await?;
         if report.report.p95.in_bps == 0 {
             return Err("the month's report is empty".into());
         }

@@ -6,11 +6,11 @@ use std::{
 };
 
 use axum::http::{header::AUTHORIZATION, request::Parts};
-use glacis_model::{
+use glacis_store::{Db, Lane};
+use glacis_wire::{
     api::token::{Role, Token},
     problem::Code,
 };
-use glacis_store::{Db, Lane};
 use jiff::Timestamp;
 use ring::digest::{SHA256, digest};
 

@@ -8,16 +8,16 @@ use axum::{
     extract::FromRequestParts,
     http::{Extensions, request::Parts},
 };
-use glacis_model::{
+use glacis_model::names::Text;
+use glacis_store::{Actor, Change, Db, Lane, Store};
+use glacis_wire::{
     api::{
         address::Address,
         lease::Lease,
         token::{Role, Token},
     },
-    names::Text,
     problem::{Code, Problem},
 };
-use glacis_store::{Actor, Change, Db, Lane, Store};
 
 use crate::{
     App,

@@ -9,12 +9,12 @@ use std::{
 
 use glacis_model::{
     catalogue::Catalogue,
-    dns_state::Settings,
     names::{HostName, Label, default_label_address},
     period::Period,
 };
 use glacis_reputation::{Source, SourceConfig};
 use glacis_store::{AttestationPolicy, Location, Policy};
+use glacis_wire::dns_state::Settings;
 use jiff::SignedDuration;
 use serde::Deserialize;
 

@@ -6,11 +6,11 @@
 use std::{net::SocketAddr, time::Duration};
 
 use futures_util::{StreamExt, stream};
-use glacis_model::{
+use glacis_reputation::Resolver;
+use glacis_wire::{
     api::record::{Confirmation, Ptr},
     problem::{Code, Problem},
 };
-use glacis_reputation::Resolver;
 use tokio::{sync::Semaphore, time::timeout};
 
 /// For all the look-ups of one request together.

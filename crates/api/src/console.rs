@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
     routing::get,
 };
-use glacis_model::problem::Code;
+use glacis_wire::problem::Code;
 use include_dir::{Dir, include_dir};
 
 use crate::{App, failure::Reply};

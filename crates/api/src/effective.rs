@@ -3,11 +3,11 @@
 use std::slice;
 
 use axum::Json;
-use glacis_model::{
+use glacis_store::{Change, Db, Result};
+use glacis_wire::{
     api::{Page, address::Address, lease::Lease, site::Site, token::Role},
     effective::Audience,
 };
-use glacis_store::{Change, Db, Result};
 
 use crate::{caller::Caller, failure::Reply};
 

@@ -7,7 +7,7 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use glacis_model::problem::{Code, Problem};
+use glacis_wire::problem::{Code, Problem};
 use tracing::{error, warn};
 
 pub(crate) type Reply<T> = Result<T, Failure>;

@@ -12,7 +12,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use glacis_model::problem::Code;
+use glacis_wire::problem::Code;
 use jiff::SignedDuration;
 use serde::Deserialize;
 use tracing::warn;

@@ -1,6 +1,6 @@
 //! The OpenAPI document: what the handlers declare, and what all of them share.
 
-use glacis_model::problem::Problem;
+use glacis_wire::problem::Problem;
 use serde_json::{Value, json};
 use utoipa::{OpenApi, openapi};
 

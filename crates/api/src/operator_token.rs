@@ -6,8 +6,8 @@ use std::{
     path::Path,
 };
 
-use glacis_model::api::token::{NewToken, Role};
 use glacis_store::{Actor, Store};
+use glacis_wire::api::token::{NewToken, Role};
 use tempfile::NamedTempFile;
 use tracing::info;
 

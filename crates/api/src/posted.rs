@@ -5,8 +5,8 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
-use glacis_model::problem::Code;
 use glacis_store::Change;
+use glacis_wire::problem::Code;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{

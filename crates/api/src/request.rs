@@ -7,9 +7,9 @@ use axum::{
     http::request::Parts,
 };
 use futures_util::StreamExt;
-use glacis_model::{
+use glacis_model::net::parse_address;
+use glacis_wire::{
     api::{Empty, Paging},
-    net::parse_address,
     problem::{Code, Problem},
 };
 use serde::de::{DeserializeOwned, IgnoredAny};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use glacis_model::api::{Paging, effect::RouterHealth, pool::PoolFilter};
 use glacis_store::Result;
+use glacis_wire::api::{Paging, effect::RouterHealth, pool::PoolFilter};
 use jiff::SignedDuration;
 use prometheus_client::metrics::{family::Family, gauge::Gauge};
 use tokio::time::sleep;

@@ -3,8 +3,8 @@
 use std::{fmt, fs, path::PathBuf, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use glacis_model::api::audit::AuditEntry;
 use glacis_store::{Delivery, Result};
+use glacis_wire::api::audit::AuditEntry;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::{Url, header::CONTENT_TYPE};
 use ring::hmac;

@@ -15,7 +15,7 @@ use glacis_evidence::{
     attestation::Statement,
     render,
 };
-use glacis_model::api::token::{IssuedToken, Token};
+use glacis_wire::api::token::{IssuedToken, Token};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 use tempfile::NamedTempFile;

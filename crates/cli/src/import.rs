@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use glacis_client::{Call, Method};
 use glacis_import::{Hints, MAX_FILE_BYTES, Message, Parsed};
-use glacis_model::api::import::{self, Event, MAX_FAULTS, MAX_ROWS, Remark, Report};
+use glacis_wire::api::import::{self, Event, MAX_FAULTS, MAX_ROWS, Remark, Report};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use serde_json::json;
@@ -102,6 +102,7 @@ impl Import {
             rows: files.0.iter().flat_map(|(_, parsed)| parsed.rows.clone()).collect(),
             serials: files.0.iter().flat_map(|(_, parsed)| parsed.serials.clone()).collect(),
             dry_run: self.dry_run,
+            overwrite: false,
         };
         ensure!(
             import.rows.len() <= MAX_ROWS,

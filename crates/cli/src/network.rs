@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::Args;
-use glacis_model::network_config::{ConfigFile, split};
+use glacis_wire::network_config::{ConfigFile, split};
 use serde_json::{Value, json};
 
 use super::{Plan, table::printable};

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use glacis_client::{Call, Client, Method};
-use glacis_model::api::{Page, Paging};
+use glacis_wire::api::{Page, Paging};
 use serde_json::{Value, json};
 
 use super::{

@@ -1,10 +1,8 @@
 //! `glacis rule`.
 
 use clap::{ArgGroup, Args, Subcommand};
-use glacis_model::{
-    api::rule::Prefix,
-    rule::{Limit, Span},
-};
+use glacis_model::rule::{Limit, Span};
+use glacis_wire::api::rule::Prefix;
 use jiff::Timestamp;
 use serde_json::json;
 

@@ -5,10 +5,8 @@ use std::{
     io::{self, Read},
 };
 
-use glacis_model::{
-    api::rule::{PROTOCOLS, Prefix},
-    rule::{BadRule, Limit, MAX_PREFIXES, Span, TrafficClass},
-};
+use glacis_model::rule::{BadRule, Limit, MAX_PREFIXES, Span, TrafficClass};
+use glacis_wire::api::rule::{PROTOCOLS, Prefix};
 
 /// Leaves room for a comment on every line of the longest list, in UTF-16.
 const MAX_FILE: u64 = 64 << 20;

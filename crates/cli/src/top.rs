@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use clap::Args;
 use glacis_client::{Call, Client, Method};
-use glacis_model::api::{attack::Attack, node::Node, site::Site, traffic::SiteTraffic};
+use glacis_wire::api::{attack::Attack, node::Node, site::Site, traffic::SiteTraffic};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Serialize, de::DeserializeOwned};
 

@@ -1,7 +1,7 @@
 //! `glacis traffic`.
 
 use clap::{Args, Subcommand};
-use glacis_model::{
+use glacis_wire::{
     api::traffic::{LeaseTraffic, Rate, SiteTraffic, SiteUplinks, TrafficPoint, TrafficReport, UplinkUse},
     samples::{csv, site_csv},
 };

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use clap::Subcommand;
 use glacis_client::{Call, Client, Method};
 use glacis_dns::{DnsReplica, FEED_PATH};
-use glacis_model::api::zone::{Zone, ZoneKind};
+use glacis_wire::api::zone::{Zone, ZoneKind};
 use serde_json::{Value, json};
 
 use super::{

@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, time::Duration};
 
-use glacis_model::problem::Problem;
+use glacis_wire::problem::Problem;
 use reqwest::{Certificate, RequestBuilder, Response, StatusCode, Url, redirect};
 
 use crate::Error;

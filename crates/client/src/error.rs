@@ -1,4 +1,4 @@
-use glacis_model::problem::Problem;
+use glacis_wire::problem::Problem;
 
 /// Why a call failed. No variant holds the token.
 #[derive(Debug, thiserror::Error)]

@@ -13,8 +13,7 @@ use std::{
 };
 
 use futures_util::TryStreamExt;
-use glacis_model::{counters::CounterReport, feed::FeedQuery, held_state::HeldState};
-pub use reqwest::Method;
+use glacis_wire::{counters::CounterReport, feed::FeedQuery, held_state::HeldState};
 use reqwest::{
     Certificate, RequestBuilder, Response,
     header::{AUTHORIZATION, HeaderValue},
@@ -24,6 +23,9 @@ use tokio::io::AsyncBufRead;
 use tokio_util::io::StreamReader;
 
 use crate::endpoint::Endpoint;
+
+pub use reqwest::Method;
+
 pub use crate::{endpoint::http_client, error::Error};
 
 /// How long an answer may take to begin, beyond any wait that was asked for.

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use glacis_model::{
+use glacis_wire::{
     dns_state::{self, CATALOG_ZONE, DnsEntry, DnsKey},
     feed::Entry,
 };

@@ -5,11 +5,11 @@ use std::{
     sync::{Arc, PoisonError},
 };
 
-use glacis_model::{
+use glacis_node::Replica;
+use glacis_wire::{
     dns_state::{DnsEntry, DnsKey},
     feed::Cursor,
 };
-use glacis_node::Replica;
 use tokio::sync::watch;
 
 use crate::{Config, ZoneFile, contents::Contents, data::Data, name::Key, respond::Core};

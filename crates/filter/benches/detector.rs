@@ -13,12 +13,12 @@ use std::{
 
 use glacis_filter::{ChangedKeys, Config, Engine, HostRun, KernelRun, MapSizes, Now, Tables};
 use glacis_lab::Packet;
-use glacis_model::{
+use glacis_model::rule::{LeasePolicy, RuleState};
+use glacis_packet::{Captured, Role, maps::Sample};
+use glacis_wire::{
     feed::Entry,
     filter_state::{FilterEntry, FilterKey, LeaseState},
-    rule::{LeasePolicy, RuleState},
 };
-use glacis_packet::{Captured, Role, maps::Sample};
 use site::{frame, machine, stranger};
 
 const MACHINES: u32 = 10_000;

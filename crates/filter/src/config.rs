@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
 };
 
-use glacis_model::filter_state::Mode;
+use glacis_wire::filter_state::Mode;
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, de::Error as _};
 

@@ -11,7 +11,7 @@ use std::{
 };
 
 use aya::maps::{MapData, RingBuf};
-use glacis_model::feed::Cursor;
+use glacis_wire::feed::Cursor;
 use tokio::sync::mpsc;
 use tracing::{error, info, warn};
 

@@ -1,13 +1,13 @@
 //! All that the daemon decides, over any [`Tables`] and any clock.
 
 use glacis_detect::{Detector, Reading, Site};
-use glacis_model::{
-    attack::AttackReport,
-    filter_state::{Mode, Modes},
-};
 use glacis_packet::{
     addr::Addr,
     maps::{ROUTER_SLOT, Sample},
+};
+use glacis_wire::{
+    attack::AttackReport,
+    filter_state::{Mode, Modes},
 };
 use tracing::error;
 

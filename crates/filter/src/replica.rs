@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use glacis_model::{
+use glacis_node::Replica;
+use glacis_wire::{
     feed::{Cursor, Entry},
     filter_state::{FilterEntry, FilterKey},
     held_state::{HeldAddress, HeldLease},
 };
-use glacis_node::Replica;
 
 use crate::{datapath::Datapath, shared::lock, sync::changes::ChangedKeys};
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use glacis_model::feed::Cursor;
+use glacis_wire::feed::Cursor;
 
 use crate::{
     clock::Now,

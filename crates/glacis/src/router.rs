@@ -3,7 +3,7 @@
 use std::{io::Write, net::IpAddr};
 
 use anyhow::{Context, Result, ensure};
-use glacis_model::api::rule::LONGEST_LIFT;
+use glacis_wire::api::rule::LONGEST_LIFT;
 use jiff::SignedDuration;
 
 use crate::config::Config;

@@ -2,10 +2,8 @@
 
 use std::{net::IpAddr, str::FromStr};
 
-use glacis_model::{
-    api::{address::SmtpState, import::Status},
-    net::parse_address,
-};
+use glacis_model::net::parse_address;
+use glacis_wire::api::{address::SmtpState, import::Status};
 use ipnet::IpNet;
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 

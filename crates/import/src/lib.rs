@@ -11,13 +11,11 @@ mod zone;
 
 use std::collections::BTreeMap;
 
-use glacis_model::{
-    api::import::{MAX_FAULTS, MAX_ROWS, Remark, Row, Serial},
-    names::Text,
-    text,
-};
-pub use own::write;
+use glacis_model::{names::Text, text};
+use glacis_wire::api::import::{MAX_FAULTS, MAX_ROWS, Remark, Row, Serial};
 use serde::Serialize;
+
+pub use own::write;
 
 /// The largest file that is read.
 pub const MAX_FILE_BYTES: usize = 64 << 20;

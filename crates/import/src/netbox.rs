@@ -1,10 +1,10 @@
 //! NetBox's exports of prefixes and of IP addresses, and the files that it imports.
 
 use glacis_model::{
-    api::import::{Row, slug},
     names::{CustomerId, Label, Text},
     net::PoolPrefix,
 };
+use glacis_wire::api::import::{Row, slug};
 use ipnet::IpNet;
 
 use crate::{

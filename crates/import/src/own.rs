@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use glacis_model::api::{address::SmtpState, import::Row};
+use glacis_wire::api::{address::SmtpState, import::Row};
 use serde_json::{Value, json};
 
 use crate::{
@@ -64,6 +64,7 @@ fn row(line: &mut Line, hints: &Hints) -> Row {
         lease_start: line.value("lease_start", cells::time),
         lease_ref: line.value("lease_ref", str::parse),
         address: None,
+        last_address: None,
         ptr: line.value("ptr", str::parse),
         records: line.value("records", |text| cells::list(text, str::parse)),
         txt: line.cell("txt").map(str::to_owned),

@@ -74,7 +74,7 @@ type Join = fn(u64, u64) -> u64;
 
 impl Breakdown {
     /// Takes in another account. `join` adds two counts up, or takes the larger where both are of the same packets.
-    pub(crate) fn combine(&mut self, other: &Self, join: Join) {
+    pub fn combine(&mut self, other: &Self, join: Join) {
         self.mode = self.mode.map(|mode| mode.and(other.mode)).or(other.mode);
         self.dropped_bytes = self.dropped_bytes.into_iter().chain(other.dropped_bytes).reduce(join);
         for (ours, theirs, most) in [

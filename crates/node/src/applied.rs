@@ -10,7 +10,7 @@ use std::{
     path::Path,
 };
 
-use glacis_model::feed::Cursor;
+use glacis_wire::feed::Cursor;
 
 const FILE: &str = "applied";
 

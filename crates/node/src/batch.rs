@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use glacis_model::feed::{Cursor, Entry, FORMAT, Line};
+use glacis_wire::feed::{Cursor, Entry, FORMAT, Line};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::sync::mpsc::Receiver;
 

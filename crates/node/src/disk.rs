@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use glacis_model::feed::Cursor;
+use glacis_wire::feed::Cursor;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use glacis_client::Client;
-use glacis_model::{
+use glacis_wire::{
     feed::{Cursor, Entry, FeedQuery},
     held_state::HeldState,
 };

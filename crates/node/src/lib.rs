@@ -10,7 +10,7 @@ mod status;
 
 use std::{io, path::PathBuf};
 
-use glacis_model::{
+use glacis_wire::{
     feed::{Cursor, Entry},
     held_state::HeldLease,
 };

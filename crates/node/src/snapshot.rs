@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use glacis_client::Client;
-use glacis_model::feed::FeedQuery;
+use glacis_wire::feed::FeedQuery;
 use tokio::io::AsyncReadExt;
 
 use crate::{Replica, batch};

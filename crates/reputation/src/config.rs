@@ -6,7 +6,8 @@ use std::{
     path::PathBuf,
 };
 
-use glacis_model::{api::blocklist::BlocklistAction, names::Id, period::Period};
+use glacis_model::{names::Id, period::Period};
+use glacis_wire::api::blocklist::BlocklistAction;
 use reqwest::Url;
 use serde::Deserialize;
 

@@ -7,10 +7,8 @@ use std::{
 };
 
 use futures_util::{StreamExt, future::join, stream};
-use glacis_model::{
-    api::blocklist::Outcome,
-    net::{Family, Unit, reversed_labels},
-};
+use glacis_model::net::{Family, Unit, reversed_labels};
+use glacis_wire::api::blocklist::Outcome;
 use jiff::Timestamp;
 
 use crate::{Answer, Answers, Broken, Resolver, plain};

@@ -10,7 +10,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use glacis_model::{api::blocklist::Outcome, net::Unit, period::Period};
+use glacis_model::{net::Unit, period::Period};
+use glacis_wire::api::blocklist::Outcome;
 use jiff::Timestamp;
 use reqwest::{Url, header::LAST_MODIFIED};
 

@@ -9,17 +9,16 @@ mod list;
 mod parse;
 mod resolver;
 
-use glacis_model::{
-    api::blocklist::{BlocklistAction, Outcome},
-    net::Unit,
-};
+use glacis_model::net::Unit;
+use glacis_wire::api::blocklist::{BlocklistAction, Outcome};
 use jiff::Timestamp;
+
+use crate::{dnsbl::Dnsbl, feed::Feed};
 
 pub use crate::{
     config::{BadSource, SourceConfig},
     resolver::{LookupError, Resolver},
 };
-use crate::{dnsbl::Dnsbl, feed::Feed};
 
 /// The most characters kept of what a list says.
 const MAX_REASON: usize = 200;

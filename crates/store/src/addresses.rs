@@ -2,14 +2,13 @@
 
 use std::net::IpAddr;
 
-use glacis_model::{
+use glacis_model::{names::default_label, net::Unit};
+use glacis_wire::{
     api::{
         Page, Paging,
         address::{Address, AddressFilter, AddressState, Smtp, SmtpState},
     },
     filter_state::{FilterEntry, FilterKey},
-    names::default_label,
-    net::Unit,
     problem::{Code, Problem},
 };
 use jiff::Timestamp;

@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
-use glacis_model::{
+use glacis_model::net::{Family, Unit};
+use glacis_wire::{
     api::{address::Address, lease::MAX_EXTRA_ADDRESSES},
-    net::{Family, Unit},
     problem::{Code, Problem},
 };
 use jiff::SignedDuration;

@@ -6,8 +6,9 @@
 
 use std::net::IpAddr;
 
-use glacis_model::{api::attack::Figures, rule::Direction};
+use glacis_model::rule::Direction;
 use glacis_packet::{Captured, Link, packet::Packet};
+use glacis_wire::api::attack::Figures;
 use ipnet::IpNet;
 
 use crate::{Db, Result, attack_samples::Frames};

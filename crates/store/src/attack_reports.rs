@@ -7,11 +7,13 @@
 use std::collections::BTreeMap;
 
 use glacis_model::{
+    names::{Id, Text},
+    rule::Direction,
+};
+use glacis_wire::{
     api::attack::{Figures, MAX_LISTED},
     attack::AttackReport,
-    names::{Id, Text},
     problem::{Code, Problem},
-    rule::Direction,
 };
 use jiff::{SignedDuration, Timestamp};
 

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use glacis_model::{problem::Problem, rule::Direction};
+use glacis_model::rule::Direction;
+use glacis_wire::problem::Problem;
 use pcap_file::pcap::{PcapPacket, PcapReader, PcapWriter};
 
 use crate::{Change, Db, Result, attack_privacy::Pools};

@@ -1,12 +1,12 @@
 //! Reading attacks.
 
-use glacis_model::{
+use glacis_model::rule::Direction;
+use glacis_wire::{
     api::{
         Page, Paging,
         attack::{Attack, AttackFilter},
     },
     problem::Problem,
-    rule::Direction,
 };
 
 use crate::{

@@ -6,9 +6,9 @@ use glacis_evidence::{
     attestation::{Certificate, gpu_uuids},
     judge,
 };
-use glacis_model::{
+use glacis_model::catalogue::Catalogue;
+use glacis_wire::{
     api::{Page, Paging, lease::Lease},
-    catalogue::Catalogue,
     problem::{Code, Problem},
 };
 use jiff::SignedDuration;

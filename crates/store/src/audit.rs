@@ -1,6 +1,6 @@
 //! The audit log.
 
-use glacis_model::{
+use glacis_wire::{
     api::{
         Page, Paging,
         audit::{AuditEntry, AuditFilter},

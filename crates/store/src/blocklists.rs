@@ -1,6 +1,6 @@
 //! The configured blocklists and their health.
 
-use glacis_model::{
+use glacis_wire::{
     api::{
         Page, Paging,
         blocklist::{Blocklist, BlocklistAction, BlocklistState},

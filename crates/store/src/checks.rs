@@ -5,12 +5,10 @@
 
 use std::collections::HashMap;
 
-use glacis_model::{
-    api::{
-        address::Address,
-        blocklist::{Listing, Outcome, ReputationStatus},
-    },
-    net::Unit,
+use glacis_model::net::Unit;
+use glacis_wire::api::{
+    address::Address,
+    blocklist::{Listing, Outcome, ReputationStatus},
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;

@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use glacis_model::{
+use glacis_model::names::Id;
+use glacis_wire::{
     api::traffic::Drops,
     counters::{CounterReport, LeaseCounters, MAX_LEASES_PER_REPORT},
-    names::Id,
     problem::{Code, Problem},
     samples::{Counts, MAX_COUNT, spread},
 };

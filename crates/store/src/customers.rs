@@ -1,11 +1,11 @@
 //! Customers.
 
-use glacis_model::{
+use glacis_model::names::default_label_address;
+use glacis_wire::{
     api::{
         Page, Paging,
         customer::{Customer, CustomerFilter, CustomerPatch, NewCustomer},
     },
-    names::default_label_address,
     problem::{Code, Problem},
 };
 use serde_json::json;

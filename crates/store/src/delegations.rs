@@ -3,10 +3,12 @@
 use std::{collections::BTreeSet, net::IpAddr};
 
 use glacis_model::{
-    api::record::{Delegation, MAX_NAMESERVERS},
-    dns_state::{DnsEntry, DnsKey},
     names::HostName,
     net::{Unit, reverse_zones},
+};
+use glacis_wire::{
+    api::record::{Delegation, MAX_NAMESERVERS},
+    dns_state::{DnsEntry, DnsKey},
     problem::{Code, Problem},
 };
 use ipnet::IpNet;

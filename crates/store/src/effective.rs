@@ -1,13 +1,13 @@
-//! Loads what [`glacis_model::effective`] decides from, in a fixed number of queries for a whole page.
+//! Loads what [`glacis_wire::effective`] decides from, in a fixed number of queries for a whole page.
 //!
 //! Nothing else fills in `effective`, so the audit log and the kept replies hold only what was asked for.
 
 use std::collections::{BTreeSet, HashMap};
 
-use glacis_model::{
+use glacis_model::net::Unit;
+use glacis_wire::{
     api::{address::Address, lease::Lease, site::Site},
     effective::{Audience, LeaseFacts, SiteFacts, SiteView},
-    net::Unit,
 };
 
 use crate::{Db, Result, checks::among, nodes::read_router, sites::read_site, value::ToSql};

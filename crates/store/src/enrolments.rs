@@ -4,7 +4,7 @@
 //! when a lease leaves the machine.
 
 use glacis_evidence::{PublicKey, Signed, api::Nonce, attestation::Statement};
-use glacis_model::{
+use glacis_wire::{
     api::token::{IssuedToken, NewToken, Role},
     problem::{Code, Problem},
 };

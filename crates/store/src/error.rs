@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use glacis_model::problem::Problem;
+use glacis_wire::problem::Problem;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, net::IpAddr, str::FromStr};
 
 use glacis_model::{
-    api::{
-        address::SmtpState,
-        import::{Row as Line, Status},
-    },
     mac::Mac,
     names::{HostName, RecordLabel},
     net::Unit,
+};
+use glacis_wire::api::{
+    address::SmtpState,
+    import::{Row as Line, Status},
 };
 
 use crate::{Db, Error, Result, sql::Row};

@@ -7,7 +7,7 @@
 
 use std::time::Duration;
 
-use glacis_model::{
+use glacis_wire::{
     feed::{Cursor, Entry, FORMAT, Line},
     problem::Code,
 };

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use glacis_model::feed::Cursor;
+use glacis_wire::feed::Cursor;
 use tokio::sync::{Mutex, OwnedMutexGuard, oneshot};
 
 use crate::{Db, Error, Result, Store, news::notice};

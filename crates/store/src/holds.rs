@@ -2,12 +2,10 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
-use glacis_model::{
-    api::{
-        Page, Paging,
-        address::{Address, Holder, HolderFilter},
-    },
-    net::Unit,
+use glacis_model::net::Unit;
+use glacis_wire::api::{
+    Page, Paging,
+    address::{Address, Holder, HolderFilter},
 };
 use serde_json::json;
 

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use glacis_model::problem::Code;
+use glacis_wire::problem::Code;
 
 use crate::{Db, Result};
 

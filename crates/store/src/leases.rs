@@ -2,7 +2,8 @@
 
 use std::net::IpAddr;
 
-use glacis_model::{
+use glacis_model::net::{Family, Unit};
+use glacis_wire::{
     api::{
         Page, Paging,
         address::SmtpState,
@@ -10,7 +11,6 @@ use glacis_model::{
         network::{Link, Network},
     },
     filter_state::{FilterEntry, FilterKey, LeaseState, LeasedAddress, Modes},
-    net::{Family, Unit},
     problem::{Code, Problem},
 };
 use serde_json::json;

@@ -64,10 +64,12 @@ mod zones;
 
 use std::sync::{Arc, Mutex, atomic::AtomicBool};
 
-use glacis_model::{dns_state::Settings, feed::Cursor};
+use glacis_wire::{dns_state::Settings, feed::Cursor};
 use jiff::SignedDuration;
 use sqlx::AnyPool;
 use tokio::sync::watch;
+
+use crate::{clock::TrustedClock, group::GroupPlace, lanes::Lanes, news::News};
 
 pub use crate::{
     attestations::AttestationPolicy,
@@ -87,7 +89,6 @@ pub use crate::{
     tokens::new_secret,
     webhook::Delivery,
 };
-use crate::{clock::TrustedClock, group::GroupPlace, lanes::Lanes, news::News};
 
 /// What the configuration decides for the store.
 #[derive(Clone, Debug)]
@@ -137,7 +138,8 @@ fn new_id(prefix: &str, now: jiff::Timestamp) -> String {
 mod tests {
     use std::collections::HashSet;
 
-    use glacis_model::{api::import::MAX_ROWS, filter_state::MAX_LEASE_ID, rule::MAX_RULE_ID};
+    use glacis_model::rule::MAX_RULE_ID;
+    use glacis_wire::{api::import::MAX_ROWS, filter_state::MAX_LEASE_ID};
 
     use super::*;
 

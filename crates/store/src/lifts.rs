@@ -1,13 +1,13 @@
 //! Automatic rules that the operator has lifted.
 
-use glacis_model::{
+use glacis_model::rule::Lift;
+use glacis_wire::{
     api::{
         Page, Paging,
         rule::{LONGEST_LIFT, LiftedRule},
     },
     filter_state::{FilterEntry, FilterKey},
     problem::{Code, Problem},
-    rule::Lift,
 };
 use jiff::Timestamp;
 

@@ -5,11 +5,11 @@
 
 use std::{collections::HashSet, net::IpAddr};
 
-use glacis_model::{
+use glacis_model::net::Unit;
+use glacis_wire::{
     api::{machine::Machine, site::Site},
     filter_state::MAX_MACS,
     link_conflicts::{Claims, Conflict},
-    net::Unit,
     problem::Code,
 };
 

@@ -2,15 +2,14 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use glacis_model::{
+use glacis_model::{catalogue::Sku, mac::Mac};
+use glacis_wire::{
     api::{
         Page, Paging,
         machine::{Machine, MachineFilter, MachinePatch, NewMachine},
     },
-    catalogue::Sku,
     filter_state::MAX_MACS,
     link_conflicts::LinkAddress,
-    mac::Mac,
     problem::{Code, Problem},
 };
 use serde_json::json;

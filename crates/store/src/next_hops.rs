@@ -4,7 +4,7 @@
 
 use std::net::IpAddr;
 
-use glacis_model::api::{address::AddressState, machine::Machine};
+use glacis_wire::api::{address::AddressState, machine::Machine};
 use ipnet::IpNet;
 
 use crate::{Change, Db, Result};

@@ -1,6 +1,6 @@
 //! How far each node has come.
 
-use glacis_model::{
+use glacis_wire::{
     api::{
         Page, Paging,
         node::{Node, Spread},

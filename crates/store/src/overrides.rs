@@ -1,14 +1,13 @@
 //! A lease's own ceilings and outbound limit, and its suspension.
 
-use glacis_model::{
+use glacis_model::{names::Text, rule::LeasePolicy};
+use glacis_wire::{
     api::{
         lease::Lease,
         rule::{Ceilings, OutboundLimit, Suspension},
     },
     filter_state::{FilterEntry, FilterKey},
-    names::Text,
     problem::Code,
-    rule::LeasePolicy,
 };
 
 use crate::{Change, Feed, Result, value::json};

@@ -5,7 +5,8 @@
 
 use std::net::IpAddr;
 
-use glacis_model::{
+use glacis_model::net::{Family, PoolPrefix, Unit};
+use glacis_wire::{
     api::{
         Page, Paging,
         address::AddressState,
@@ -13,7 +14,6 @@ use glacis_model::{
     },
     dns_state::{DnsEntry, DnsKey},
     filter_state::{FilterEntry, FilterKey},
-    net::{Family, PoolPrefix, Unit},
     problem::{Code, Problem},
 };
 use serde_json::json;

@@ -2,15 +2,14 @@
 
 use std::net::IpAddr;
 
-use glacis_model::{
+use glacis_model::{names::HostName, net::Unit};
+use glacis_wire::{
     api::{
         Page, Paging,
         address::Address,
         record::{Confirmation, MAX_PTRS_PER_PREFIX, Ptr},
     },
     dns_state::{DnsEntry, DnsKey},
-    names::HostName,
-    net::Unit,
     problem::Code,
 };
 use serde_json::json;

@@ -3,6 +3,10 @@
 use std::{collections::BTreeSet, net::IpAddr};
 
 use glacis_model::{
+    names::{HostName, RecordLabel},
+    net::Unit,
+};
+use glacis_wire::{
     api::{
         Page, Paging,
         record::{
@@ -11,8 +15,6 @@ use glacis_model::{
         },
     },
     dns_state::{DnsEntry, DnsKey, Record},
-    names::{HostName, RecordLabel},
-    net::Unit,
     problem::{Code, Problem},
 };
 use serde_json::json;

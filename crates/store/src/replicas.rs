@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use glacis_model::api::blocklist::BlocklistAction;
+use glacis_wire::api::blocklist::BlocklistAction;
 
 use crate::{Actor, Change, Configured, Error, Result, Store, value::json};
 

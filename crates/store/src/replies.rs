@@ -1,6 +1,6 @@
 //! Replies kept under an `Idempotency-Key`, in the transaction of the change that they report.
 
-use glacis_model::problem::Code;
+use glacis_wire::problem::Code;
 use sha2::{Digest, Sha256};
 
 use crate::{Change, Result};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use glacis_model::samples::{Counts, DAY, Sample, pack};
+use glacis_wire::samples::{Counts, DAY, Sample, pack};
 use jiff::Timestamp;
 
 use crate::{

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use glacis_model::{
-    names::Id,
+use glacis_model::names::Id;
+use glacis_wire::{
     problem::{Code, Problem},
     router_status::{MAX_ROUTE_FAILURES, MAX_UNPLACED_LEASES, RouterStatus},
     samples::MAX_COUNT,

@@ -1,16 +1,16 @@
 //! The filter rules that operators and customers write.
 
-use glacis_model::{
+use glacis_model::rule::{
+    MAX_CUSTOMER_RULES, MAX_LEASE_RULES, MAX_SITE_RULES, RuleSpec, RuleState, SITE_CUSTOMER_RULES,
+    SITE_OPERATOR_PREFIXES, SITE_OPERATOR_RULES,
+};
+use glacis_wire::{
     api::{
         Page, Paging,
         rule::{NewRule, Rule, RuleFilter, SHOWN_PREFIXES, describe},
     },
     filter_state::{FilterEntry, FilterKey},
     problem::{Code, Problem},
-    rule::{
-        MAX_CUSTOMER_RULES, MAX_LEASE_RULES, MAX_SITE_RULES, RuleSpec, RuleState, SITE_CUSTOMER_RULES,
-        SITE_OPERATOR_PREFIXES, SITE_OPERATOR_RULES,
-    },
 };
 use jiff::Timestamp;
 

@@ -1,13 +1,13 @@
 //! Sites.
 
-use glacis_model::{
+use glacis_model::net::PoolPrefix;
+use glacis_wire::{
     api::{
         Page, Paging,
         rule::OutboundLimit,
         site::{NewSite, Site, SitePatch},
     },
     filter_state::{FilterEntry, FilterKey, Modes, SiteState},
-    net::PoolPrefix,
     problem::{Code, Problem},
 };
 use serde_json::json;
@@ -120,7 +120,7 @@ impl Change {
         let row = row.ok_or_else(|| Problem::not_found("site", id))?;
         let (site, state) = (
             read_site(&row)?,
-            read!(row => SiteState { modes, flow_salt, gateway4, gateway6, outbound_openings_per_second }),
+            read!(row => SiteState { modes, flow_salt, gateway4, gateway6, outbound_openings_per_second; former_salt: None }),
         );
         if let Some(region) = site.region.as_ref().filter(|region| !region.starts_with(&site.country)) {
             return Err(Code::Invalid.because(format!("region: {region} is not in {}", site.country)).into());

@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
-use glacis_model::{
+use glacis_model::net::Unit;
+use glacis_wire::{
     api::address::{Address, SmtpDecision, SmtpState},
-    net::Unit,
     problem::Code,
 };
 use serde_json::json;

@@ -3,7 +3,7 @@
 use std::{fmt::Write, str::FromStr, time::Duration};
 
 use futures_util::TryStreamExt;
-use glacis_model::{
+use glacis_wire::{
     api::{Page, Paging},
     problem::Code,
 };

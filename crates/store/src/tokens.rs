@@ -1,6 +1,6 @@
 //! Tokens. A secret is 256 random bits, so a plain SHA-256 of it is safe to keep.
 
-use glacis_model::{
+use glacis_wire::{
     api::{
         Page, Paging,
         token::{IssuedToken, NewToken, Role, Token, TokenFilter},

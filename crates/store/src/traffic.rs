@@ -1,6 +1,6 @@
 //! Traffic reports.
 
-use glacis_model::{
+use glacis_wire::{
     api::{
         lease::Lease,
         traffic::{BusyPort, Drops, LeaseTraffic, SiteTraffic, TrafficQuery},

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use glacis_model::{
+use glacis_wire::{
     api::traffic::{Flow, Rate, SiteUplinks, TrafficReport, UplinkPoint, UplinkTraffic, UplinkUse},
     samples::{Counts, Window, spread},
     uplink::{UplinkLevel, UplinkStatus},

@@ -4,6 +4,12 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use glacis_evidence::{Check, PublicKey, Signed, Verdict};
 use glacis_model::{
+    mac::Mac,
+    names::{Country, CustomerId, HostName, Id, Label, Region, Text},
+    net::{Family, PoolPrefix, Unit},
+    rule::{Direction, RuleSpec},
+};
+use glacis_wire::{
     api::{
         address::{AddressState, SmtpState},
         attack::Figures,
@@ -13,11 +19,7 @@ use glacis_model::{
         traffic::Drops,
     },
     filter_state::Modes,
-    mac::Mac,
-    names::{Country, CustomerId, HostName, Id, Label, Region, Text},
-    net::{Family, PoolPrefix, Unit},
     router_status::RouterStatus,
-    rule::{Direction, RuleSpec},
     uplink::UplinkLevel,
 };
 use ipnet::IpNet;

@@ -3,7 +3,7 @@
 //! A replica claims an entry before it sends it, so no two send the same one. An entry waits for the earlier ones
 //! on its subject, and for no others.
 
-use glacis_model::{api::audit::AuditEntry, uplink::UplinkLevel};
+use glacis_wire::{api::audit::AuditEntry, uplink::UplinkLevel};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{

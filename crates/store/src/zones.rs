@@ -2,13 +2,13 @@
 
 use std::net::IpAddr;
 
-use glacis_model::{
+use glacis_model::net::reverse_zones;
+use glacis_wire::{
     api::{
         Page, Paging,
         zone::{ClasslessName, Zone, ZoneKind, parent_zone},
     },
     dns_state::{self, CATALOG_ZONE, DnsEntry, DnsKey},
-    net::reverse_zones,
     problem::Code,
 };
 use ipnet::IpNet;

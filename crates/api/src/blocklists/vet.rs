@@ -10,13 +10,10 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use glacis_model::{
-    api::blocklist::Outcome,
-    net::{Family, Unit},
-    problem::Code,
-};
+use glacis_model::net::{Family, Unit};
 use glacis_reputation::Source;
 use glacis_store::{Change, Error, Findings, Result};
+use glacis_wire::{api::blocklist::Outcome, problem::Code};
 use tokio::{sync::OwnedMutexGuard, time::timeout};
 
 use super::{findings, record};

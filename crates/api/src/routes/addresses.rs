@@ -1,7 +1,7 @@
 //! Addresses, reservations and port 25.
 
 use axum::{Json, http::StatusCode};
-use glacis_model::api::{
+use glacis_wire::api::{
     Page, Paging,
     address::{Address, AddressFilter, Reason, SmtpDecision},
 };

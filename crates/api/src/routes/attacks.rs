@@ -8,7 +8,8 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use glacis_model::{
+use glacis_store::Db;
+use glacis_wire::{
     api::{
         Page, Paging,
         attack::{Attack, AttackFilter},
@@ -16,7 +17,6 @@ use glacis_model::{
     attack::AttackReport,
     problem::Problem,
 };
-use glacis_store::Db;
 use utoipa_axum::routes;
 
 use super::Routes;

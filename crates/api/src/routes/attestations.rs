@@ -6,7 +6,7 @@ use glacis_evidence::{
     api::{Attestation, AttestationFilter, CertificateKey, MachineKey, Nonce},
     attestation::Certificate,
 };
-use glacis_model::api::{Page, Paging, token::IssuedToken};
+use glacis_wire::api::{Page, Paging, token::IssuedToken};
 use utoipa_axum::routes;
 
 use super::{Routes, saved};

@@ -1,13 +1,11 @@
 //! Blocklists.
 
 use axum::Json;
-use glacis_model::{
-    api::{
-        Page, Paging,
-        address::Address,
-        blocklist::{Blocklist, BlocklistPatch},
-    },
-    net::Unit,
+use glacis_model::net::Unit;
+use glacis_wire::api::{
+    Page, Paging,
+    address::Address,
+    blocklist::{Blocklist, BlocklistPatch},
 };
 use utoipa_axum::routes;
 

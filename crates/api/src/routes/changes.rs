@@ -10,7 +10,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use glacis_model::{
+use glacis_wire::{
     api::node::{Spread, SpreadQuery},
     feed::Cursor,
     problem::Code,

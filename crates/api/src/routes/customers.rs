@@ -1,7 +1,7 @@
 //! Customers.
 
 use axum::{Json, http::StatusCode, response::Response};
-use glacis_model::api::{
+use glacis_wire::api::{
     Page, Paging,
     customer::{Customer, CustomerFilter, CustomerPatch, NewCustomer},
 };

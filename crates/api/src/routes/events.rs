@@ -1,7 +1,7 @@
 //! The audit log.
 
 use axum::Json;
-use glacis_model::api::{
+use glacis_wire::api::{
     Page, Paging,
     audit::{AuditEntry, AuditFilter},
 };

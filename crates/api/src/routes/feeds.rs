@@ -10,8 +10,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures_util::stream;
-use glacis_model::{api::token::Role, feed::FeedQuery, held_state::HeldState, names::Id, problem::Code};
+use glacis_model::names::Id;
 use glacis_store::{Contact, Feed};
+use glacis_wire::{api::token::Role, feed::FeedQuery, held_state::HeldState, problem::Code};
 use tracing::warn;
 use utoipa_axum::routes;
 

@@ -8,8 +8,8 @@ use axum::{
     http::{header::CONTENT_TYPE, request::Parts},
     response::IntoResponse,
 };
-use glacis_model::problem::Code;
 use glacis_store::Store;
+use glacis_wire::problem::Code;
 use prometheus_client::{encoding::text::encode, registry::Registry};
 use utoipa_axum::routes;
 

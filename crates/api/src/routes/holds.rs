@@ -1,12 +1,10 @@
 //! Holds by hand, swaps, and who held an address.
 
 use axum::{Json, http::StatusCode, response::Response};
-use glacis_model::{
-    api::{
-        Page, Paging,
-        address::{Address, Holder, HolderFilter, Reason, Swap},
-    },
-    net::Family,
+use glacis_model::net::Family;
+use glacis_wire::api::{
+    Page, Paging,
+    address::{Address, Holder, HolderFilter, Reason, Swap},
 };
 use utoipa_axum::routes;
 

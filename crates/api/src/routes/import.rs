@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures_util::stream;
-use glacis_model::{
+use glacis_wire::{
     api::import::{Event, Export, Import, MAX_ROWS, Report},
     problem::Code,
 };

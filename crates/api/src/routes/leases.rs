@@ -1,7 +1,9 @@
 //! Leases.
 
 use axum::{Json, http::StatusCode, response::Response};
-use glacis_model::{
+use glacis_model::net::Family;
+use glacis_store::Named;
+use glacis_wire::{
     api::{
         Empty, Page, Paging,
         address::Address,
@@ -10,11 +12,9 @@ use glacis_model::{
         token::Role,
     },
     filter_state::{Modes, ModesPatch},
-    net::Family,
     network_config,
     problem::Code,
 };
-use glacis_store::Named;
 use utoipa_axum::routes;
 
 use super::{Routes, done};

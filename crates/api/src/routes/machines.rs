@@ -1,12 +1,12 @@
 //! Machines.
 
 use axum::{Json, http::StatusCode, response::Response};
-use glacis_model::{
+use glacis_model::catalogue::Sku;
+use glacis_wire::{
     api::{
         Page, Paging,
         machine::{Machine, MachineFilter, MachinePatch, NewMachine},
     },
-    catalogue::Sku,
     problem::Code,
 };
 use utoipa_axum::routes;

@@ -31,8 +31,8 @@ use axum::{
     http::{Method, StatusCode, Uri, header::CONTENT_TYPE},
     routing::get,
 };
-use glacis_model::problem::Code;
 use glacis_store::Change;
+use glacis_wire::problem::Code;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::{

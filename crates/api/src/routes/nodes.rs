@@ -1,7 +1,7 @@
 //! The name servers and routers, and what routers report of themselves.
 
 use axum::{Json, http::StatusCode};
-use glacis_model::{
+use glacis_wire::{
     api::{Page, Paging, node},
     router_status::RouterStatus,
 };

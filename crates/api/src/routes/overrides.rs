@@ -1,14 +1,12 @@
 //! Where the operator overrules the filter: ceilings, outbound limits, suspensions, and lifts of automatic rules.
 
 use axum::{Json, http::StatusCode};
-use glacis_model::{
-    api::{
-        Page, Paging,
-        lease::Lease,
-        rule::{Ceilings, LiftedRule, NewLift, NewSuspension, OutboundLimit},
-        site::Site,
-    },
-    names::Id,
+use glacis_model::names::Id;
+use glacis_wire::api::{
+    Page, Paging,
+    lease::Lease,
+    rule::{Ceilings, LiftedRule, NewLift, NewSuspension, OutboundLimit},
+    site::Site,
 };
 use utoipa_axum::routes;
 

@@ -1,7 +1,7 @@
 //! Pools.
 
 use axum::{Json, http::StatusCode, response::Response};
-use glacis_model::api::{
+use glacis_wire::api::{
     Page, Paging,
     pool::{NewPool, Pool, PoolFilter, PoolPatch},
 };

@@ -3,12 +3,12 @@
 use std::{net::IpAddr, slice};
 
 use axum::{Json, http::StatusCode};
-use glacis_model::{
+use glacis_model::names::RecordLabel;
+use glacis_wire::{
     api::{
         Page, Paging,
         record::{ForwardRecord, Ptr, SetPtr, SetRecord},
     },
-    names::RecordLabel,
     problem::{Code, Problem},
 };
 use utoipa_axum::routes;

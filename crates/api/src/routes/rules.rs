@@ -1,14 +1,14 @@
 //! Filter rules.
 
 use axum::{Json, http::StatusCode, response::Response};
-use glacis_model::{
+use glacis_store::{Db, Scope};
+use glacis_wire::{
     api::{
         Page, Paging,
         rule::{NewRule, Rule, RuleFilter},
     },
     problem::Problem,
 };
-use glacis_store::{Db, Scope};
 use utoipa_axum::routes;
 
 use super::{Routes, done};

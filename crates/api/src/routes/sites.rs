@@ -1,7 +1,7 @@
 //! Sites.
 
 use axum::{Json, http::StatusCode, response::Response};
-use glacis_model::{
+use glacis_wire::{
     api::{
         Page, Paging,
         site::{NewSite, Site, SitePatch},

@@ -1,9 +1,9 @@
 //! The catalogue.
 
 use axum::Json;
-use glacis_model::{
+use glacis_model::catalogue::Sku;
+use glacis_wire::{
     api::{Page, Paging},
-    catalogue::Sku,
     problem::Code,
 };
 use utoipa_axum::routes;

@@ -1,14 +1,14 @@
 //! Tokens.
 
 use axum::{Json, http::StatusCode};
-use glacis_model::{
+use glacis_store::Db;
+use glacis_wire::{
     api::{
         Page, Paging,
         token::{IssuedToken, NewCustomerToken, NewToken, Role, Token, TokenFilter},
     },
     problem::Problem,
 };
-use glacis_store::Db;
 use utoipa_axum::routes;
 
 use super::{Routes, done, saved};

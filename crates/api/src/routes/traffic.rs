@@ -8,7 +8,7 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use glacis_model::{
+use glacis_wire::{
     api::traffic::{LeaseTraffic, SiteTraffic, TrafficFormat, TrafficQuery},
     counters::CounterReport,
     samples::{csv, site_csv},

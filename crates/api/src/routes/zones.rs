@@ -1,7 +1,7 @@
 //! The zones that are served, and the /64s that are delegated.
 
 use axum::{Json, http::StatusCode};
-use glacis_model::api::{
+use glacis_wire::api::{
     Page, Paging,
     record::{Delegation, SetDelegation},
     zone::Zone,

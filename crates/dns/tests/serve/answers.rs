@@ -1,6 +1,6 @@
 //! What each name answers.
 
-use glacis_model::{dns_state::DnsKey, feed::Entry};
+use glacis_wire::{dns_state::DnsKey, feed::Entry};
 use hickory_proto::rr::RecordType::{A, AAAA, ANY, AXFR, DS, MX, NS, PTR, SOA, TXT};
 
 use crate::rig::{Rig, delegation, pool, ptr, query, record, reverse, settings, site, text, zone};

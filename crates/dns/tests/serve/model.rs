@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::BTreeMap};
 
-use glacis_model::feed::Entry;
+use glacis_wire::feed::Entry;
 use hickory_proto::rr::RecordType::PTR;
 use proptest::{
     collection::vec,

@@ -7,11 +7,11 @@ use std::{
 };
 
 use glacis_dns::{Config, DnsReplica, Server};
-use glacis_model::{
+use glacis_node::Replica;
+use glacis_wire::{
     dns_state::{CATALOG_ZONE, DnsEntry, DnsKey, Record, Settings, Zone},
     feed::Cursor,
 };
-use glacis_node::Replica;
 use hickory_proto::{
     op::{Edns, Message, Query},
     rr::{Name, RecordType},

@@ -7,7 +7,7 @@ use std::{
 };
 
 use glacis_dns::Config;
-use glacis_model::dns_state::{CATALOG_ZONE, DnsEntry, DnsKey, Zone};
+use glacis_wire::dns_state::{CATALOG_ZONE, DnsEntry, DnsKey, Zone};
 use hickory_proto::{
     op::{Message, OpCode, ResponseCode},
     rr::{

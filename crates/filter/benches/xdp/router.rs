@@ -7,15 +7,13 @@ use std::{
 };
 
 use glacis_filter::{Config, Desired, Engine, KernelRun, Now};
-use glacis_model::{
-    filter_state::FilterEntry,
-    rule::{LeasePolicy, Limit, RuleState, TrafficClass},
-};
+use glacis_model::rule::{LeasePolicy, Limit, RuleState, TrafficClass};
 use glacis_packet::{
     Role,
     class::INBOUND_CLASSES,
     reason::{REASONS, Reason},
 };
+use glacis_wire::filter_state::FilterEntry;
 use ipnet::IpNet;
 
 use crate::{

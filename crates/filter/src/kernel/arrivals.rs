@@ -6,8 +6,8 @@ use std::{
 };
 
 use aya::maps::{Map, MapData, PerCpuArray};
-use glacis_model::counters::Volume;
 use glacis_packet::Role;
+use glacis_wire::counters::Volume;
 
 use crate::{
     error::{Doing, Error},

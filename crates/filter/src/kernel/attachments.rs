@@ -6,8 +6,8 @@ use std::{
 };
 
 use aya::programs::Xdp;
-use glacis_model::router_status::{Attachment, XdpMode};
 use glacis_packet::Role;
+use glacis_wire::router_status::{Attachment, XdpMode};
 use tracing::{error, info, warn};
 
 use crate::{

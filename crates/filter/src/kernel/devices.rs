@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use glacis_model::router_status::XdpMode;
+use glacis_wire::router_status::XdpMode;
 use netlink_packet_core::NLM_F_DUMP;
 use netlink_packet_route::{
     RouteNetlinkMessage,

@@ -13,7 +13,7 @@ use aya::programs::{
     links::{FdLink, PinnedLink},
     xdp::XdpLink,
 };
-use glacis_model::router_status::XdpMode;
+use glacis_wire::router_status::XdpMode;
 use tracing::info;
 
 use crate::{

@@ -1,7 +1,7 @@
 //! Decides how the filter goes on an interface, or why it cannot. It does no I/O of its own.
 
-use glacis_model::router_status::XdpMode;
 use glacis_packet::Role;
+use glacis_wire::router_status::XdpMode;
 use netlink_packet_route::link::{BondMode, BondXmitHashPolicy};
 
 use crate::{

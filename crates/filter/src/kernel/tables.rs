@@ -3,7 +3,7 @@
 use std::{os::fd::AsFd, path::Path};
 
 use aya::maps::MapData;
-use glacis_model::{feed::Cursor, filter_state::MAX_LEASE_ID, rule::MAX_RULE_ID};
+use glacis_model::rule::MAX_RULE_ID;
 use glacis_packet::{
     ceiling::Ceiling,
     cell::Shared64,
@@ -16,6 +16,7 @@ use glacis_packet::{
     rule::{ListKind, MAX_LISTED, MAX_RULES, RuleCounters, RuleList},
     syn_retry::{SynHistoryBucket, SynRetryBucket},
 };
+use glacis_wire::{feed::Cursor, filter_state::MAX_LEASE_ID};
 
 use crate::{
     error::{Doing, Error},

@@ -7,9 +7,7 @@ use std::{
 
 use glacis_detect::{Attack, Network, Port, Ranking};
 use glacis_model::{
-    attack::{AttackReport, AttackRule},
     breakdown::{AttackMode, Breakdown, MAX_ADDRESSES, MAX_TOP, PortCount, PrefixCount, Transport},
-    counters::Volume,
     rule::Direction,
 };
 use glacis_packet::{
@@ -17,6 +15,10 @@ use glacis_packet::{
     maps::{ROUTER_SLOT, Sample},
     packet::TCP,
     reason::{Reason, job},
+};
+use glacis_wire::{
+    attack::{AttackReport, AttackRule},
+    counters::Volume,
 };
 use ipnet::IpNet;
 use pcap_file::pcap::{PcapPacket, PcapWriter};

@@ -1,10 +1,10 @@
 //! Sums a slot's counters over the CPUs.
 
-use glacis_model::counters::{LeaseCounters, Traffic, Volume};
 use glacis_packet::{
     cell, maps,
     reason::{REASONS, Reason},
 };
+use glacis_wire::counters::{LeaseCounters, Traffic, Volume};
 
 use crate::{clock::Now, kernel::tables::Tables};
 

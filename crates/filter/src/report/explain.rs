@@ -3,10 +3,7 @@
 use std::{fmt, net::IpAddr, path::Path, time::Duration};
 
 use glacis_model::{
-    counters::{Traffic, Volume},
-    filter_state::Mode,
     mac::Mac,
-    router_status::JobModes,
     rule::{Action, Direction},
 };
 use glacis_packet::{
@@ -17,6 +14,11 @@ use glacis_packet::{
     owner::{AddressOwner, Kind, PrefixKey},
     reason::Reason,
     rule::{ListKind, RuleList},
+};
+use glacis_wire::{
+    counters::{Traffic, Volume},
+    filter_state::Mode,
+    router_status::JobModes,
 };
 use ipnet::IpNet;
 use jiff::Timestamp;

@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use glacis_model::{attack::AttackReport, counters::CounterReport};
+use glacis_wire::{attack::AttackReport, counters::CounterReport};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, fs, time::Duration};
 
 use glacis_client::{Call, Client, Method};
-use glacis_model::counters::{CounterReport, LeaseCounters, MAX_LEASES_PER_REPORT};
 use glacis_packet::maps::ROUTER_SLOT;
+use glacis_wire::counters::{CounterReport, LeaseCounters, MAX_LEASES_PER_REPORT};
 use tokio::{
     task::block_in_place,
     time::{Instant, sleep, timeout},

@@ -3,12 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use glacis_client::{Call, Client, Method};
-use glacis_model::{
+use glacis_packet::{maps::ROUTER_SLOT, reason::job};
+use glacis_wire::{
     filter_state::Mode,
     router_status::{JobModes, REPORT_EVERY_SECONDS, RouterStatus, UnplacedLeases},
     uplink::UplinkStatus,
 };
-use glacis_packet::{maps::ROUTER_SLOT, reason::job};
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, EncodeMetric},

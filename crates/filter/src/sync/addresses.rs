@@ -2,13 +2,14 @@
 
 use std::{cmp::Reverse, collections::HashMap, net::IpAddr};
 
-use glacis_model::{filter_state::LeaseState, mac::Mac};
+use glacis_model::mac::Mac;
 use glacis_packet::{
     addr::Addr,
     maps::ROUTER_SLOT,
     owner::{AddressOwner, Kind, PrefixKey, hint, mac_key, vlan_key},
     whereabouts::Sender,
 };
+use glacis_wire::filter_state::LeaseState;
 use ipnet::IpNet;
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use glacis_model::filter_state::FilterKey;
+use glacis_wire::filter_state::FilterKey;
 use ipnet::IpNet;
 
 /// It names keys alone. What each is now comes from the state after the batch, so the order within a batch makes

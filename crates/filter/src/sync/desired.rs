@@ -5,10 +5,8 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
-use glacis_model::{
-    filter_state::{FilterEntry, FilterKey, LeaseState, Modes, SiteState},
-    rule::{LeasePolicy, RuleState},
-};
+use glacis_model::rule::{LeasePolicy, RuleState};
+use glacis_wire::filter_state::{FilterEntry, FilterKey, LeaseState, Modes, SiteState};
 use ipnet::IpNet;
 use jiff::Timestamp;
 

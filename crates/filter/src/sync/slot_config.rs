@@ -1,15 +1,13 @@
 //! Writes a slot's modes, bindings and ceilings.
 
 use glacis_detect::Limits;
-use glacis_model::{
-    filter_state::{LeaseState, Mode, Modes, SiteState},
-    rule::{LeasePolicy, TrafficClass},
-};
+use glacis_model::rule::{LeasePolicy, TrafficClass};
 use glacis_packet::{class::Class, reason::job};
+use glacis_wire::filter_state::{LeaseState, Mode, Modes, SiteState};
 
 use crate::{kernel::tables::Tables, sync::whereabouts::record::write_bindings};
 
-const _: () = assert!(glacis_packet::maps::MAX_MACS == glacis_model::filter_state::MAX_MACS);
+const _: () = assert!(glacis_packet::maps::MAX_MACS == glacis_wire::filter_state::MAX_MACS);
 
 /// The jobs that only count, on a router in mode `router`.
 fn monitored_jobs(router: Mode, modes: Modes) -> u32 {

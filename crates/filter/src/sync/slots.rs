@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use glacis_detect::Pool;
-use glacis_model::router_status::{MAX_UNPLACED_LEASES, UnplacedLeases};
 use glacis_packet::{addr::Addr, maps::ROUTER_SLOT};
+use glacis_wire::router_status::{MAX_UNPLACED_LEASES, UnplacedLeases};
 use ipnet::IpNet;
 
 use crate::{

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use glacis_model::filter_state::{LeaseState, Modes};
 use glacis_packet::maps::ROUTER_SLOT;
+use glacis_wire::filter_state::{LeaseState, Modes};
 
 use crate::{
     clock::Now,

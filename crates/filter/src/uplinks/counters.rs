@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use glacis_model::counters::Volume;
+use glacis_wire::counters::Volume;
 
 use crate::{
     error::{Doing, Error},

@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use glacis_model::uplink::DiversionStatus;
+use glacis_wire::uplink::DiversionStatus;
 use ipnet::IpNet;
 use nix::{
     sys::signal::{Signal, killpg},

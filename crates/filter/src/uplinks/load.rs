@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use glacis_model::{
+use glacis_wire::{
     api::traffic::Flow,
     counters::Volume,
     uplink::{UplinkLevel, UplinkStatus},

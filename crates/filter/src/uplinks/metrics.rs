@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use glacis_model::{router_status::RouterStatus, uplink::UplinkStatus};
+use glacis_wire::{router_status::RouterStatus, uplink::UplinkStatus};
 use prometheus_client::{
     encoding::{DescriptorEncoder, EncodeMetric},
     metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
-use glacis_model::uplink::{UplinkLevel, UplinkStatus};
+use glacis_wire::uplink::{UplinkLevel, UplinkStatus};
 use ipnet::IpNet;
 use tokio::{sync::watch, task::block_in_place, time::sleep};
 use tokio_util::sync::CancellationToken;

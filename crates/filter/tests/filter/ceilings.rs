@@ -1,11 +1,9 @@
 //! The ceilings, which hold with no daemon.
 
 use glacis_lab::Packet;
-use glacis_model::{
-    filter_state::{FilterEntry, LeaseState, Mode, Modes},
-    rule::{LeasePolicy, Limit, TrafficClass},
-};
+use glacis_model::rule::{LeasePolicy, Limit, TrafficClass};
 use glacis_packet::reason::Reason;
+use glacis_wire::filter_state::{FilterEntry, LeaseState, Mode, Modes};
 
 use crate::{
     rig::{Router, reflection},

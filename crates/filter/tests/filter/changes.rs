@@ -4,12 +4,12 @@ use std::net::IpAddr;
 
 use glacis_filter::{ChangedKeys, Config, Desired, Engine, Explanation, HostRun, MapSizes, Now, Tables};
 use glacis_lab::{Ethernet, Mac, Packet};
-use glacis_model::{
+use glacis_model::rule::{LeasePolicy, RuleState};
+use glacis_packet::{Captured, Role, reason::Reason};
+use glacis_wire::{
     feed::Entry,
     filter_state::{FilterEntry, FilterKey, LeaseState, LeasedAddress, Mode, Modes, SiteState},
-    rule::{LeasePolicy, RuleState},
 };
-use glacis_packet::{Captured, Role, reason::Reason};
 use ipnet::IpNet;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};

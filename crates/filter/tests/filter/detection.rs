@@ -2,11 +2,9 @@
 
 use glacis_filter::Engine;
 use glacis_lab::{Packet, Segment};
-use glacis_model::{
-    filter_state::FilterEntry,
-    rule::{Action, Lift},
-};
+use glacis_model::rule::{Action, Lift};
 use glacis_packet::{Role, reason::Reason};
+use glacis_wire::filter_state::FilterEntry;
 
 use crate::{
     rig::{ACK, Ends, Router, SYN, reflection},

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 
 use glacis_lab::Segment;
-use glacis_model::filter_state::{FilterEntry, FilterKey, LeaseState, Mode, Modes};
 use glacis_packet::{Role, reason::Reason};
+use glacis_wire::filter_state::{FilterEntry, FilterKey, LeaseState, Mode, Modes};
 use ipnet::IpNet;
 use proptest::prelude::*;
 use serde_json::json;

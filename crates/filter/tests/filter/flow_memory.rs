@@ -2,8 +2,8 @@
 
 use glacis_filter::{Config, HostRun};
 use glacis_lab::{Packet, Segment};
-use glacis_model::filter_state::{FilterEntry, FilterKey, LeaseState};
 use glacis_packet::{Captured, Role};
+use glacis_wire::filter_state::{FilterEntry, FilterKey, LeaseState};
 
 use crate::{
     flows::{accept, connect, is_connected},

@@ -3,8 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use glacis_lab::Packet;
-use glacis_model::filter_state::{FilterEntry, FilterKey};
 use glacis_packet::reason::Reason;
+use glacis_wire::filter_state::{FilterEntry, FilterKey};
 use ipnet::IpNet;
 use proptest::{collection::vec, prelude::*};
 use serde_json::json;

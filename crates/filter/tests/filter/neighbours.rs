@@ -3,8 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use glacis_lab::{Ethernet, Mac, Packet};
-use glacis_model::filter_state::{FilterEntry, LeaseState, Mode};
 use glacis_packet::{Role, reason::Reason};
+use glacis_wire::filter_state::{FilterEntry, LeaseState, Mode};
 
 use crate::{
     rig::Router,

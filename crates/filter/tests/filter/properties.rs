@@ -4,8 +4,8 @@ use std::{cell::RefCell, net::IpAddr, ops::Range};
 
 use etherparse::{LaxSlicedPacket, TransportSlice};
 use glacis_lab::{Extension, Packet, Segment};
-use glacis_model::filter_state::{FilterEntry, LeaseState, Mode, Modes};
 use glacis_packet::{Captured, Link, Role, Verdict, packet, reason::Reason};
+use glacis_wire::filter_state::{FilterEntry, LeaseState, Mode, Modes};
 use ipnet::IpNet;
 use proptest::{
     collection::vec,

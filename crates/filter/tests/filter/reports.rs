@@ -2,12 +2,12 @@
 
 use glacis_filter::Engine;
 use glacis_lab::Packet;
-use glacis_model::{
+use glacis_model::breakdown::{AttackMode, PortCount, PrefixCount, Transport};
+use glacis_packet::Role;
+use glacis_wire::{
     attack::AttackReport,
-    breakdown::{AttackMode, PortCount, PrefixCount, Transport},
     filter_state::{FilterEntry, LeaseState, Mode, Modes},
 };
-use glacis_packet::Role;
 use pcap_file::pcap::PcapReader;
 
 use crate::{

@@ -7,8 +7,8 @@ use glacis_filter::{
     inherit_flows,
 };
 use glacis_lab::{Packet, Segment};
-use glacis_model::filter_state::FilterEntry;
 use glacis_packet::{Captured, Role, Verdict, reason::Reason};
+use glacis_wire::filter_state::FilterEntry;
 use nix::{sched, unistd::Pid};
 
 use crate::site::{frame, machine, site, stranger};

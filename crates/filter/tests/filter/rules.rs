@@ -1,11 +1,9 @@
 //! The rules that people set.
 
 use glacis_lab::Packet;
-use glacis_model::{
-    filter_state::{FilterEntry, FilterKey},
-    rule::RuleState,
-};
+use glacis_model::rule::RuleState;
 use glacis_packet::{Role, reason::Reason};
+use glacis_wire::filter_state::{FilterEntry, FilterKey};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 

@@ -1,11 +1,9 @@
 //! Machines that flood or scan, whether the internet or a neighbour.
 
 use glacis_lab::Packet;
-use glacis_model::{
-    filter_state::{FilterEntry, SiteState},
-    rule::{Direction, LeasePolicy},
-};
+use glacis_model::rule::{Direction, LeasePolicy};
 use glacis_packet::{Role, reason::Reason};
+use glacis_wire::filter_state::{FilterEntry, SiteState};
 use serde_json::json;
 
 use crate::{

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use glacis_filter::Desired;
 use glacis_lab::{Ethernet, Mac, Packet};
-use glacis_model::filter_state::{FilterEntry, LeaseState, LeasedAddress, Modes, SiteState};
+use glacis_wire::filter_state::{FilterEntry, LeaseState, LeasedAddress, Modes, SiteState};
 use ipnet::IpNet;
 
 /// An address of machine `number`. For IPv6 it is the first of its /64.

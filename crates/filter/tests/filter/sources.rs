@@ -4,11 +4,9 @@ use std::net::IpAddr;
 
 use glacis_filter::{Engine, Neighbour, Neighbourhood, Path};
 use glacis_lab::{Ethernet, Mac, Packet};
-use glacis_model::{
-    filter_state::{FilterEntry, LeaseState, Mode},
-    rule::LeasePolicy,
-};
+use glacis_model::rule::LeasePolicy;
 use glacis_packet::{Role, reason::Reason};
+use glacis_wire::filter_state::{FilterEntry, LeaseState, Mode};
 use nix::sched::{CloneFlags, unshare};
 use serde_json::json;
 

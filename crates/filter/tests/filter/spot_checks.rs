@@ -1,8 +1,9 @@
 //! A busy machine's packets are looked up only now and then. That must hide no flood, signature, rule or reply.
 
 use glacis_lab::{Packet, Segment};
-use glacis_model::{filter_state::FilterEntry, rule::Action};
+use glacis_model::rule::Action;
 use glacis_packet::{Role, class::Class, reason::Reason};
+use glacis_wire::filter_state::FilterEntry;
 use serde_json::json;
 
 use crate::{

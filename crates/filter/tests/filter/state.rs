@@ -3,9 +3,9 @@
 use std::net::IpAddr;
 
 use glacis_lab::{Ethernet, Mac, Packet};
-use glacis_model::filter_state::{FilterEntry, FilterKey, LeaseState, Mode, Modes};
 use glacis_model::rule::LeasePolicy;
 use glacis_packet::{Role, reason::Reason};
+use glacis_wire::filter_state::{FilterEntry, FilterKey, LeaseState, Mode, Modes};
 
 use crate::{
     rig::{Ends, Router, config},

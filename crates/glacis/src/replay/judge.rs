@@ -4,12 +4,12 @@ use std::{net::IpAddr, time::Duration};
 
 use anyhow::Result;
 use glacis_filter::{Config, Engine, HostRun, MapSizes, Now, Tables};
-use glacis_model::attack::AttackReport;
 use glacis_packet::{
     Role, Verdict,
     packet::{TCP, UDP, traits},
     reason::Reason,
 };
+use glacis_wire::attack::AttackReport;
 use jiff::Timestamp;
 use serde::Serialize;
 

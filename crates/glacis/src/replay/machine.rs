@@ -3,11 +3,9 @@
 use std::{collections::HashMap, net::IpAddr};
 
 use glacis_filter::Desired;
-use glacis_model::{
-    filter_state::{FilterEntry, LeaseState, LeasedAddress, Modes, SiteState},
-    net::Unit,
-};
+use glacis_model::net::Unit;
 use glacis_packet::packet::Packet;
+use glacis_wire::filter_state::{FilterEntry, LeaseState, LeasedAddress, Modes, SiteState};
 use ipnet::IpNet;
 use serde::Serialize;
 

@@ -6,7 +6,8 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
-use glacis_model::{api::rule::PROTOCOLS, attack::AttackReport, rule::Direction};
+use glacis_model::rule::Direction;
+use glacis_wire::{api::rule::PROTOCOLS, attack::AttackReport};
 use serde_json::json;
 
 use super::{judge::Judged, machine::SlotConfig};

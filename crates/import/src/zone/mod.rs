@@ -6,7 +6,7 @@ mod generate;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use entries::{Word, entries};
-use glacis_model::api::import::{MAX_ROWS, Row, Serial};
+use glacis_wire::api::import::{MAX_ROWS, Row, Serial};
 use ipnet::IpNet;
 
 use crate::{Hints, Message, Parsed, quote};

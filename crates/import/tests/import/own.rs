@@ -1,5 +1,5 @@
 use glacis_import::Hints;
-use glacis_model::api::import::{Remark, Row};
+use glacis_wire::api::import::{Remark, Row};
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 

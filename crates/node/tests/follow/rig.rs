@@ -14,8 +14,8 @@ use axum::{
     routing::get,
 };
 use glacis_client::Client;
-use glacis_model::feed::{Cursor, Entry, FORMAT, FeedQuery, Line, LineOf};
 use glacis_node::{Follower, Replica, Status};
+use glacis_wire::feed::{Cursor, Entry, FORMAT, FeedQuery, Line, LineOf};
 use serde::{Deserialize, Serialize};
 use tokio::{net::TcpListener, task::JoinHandle, time::sleep};
 use tokio_util::sync::CancellationToken;

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use glacis_model::{
+use glacis_model::net::Unit;
+use glacis_wire::{
     api::{blocklist::BlocklistAction, rule::Suspension},
     filter_state::{Mode, Modes},
     held_state::{HeldAddress, HeldLease},
-    net::Unit,
 };
 use jiff::Timestamp;
 

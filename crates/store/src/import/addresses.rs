@@ -6,13 +6,13 @@ use std::{
 };
 
 use glacis_model::{
-    api::{
-        address::{Address, SmtpState},
-        import::{Row, Status},
-        record::SetRecord,
-    },
     names::{HostName, RecordLabel},
     net::Unit,
+};
+use glacis_wire::api::{
+    address::{Address, SmtpState},
+    import::{Row, Status},
+    record::SetRecord,
 };
 
 use super::{Outcome, Run, Step, blame, fault, if_found, inventory::differs};

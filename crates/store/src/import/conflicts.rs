@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use glacis_model::{
+use glacis_wire::{
     api::{import::Status, machine::Machine},
     link_conflicts::{Claimant, Claims, Conflict},
 };

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use glacis_model::api::{
+use glacis_wire::api::{
     customer::{CustomerPatch, NewCustomer},
     import::{Row, Status, slug},
     pool::{NewPool, PoolPatch},

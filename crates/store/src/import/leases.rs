@@ -2,13 +2,13 @@
 
 use std::net::IpAddr;
 
-use glacis_model::{
+use glacis_model::net::{Family, Unit};
+use glacis_wire::{
     api::{
         lease::{Lease, MAX_EXTRA_ADDRESSES, NewLease},
         machine::{Machine, MachinePatch, NewMachine},
     },
     filter_state::FilterKey,
-    net::{Family, Unit},
 };
 use jiff::Timestamp;
 

@@ -11,13 +11,13 @@ mod leases;
 
 use std::collections::{HashMap, HashSet};
 
-use glacis_model::{
+use glacis_model::catalogue::Catalogue;
+use glacis_wire::{
     api::{
         address::SmtpState,
         import::{Import, MAX_FAULTS, Remark, Report, Row, Serial, Status},
         machine::Machine,
     },
-    catalogue::Catalogue,
     problem::Code,
 };
 
@@ -141,7 +141,7 @@ impl Change {
         catalogue: &Catalogue,
         progress: &(dyn Fn(usize) + Sync),
     ) -> Result<Report> {
-        let Import { mut rows, serials, dry_run } = import;
+        let Import { mut rows, serials, dry_run, .. } = import;
         self.respell_ids(&mut rows).await?;
         let mut run = Run {
             change: self,

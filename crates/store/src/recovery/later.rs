@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use glacis_model::{
+use glacis_model::net::Unit;
+use glacis_wire::{
     api::address::SmtpState,
     held_state::{HeldAddress, HeldLease},
-    net::Unit,
 };
 use ipnet::IpNet;
 use jiff::Timestamp;

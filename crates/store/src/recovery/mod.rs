@@ -7,17 +7,18 @@
 mod epoch;
 mod later;
 
-use glacis_model::{
+use glacis_model::net::Unit;
+use glacis_wire::{
     api::{address::SmtpState, site::Site},
     held_state::HeldState,
-    net::Unit,
     problem::Code,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-pub(crate) use self::later::{Later, Source};
 use crate::{Change, Db, Result};
+
+pub(crate) use self::later::{Later, Source};
 
 /// PostgreSQL's timeline, which is the start of the name of its write-ahead log's current file.
 pub(crate) const TIMELINE: &str = "substr(pg_walfile_name(pg_current_wal_lsn()), 1, 8)";

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use glacis_lab::{Ethernet, Mac, Packet};
-use glacis_model::api::attack::Attack;
+use glacis_wire::api::attack::Attack;
 use jiff::{SignedDuration, Timestamp};
 use pcap_file::pcap::{PcapPacket, PcapWriter};
 use serde_json::{Value, json};

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use glacis_model::api::{
+use glacis_store::{Configured, Contact, Feed, Location, Named, RestoreOptions, Store};
+use glacis_wire::api::{
     blocklist::BlocklistAction,
     effect::RouterHealth,
     token::{NewToken, Role},
 };
-use glacis_store::{Configured, Contact, Feed, Location, Named, RestoreOptions, Store};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use sqlx::{ConnectOptions, sqlite::SqliteConnectOptions};

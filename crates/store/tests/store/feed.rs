@@ -5,11 +5,11 @@ use std::{
     net::{IpAddr, Ipv6Addr},
 };
 
-use glacis_model::{
+use glacis_store::{Batch, Feed, Store};
+use glacis_wire::{
     dns_state::{DnsEntry, DnsKey},
     feed::{Cursor, Entry, Line, LineOf},
 };
-use glacis_store::{Batch, Feed, Store};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
@@ -124,7 +124,7 @@ async fn a_new_domain_takes_the_records_with_it(backend: Backend) {
     let rig = Rig::new(backend).await;
     rig.lease("n1").await;
     let mut change = rig.change().await;
-    let record = glacis_model::api::record::SetRecord { addresses: vec![host(1)], ..Default::default() };
+    let record = glacis_wire::api::record::SetRecord { addresses: vec![host(1)], ..Default::default() };
     change.set_record("acme", &"www".parse().unwrap(), &record).await.unwrap();
     change.commit().await.unwrap();
     let mut replica = Replica::default();

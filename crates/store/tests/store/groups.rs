@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use futures_util::future::join_all;
-use glacis_model::api::Paging;
 use glacis_store::{Actor, Change, Store};
+use glacis_wire::api::Paging;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 use tokio::time::timeout;

@@ -2,7 +2,8 @@
 
 use std::net::IpAddr;
 
-use glacis_model::{
+use glacis_store::{Contact, Feed, RestoreOptions, Store};
+use glacis_wire::{
     api::{
         Paging,
         address::{Address, AddressState, SmtpState},
@@ -12,7 +13,6 @@ use glacis_model::{
     counters::{CounterReport, LeaseCounters},
     feed::Cursor,
 };
-use glacis_store::{Contact, Feed, RestoreOptions, Store};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

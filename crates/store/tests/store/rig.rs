@@ -1,7 +1,8 @@
 //! A store with one site.
 
-use glacis_model::{api::lease::Lease, catalogue::Catalogue};
+use glacis_model::catalogue::Catalogue;
 use glacis_store::{Actor, Change, Location, Policy, Store};
+use glacis_wire::api::lease::Lease;
 use jiff::SignedDuration;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

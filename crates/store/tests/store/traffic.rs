@@ -1,6 +1,6 @@
 //! Traffic over months, with an injected clock.
 
-use glacis_model::{
+use glacis_wire::{
     api::{
         lease::Lease,
         traffic::{LeaseTraffic, TrafficQuery},
@@ -111,7 +111,7 @@ async fn no_report_overflows_a_sum(backend: Backend) {
     let port = Port::new(backend).await;
     for router in 0..20 {
         port.read(&format!("r{router}"), 1, 0).await;
-        port.read(&format!("r{router}"), 2, glacis_model::samples::MAX_COUNT).await;
+        port.read(&format!("r{router}"), 2, glacis_wire::samples::MAX_COUNT).await;
     }
     for day in [0, 3] {
         port.roll_up(day).await;

@@ -5,7 +5,7 @@ use std::{
     net::IpAddr,
 };
 
-use glacis_model::router_status::{MAX_ROUTE_FAILURES, RouteFailure, RouteStatus};
+use glacis_wire::router_status::{MAX_ROUTE_FAILURES, RouteFailure, RouteStatus};
 use ipnet::IpNet;
 use tracing::warn;
 

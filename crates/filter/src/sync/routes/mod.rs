@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use glacis_model::router_status::{RouteFailure, RouteStatus};
+use glacis_wire::router_status::{RouteFailure, RouteStatus};
 use tokio::{
     sync::Notify,
     task::block_in_place,

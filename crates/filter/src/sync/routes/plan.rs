@@ -5,7 +5,7 @@ use std::{
     net::{IpAddr, Ipv6Addr},
 };
 
-use glacis_model::filter_state::LeaseState;
+use glacis_wire::filter_state::LeaseState;
 use ipnet::IpNet;
 use netlink_packet_route::link::InfoKind;
 
@@ -241,7 +241,7 @@ impl CustomerDevices {
 
 #[cfg(test)]
 mod tests {
-    use glacis_model::filter_state::{FilterEntry, FilterKey};
+    use glacis_wire::filter_state::{FilterEntry, FilterKey};
 
     use super::*;
     use crate::config::Config;

@@ -13,7 +13,6 @@ use std::{
     net::IpAddr,
 };
 
-use glacis_model::filter_state::LeaseState;
 use glacis_packet::{
     addr::Addr,
     whereabouts::{
@@ -21,6 +20,7 @@ use glacis_packet::{
         station::{CONFIRMED, CURRENT, FORMER, IDENTIFIES, ON_LINK, SHARED},
     },
 };
+use glacis_wire::filter_state::LeaseState;
 
 use super::{
     neighbourhood::{Neighbourhood, Way, operators_prefixes, routed_address},

@@ -4,13 +4,13 @@
 
 use std::net::IpAddr;
 
-use glacis_model::filter_state::LeaseState;
 use glacis_packet::{
     addr::Addr,
     maps::{MAX_MACS, SlotConfig},
     owner::{AddressOwner, Kind, mac_key, next_hop_key, vlan_key},
     whereabouts::{MAC_BITS, Sender, Whereabouts, station},
 };
+use glacis_wire::filter_state::LeaseState;
 
 use crate::{
     kernel::tables::Tables,

@@ -6,11 +6,12 @@ use std::{
 };
 
 use glacis_detect::Pattern;
-use glacis_model::{counters::Volume, rule::Action};
+use glacis_model::rule::Action;
 use glacis_packet::{
     addr::Addr,
     rule::{Field, ListKind, Rule},
 };
+use glacis_wire::counters::Volume;
 use ipnet::IpNet;
 
 use super::{route::Route, safety::Site};

@@ -3,8 +3,9 @@
 use std::net::IpAddr;
 
 use glacis_detect::Pattern;
-use glacis_model::{filter_state::LeaseState, rule::Action};
+use glacis_model::rule::Action;
 use glacis_packet::{addr::Addr, class::Class, reason::job, rule::ListKind};
+use glacis_wire::filter_state::LeaseState;
 use ipnet::IpNet;
 
 use super::route::Route;

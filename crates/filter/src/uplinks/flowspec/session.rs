@@ -5,7 +5,7 @@
 
 use std::{convert::Infallible, net::SocketAddr, time::Duration};
 
-use glacis_model::uplink::{FlowSpecRoute, FlowSpecStatus};
+use glacis_wire::uplink::{FlowSpecRoute, FlowSpecStatus};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,

@@ -3,11 +3,9 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use glacis_lab::{Ethernet, Mac, Packet};
-use glacis_model::{
-    filter_state::{FilterEntry, FilterKey, LeaseState, LeasedAddress, Mode, Modes, SiteState},
-    rule::{Lift, RuleState},
-};
+use glacis_model::rule::{Lift, RuleState};
 use glacis_packet::{Captured, Role};
+use glacis_wire::filter_state::{FilterEntry, FilterKey, LeaseState, LeasedAddress, Mode, Modes, SiteState};
 use ipnet::IpNet;
 use serde_json::json;
 

@@ -3,15 +3,14 @@
 //! A router reports an attack when it begins, every few seconds while it lasts, and when it ends. Each report
 //! is whole, and replaces an earlier one with the same router and id.
 
+use glacis_model::{
+    breakdown::Breakdown,
+    rule::{Action, Direction},
+};
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-
-use crate::{
-    breakdown::Breakdown,
-    rule::{Action, Direction},
-};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct AttackReport {

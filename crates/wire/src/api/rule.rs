@@ -2,16 +2,16 @@
 
 use std::{collections::BTreeMap, net::IpAddr, str::FromStr};
 
+use glacis_model::{
+    names::{Id, Text},
+    rule::{Action, Direction, Limit, RuleSpec, Span, TrafficClass},
+};
 use ipnet::IpNet;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{
-    names::{Id, Text},
-    problem::{Code, Problem},
-    rule::{Action, Direction, Limit, RuleSpec, Span, TrafficClass},
-};
+use crate::problem::{Code, Problem};
 
 /// How many of its prefixes a [`Rule`] shows.
 pub const SHOWN_PREFIXES: usize = 4;

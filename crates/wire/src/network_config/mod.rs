@@ -5,12 +5,11 @@
 mod netplan;
 mod networkd;
 
+use glacis_model::{mac::Mac, net::Family};
 use serde::Serialize;
 
 use crate::{
     api::network::{Network, NetworkFormat, NetworkQuery},
-    mac::Mac,
-    net::Family,
     problem::{Code, Problem},
 };
 

@@ -2,11 +2,12 @@
 
 use std::{fmt, str::FromStr};
 
+use glacis_model::net::reverse_zones;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{dns_state::Settings, net::reverse_zones};
+use crate::dns_state::Settings;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Zone {

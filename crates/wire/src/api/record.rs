@@ -2,11 +2,10 @@
 
 use std::net::IpAddr;
 
+use glacis_model::names::HostName;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-
-use crate::names::HostName;
 
 /// The most PTRs in one /64.
 pub const MAX_PTRS_PER_PREFIX: u64 = 10_000;

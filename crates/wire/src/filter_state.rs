@@ -2,16 +2,16 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use ipnet::IpNet;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
-use crate::{
-    api::present,
-    feed::Entry,
+use glacis_model::{
     mac::Mac,
     rule::{LeasePolicy, Lift, RuleState},
 };
+use ipnet::IpNet;
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{api::present, feed::Entry};
 
 /// The longest lease id, in bytes; a router keeps it in a fixed field.
 pub const MAX_LEASE_ID: usize = 32;
@@ -52,12 +52,24 @@ pub struct SiteState {
     pub modes: Modes,
     /// Random and secret. All routers of the site tag flows with it, so that they can share them.
     pub flow_salt: [u32; 4],
+    /// The secret before the last rotation, under which flows that have been idle since are still known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former_salt: Option<FormerSalt>,
     /// The machines' default routes. A router reports whether it has these addresses.
     pub gateway4: Option<Ipv4Addr>,
     pub gateway6: Option<Ipv6Addr>,
     /// What a machine that floods or scans is held to, in place of the routers' default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outbound_openings_per_second: Option<u64>,
+}
+
+/// How long a site's former secret is still used to recognise flows. No flow stays known for longer while it is idle.
+pub const FORMER_SALT_LASTS: SignedDuration = SignedDuration::from_hours(4);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FormerSalt {
+    pub salt: [u32; 4],
+    pub rotated_at: Timestamp,
 }
 
 /// A running lease, with the machine that it is on now.

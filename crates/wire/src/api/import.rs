@@ -5,18 +5,18 @@ use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 
+use glacis_model::{
+    mac::Mac,
+    names::{Country, CustomerId, HostName, Id, RecordLabel, Region, Text},
+    net::PoolPrefix,
+};
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{address::SmtpState, zone::ClasslessName};
-use crate::{
-    mac::Mac,
-    names::{Country, CustomerId, HostName, Id, RecordLabel, Region, Text},
-    net::PoolPrefix,
-    problem::Problem,
-};
+use crate::problem::Problem;
 
 /// The most rows in one import.
 pub const MAX_ROWS: usize = 250_000;
@@ -82,6 +82,11 @@ pub struct Row {
     #[schema(value_type = Option<String>)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<IpAddr>,
+    /// Makes the row stand for every address from `address` to this one. Those that lie in a pool and have no lease are
+    /// reserved, or held if `status` says so.
+    #[schema(value_type = Option<String>)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_address: Option<IpAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ptr: Option<HostName>,
     /// The customer's forward names that point at the address.
@@ -135,9 +140,13 @@ pub struct Import {
     pub rows: Vec<Row>,
     #[serde(default)]
     pub serials: Vec<Serial>,
-    /// Do everything, report it, and undo it.
+    /// Report what would be done, and change nothing.
     #[serde(default)]
     pub dry_run: bool,
+    /// Also bring back leases that have ended, and replace PTRs, records, delegations and port 25 decisions that were
+    /// changed in Glacis. Without it, such rows are faults.
+    #[serde(default)]
+    pub overwrite: bool,
 }
 
 /// Rows that, imported, make the same sites, pools, customers, machines, running leases and records.
@@ -156,6 +165,20 @@ pub struct Report {
     /// What was left out or replaced.
     pub notes: Vec<Remark>,
     pub faults: Vec<Remark>,
+    /// Every pool of the sites that the rows concern.
+    #[serde(default)]
+    pub pools: Vec<PoolBalance>,
+}
+
+/// How many of a pool's IPv4 addresses or /64s can be handed out, once the blocklists have been asked about them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = ImportPoolBalance)]
+pub struct PoolBalance {
+    pub prefix: PoolPrefix,
+    pub site: String,
+    /// Null for a pool that the import creates.
+    pub free_before: Option<u64>,
+    pub free_after: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

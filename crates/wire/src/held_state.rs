@@ -1,13 +1,11 @@
 //! What a router hands back to an API whose database has lost changes.
 
+use glacis_model::names::{Id, Text};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{
-    feed::Cursor,
-    names::{Id, Text},
-};
+use crate::feed::Cursor;
 
 /// The leases that a router has in effect. It sends them before it applies a snapshot that does not follow from them.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -2,11 +2,10 @@
 
 use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
+use glacis_model::period::Period;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use utoipa::{IntoParams, ToSchema};
-
-use crate::period::Period;
 
 /// Ethernet frames without the FCS, seen from the machine: `in` is what was let through to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

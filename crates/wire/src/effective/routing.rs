@@ -1,5 +1,7 @@
 //! Whether a lease's addresses are routed.
 
+use glacis_model::net::Family;
+
 use super::{
     LeaseFacts, Router, SiteView,
     router::{Finding, Reason},
@@ -9,7 +11,6 @@ use crate::{
         effect::{Effect, EffectState},
         lease::Lease,
     },
-    net::Family,
     router_status::RouteStatus,
 };
 

@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, fmt, net::IpAddr};
 
-use crate::{api::machine::Machine, mac::Mac, net::Unit};
+use glacis_model::{mac::Mac, net::Unit};
+
+use crate::api::machine::Machine;
 
 /// An address by which routers find a machine on its link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

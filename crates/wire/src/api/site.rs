@@ -2,15 +2,13 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use glacis_model::names::{Country, Id, Region, Text};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{effect::JobEffects, present};
-use crate::{
-    filter_state::Modes,
-    names::{Country, Id, Region, Text},
-};
+use crate::filter_state::Modes;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Site {

@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 
+use glacis_model::names::{Id, Text};
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -13,10 +14,7 @@ use super::{
     present,
     rule::{Ceilings, Suspension},
 };
-use crate::{
-    filter_state::Modes,
-    names::{Id, Text},
-};
+use crate::filter_state::Modes;
 
 /// How many IPv4 addresses a lease can have beyond its first.
 pub const MAX_EXTRA_ADDRESSES: usize = 8;

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use glacis_model::{breakdown::Breakdown, rule::Direction};
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{attack::AttackRule, breakdown::Breakdown, rule::Direction};
+use crate::attack::AttackRule;
 
 /// The most vectors, and the most rules, that an attack lists.
 pub const MAX_LISTED: usize = 256;

@@ -2,11 +2,10 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use glacis_model::{mac::Mac, names::InterfaceName};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-
-use crate::{mac::Mac, names::InterfaceName};
 
 /// What the machine must configure. There is no DHCP, and there are no router advertisements.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

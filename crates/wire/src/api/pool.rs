@@ -1,11 +1,11 @@
 //! Address pools.
 
+use glacis_model::{names::Id, net::PoolPrefix};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{present, zone::ClasslessName};
-use crate::{names::Id, net::PoolPrefix};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Pool {

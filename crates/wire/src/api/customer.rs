@@ -1,11 +1,11 @@
 //! Customers.
 
+use glacis_model::names::{CustomerId, Text};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::present;
-use crate::names::{CustomerId, Text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Customer {

@@ -2,13 +2,13 @@
 
 use std::net::IpAddr;
 
+use glacis_model::names::Text;
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{blocklist::Reputation, effect::Effect};
-use crate::names::Text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
