@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use glacis_client::{Call, Method};
 use glacis_import::{Hints, MAX_FILE_BYTES, Message, Parsed};
-use glacis_wire::api::import::{self, Event, MAX_FAULTS, MAX_ROWS, Remark, Report};
+use glacis_wire::api::import::{self, Event, MAX_FAULTS, MAX_ROWS, PoolBalance, Remark, Report};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use serde_json::json;
@@ -28,18 +28,30 @@ use super::{
   glacis import netbox_prefixes.csv netbox_addresses.csv --site 'Amsterdam DC 1=ams'
   glacis import db.203.0.113 --origin 113.0.203.in-addr.arpa")]
 pub(crate) struct Import {
-    /// Our own CSV, NetBox's prefixes or addresses, or a reverse zone file; - is standard input
+    /// Our own table or an export of NetBox or phpIPAM, as CSV or a workbook, or a reverse zone file; - is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Say what would happen, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Also bring back leases that have ended, and replace records that were changed in Glacis
+    #[arg(long)]
+    overwrite: bool,
     /// The site of pools and machines whose row names none; as NAME=ID, the site that a name in the file means
     #[arg(long, value_name = "[NAME=]ID")]
     site: Vec<String>,
     /// The zone, if its file has no $ORIGIN
     #[arg(long, value_name = "ZONE")]
     origin: Option<String>,
+    /// Leave out the PTRs that $GENERATE makes, so that their addresses stay free
+    #[arg(long)]
+    free_generated: bool,
+    /// A VRF that faces the internet, and so is read like the global table
+    #[arg(long, value_name = "NAME")]
+    vrf: Vec<String>,
+    /// A tenant that is you and not a customer, so that its prefixes can become pools
+    #[arg(long, value_name = "NAME")]
+    own_tenant: Vec<String>,
     #[command(flatten)]
     options: Options,
 }
@@ -57,16 +69,20 @@ struct Files(Vec<(String, Parsed)>);
 
 impl Import {
     pub(super) async fn run(self) -> Result<()> {
-        let hints = self.hints()?;
-        let files = Files(self.files.iter().map(|path| read(path, &hints)).collect::<Result<_>>()?);
+        let files = Files::read(&self.files, self.hints()?)?;
         let mut faults = files.own(|parsed| &parsed.faults);
         let report = if faults.is_empty() { self.send(&files).await? } else { Report::default() };
         let mut notes = files.own(|parsed| &parsed.notes);
         notes.extend(report.notes.iter().filter_map(|note| files.locate(note)));
         faults.extend(report.faults.iter().filter_map(|fault| files.locate(fault)));
         if self.options.json {
-            let summary =
-                json!({"applied": report.applied, "counts": report.counts, "notes": notes, "faults": faults});
+            let summary = json!({
+                "applied": report.applied,
+                "counts": report.counts,
+                "notes": notes,
+                "faults": faults,
+                "pools": report.pools,
+            });
             print(&format!("{summary:#}\n"))?;
         } else if faults.is_empty() {
             print(&(notes.iter().map(Located::line).collect::<String>() + &summary(&report)))?;
@@ -82,7 +98,13 @@ impl Import {
     }
 
     fn hints(&self) -> Result<Hints> {
-        let mut hints = Hints { origin: self.origin.clone(), ..Hints::default() };
+        let mut hints = Hints {
+            origin: self.origin.clone(),
+            free_generated: self.free_generated,
+            vrfs: self.vrf.clone(),
+            own_tenants: self.own_tenant.clone(),
+            ..Hints::default()
+        };
         for site in &self.site {
             match site.rsplit_once('=') {
                 Some((name, id)) => {
@@ -102,7 +124,7 @@ impl Import {
             rows: files.0.iter().flat_map(|(_, parsed)| parsed.rows.clone()).collect(),
             serials: files.0.iter().flat_map(|(_, parsed)| parsed.serials.clone()).collect(),
             dry_run: self.dry_run,
-            overwrite: false,
+            overwrite: self.overwrite,
         };
         ensure!(
             import.rows.len() <= MAX_ROWS,
@@ -128,7 +150,8 @@ impl Import {
     }
 }
 
-fn read(path: &Path, hints: &Hints) -> Result<(String, Parsed)> {
+/// The file's name and its bytes, of which no more are read than it takes to see that there are too many.
+fn load(path: &Path) -> Result<(String, Vec<u8>)> {
     let (name, mut bytes) = (path.to_string_lossy().into_owned(), Vec::new());
     let limit = MAX_FILE_BYTES as u64 + 1;
     let read = if name == "-" {
@@ -137,12 +160,28 @@ fn read(path: &Path, hints: &Hints) -> Result<(String, Parsed)> {
         File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes))
     };
     read.with_context(|| format!("could not read {}", printable(&name)))?;
-    let parsed = glacis_import::read(&name, &bytes, hints);
-    Ok((name, parsed))
+    Ok((name, bytes))
 }
 
 impl Files {
-    /// What was said while reading them.
+    fn read(paths: &[PathBuf], mut hints: Hints) -> Result<Self> {
+        let loaded: Vec<_> = paths.iter().map(|path| load(path)).collect::<Result<_>>()?;
+        let read = |(name, bytes): &(String, Vec<u8>), hints: &Hints| {
+            (name.clone(), glacis_import::read(name, bytes, hints))
+        };
+        let mut files: Vec<_> = loaded.iter().map(|file| read(file, &hints)).collect();
+        // A zone file that lacks its origin may find it with the help of the other files' pools.
+        let rows = files.iter().flat_map(|(_, parsed)| &parsed.rows);
+        hints.pools = rows.filter_map(|row| Some(row.pool?.net())).collect();
+        for (file, source) in
+            files.iter_mut().zip(&loaded).filter(|((_, parsed), _)| !parsed.faults.is_empty())
+        {
+            *file = read(source, &hints);
+        }
+        Ok(Self(files))
+    }
+
+    /// The notes or the faults that the readers found, as opposed to the API.
     fn own(&self, messages: fn(&Parsed) -> &Vec<Message>) -> Vec<Located> {
         let all = self
             .0
@@ -170,10 +209,11 @@ impl Files {
 
 impl Located {
     fn line(&self) -> String {
-        let Message { line, column, detail } = &self.message;
+        let Message { sheet, line, column, detail } = &self.message;
+        let sheet = sheet.as_ref().map(|sheet| format!(", sheet {sheet}")).unwrap_or_default();
         let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
         let column = column.map(|column| format!(", column {column}")).unwrap_or_default();
-        printable(&format!("{}{line}{column}: {detail}", self.file)) + "\n"
+        printable(&format!("{}{sheet}{line}{column}: {detail}", self.file)) + "\n"
     }
 }
 
@@ -188,11 +228,45 @@ fn summary(report: &Report) -> String {
         ]
     });
     let ending = if report.applied { "Imported.\n" } else { "This was a dry run; nothing was changed.\n" };
-    aligned(&[heading].into_iter().chain(rows).collect::<Vec<_>>()) + ending
+    aligned(&[heading].into_iter().chain(rows).collect::<Vec<_>>()) + ending + &balances(&report.pools)
+}
+
+/// A table of each pool's free IPv4 addresses or /64s.
+fn balances(pools: &[PoolBalance]) -> String {
+    if pools.is_empty() {
+        return String::new();
+    }
+    let heading = ["POOL", "SITE", "FREE BEFORE", "FREE AFTER"].map(str::to_owned).to_vec();
+    let rows = pools.iter().map(|pool| {
+        let before = pool.free_before.map_or("new".to_owned(), |free| free.to_string());
+        vec![pool.prefix.to_string(), printable(&pool.site), before, pool.free_after.to_string()]
+    });
+    format!("\n{}", aligned(&[heading].into_iter().chain(rows).collect::<Vec<_>>()))
 }
 
 pub(super) async fn export(options: &Options) -> Result<()> {
     let export: import::Export = send(&options.client()?, &Call::new(Method::GET, &["export"])).await?;
     print(&if options.json { format!("{:#}\n", json!(export)) } else { glacis_import::write(&export.rows) })
         .map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_report_ends_with_each_pools_free_addresses() {
+        let balance = |prefix: &str, free_before, free_after| PoolBalance {
+            prefix: prefix.parse().unwrap(),
+            site: "ams".to_owned(),
+            free_before,
+            free_after,
+        };
+        let pools = vec![balance("203.0.113.0/24", Some(254), 200), balance("2001:db8::/56", None, 253)];
+        let printed = summary(&Report { applied: true, pools, ..Report::default() });
+        let words: Vec<_> = printed.split_whitespace().collect();
+        let ending =
+            "Imported. POOL SITE FREE BEFORE FREE AFTER 203.0.113.0/24 ams 254 200 2001:db8::/56 ams new 253";
+        assert!(words.join(" ").ends_with(ending), "{printed}");
+    }
 }

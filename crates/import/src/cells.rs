@@ -2,16 +2,18 @@
 
 use std::{net::IpAddr, str::FromStr};
 
-use glacis_model::net::parse_address;
+use glacis_model::{names::HostName, net::parse_address};
 use glacis_wire::api::{address::SmtpState, import::Status};
 use ipnet::IpNet;
-use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
 use crate::quote;
 
 /// Values separated by spaces, commas or semicolons.
 pub(crate) fn list<T, E>(text: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Vec<T>, E> {
-    text.split([' ', ',', ';', '|', '\n', '\t']).filter(|item| !item.is_empty()).map(parse).collect()
+    text.split(|c: char| c.is_whitespace() || ",;|".contains(c))
+        .filter(|item| !item.is_empty())
+        .map(parse)
+        .collect()
 }
 
 /// A whole number, which may have been saved as `10.0` or `1.00E+01`. `1.000` may be a thousand, and is refused.
@@ -36,7 +38,7 @@ pub(crate) fn interface(text: &str) -> Result<IpAddr, String> {
     masked.or_else(|_| parse_address(text)).map_err(|_| format!("{} is not an IP address", quote(text)))
 }
 
-/// The same, but refusing what must mean a whole network.
+/// An address, alone or with a mask. A prefix that must mean a whole network is refused.
 pub(crate) fn address(text: &str) -> Result<IpAddr, String> {
     match text.parse::<IpNet>() {
         Ok(net) if net == net.trunc() && net.prefix_len() < if net.addr().is_ipv4() { 31 } else { 64 } => {
@@ -56,7 +58,7 @@ pub(crate) fn smtp(text: &str) -> Result<SmtpState, String> {
     }
 }
 
-/// `None` for the state that the rest of the row implies.
+/// A status, or `None` for one that the rest of the row implies.
 pub(crate) fn status(text: &str) -> Result<Option<Status>, String> {
     match text.to_lowercase().as_str() {
         "active" | "leased" => Ok(None),
@@ -68,17 +70,13 @@ pub(crate) fn status(text: &str) -> Result<Option<Status>, String> {
     }
 }
 
-/// A date or time, in UTC unless it has an offset. `01/02/2025` is ambiguous, and is refused.
-pub(crate) fn time(text: &str) -> Result<Timestamp, String> {
-    let bare = text.trim_end_matches("UTC").trim_end().replace('/', "-");
-    let forms = ["%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"];
-    let spelt =
-        forms.iter().find_map(|form| DateTime::strptime(form, text).ok()).filter(|date| date.year() > 999);
-    let in_utc = |_| TimeZone::UTC.to_timestamp(spelt.map_or_else(|| bare.parse(), Ok)?);
-    bare.parse::<Timestamp>().or_else(in_utc).map_err(|_| {
-        format!(
-            "{} is not a date with the year first, such as 2025-03-01 or 2025-03-01T14:30:00Z",
-            quote(text)
-        )
-    })
+/// Whether a flag of NetBox or phpIPAM is set.
+pub(crate) fn is_yes(text: &str) -> bool {
+    !["false", "no", "n", "f", "0", "0.0", "✘"].contains(&text.to_lowercase().as_str())
+}
+
+/// A name that a PTR can point at.
+pub(crate) fn ptr(text: &str) -> Result<HostName, String> {
+    let name = text.parse::<HostName>().map_err(|_| format!("{} is not a host name", quote(text)))?;
+    if name.contains('.') { Ok(name) } else { Err(format!("{} has no domain", quote(text))) }
 }

@@ -37,22 +37,42 @@ pub(crate) const OWN: [(&str, &[&str]); 29] = [
 const SHORTHAND: [(&str, &[&str]); 2] =
     [("next_hops", &["nexthop"]), ("ipv6", &["ipv6address", "ipv6prefix"])];
 
-/// NetBox's names, as its export and its import write them, for the fields that they fill.
-const NETBOX: [(&str, &[&str]); 8] = [
-    ("address", &["ipaddress"]),
-    ("pool", &["prefix"]),
-    ("site", &["scope"]),
-    ("status", &[]),
-    ("customer", &["tenant"]),
-    ("machine", &["device", "parent"]),
-    ("ptr", &["dnsname"]),
+/// The names that NetBox and phpIPAM give their columns, in exports and in import files, by the field that each fills.
+const IPAM: [(&str, &[&str]); 17] = [
+    ("address", &["address", "ipaddress", "ipaddr", "ip"]),
+    ("first_address", &["startaddress"]),
+    ("last_address", &["endaddress"]),
+    ("pool", &["prefix", "subnet"]),
+    ("mask", &["mask"]),
+    ("site", &["site", "scope"]),
+    ("status", &["status", "ipstate"]),
+    ("vrf", &["vrf"]),
+    ("customer", &["tenant", "customer"]),
+    ("owner", &["owner"]),
+    ("machine", &["device", "parent", "devicevm"]),
+    ("virtual_machine", &["virtualmachine"]),
+    ("ptr", &["dnsname", "hostname"]),
+    ("role", &["role"]),
+    ("is_pool", &["pool", "ispool", "isapool"]),
+    ("utilized", &["markedutilized", "markutilized"]),
     ("note", &["description"]),
 ];
 
-/// Any of these makes a table ours. Failing that, any of the second set makes it NetBox's.
+/// Any of these fields makes a table ours, unless it has names that only phpIPAM uses.
 const OWN_MARKS: [&str; 5] = ["sku", "machine", "customer", "ptr", "country"];
-const NETBOX_MARKS: [&str; 8] =
-    ["vrf", "tenant", "dnsname", "scope", "children", "role", "device", "description"];
+/// Any of these names makes a table that is not ours an IPAM's.
+const IPAM_MARKS: [&str; 10] = [
+    "vrf",
+    "tenant",
+    "dnsname",
+    "scope",
+    "children",
+    "role",
+    "device",
+    "devicevm",
+    "description",
+    "startaddress",
+];
 
 /// A header's letters and digits, in lower case: `Port 25` is `port25`.
 pub(crate) fn key(header: &str) -> String {
@@ -69,17 +89,24 @@ pub(crate) fn own_field(key: &str) -> Option<&'static str> {
     field(&OWN, key).or_else(|| field(&SHORTHAND, key))
 }
 
-/// Only NetBox's own names count: its `Pool` column is a flag.
-pub(crate) fn netbox_field(key: &str) -> Option<&'static str> {
-    field(&NETBOX, key).filter(|_| !["pool", "note"].contains(&key))
+pub(crate) fn ipam_field(key: &str) -> Option<&'static str> {
+    IPAM.iter().find(|(_, names)| names.contains(&key)).map(|(field, _)| *field)
 }
 
 pub(crate) fn is_known(key: &str) -> bool {
-    own_field(key).is_some() || NETBOX_MARKS.contains(&key)
+    own_field(key).is_some() || ipam_field(key).is_some() || IPAM_MARKS.contains(&key)
 }
 
-pub(crate) fn are_netbox(keys: &[String]) -> bool {
+/// Whether these are the headers of an export of NetBox or phpIPAM, rather than those of our own CSV.
+pub(crate) fn are_from_ipam(keys: &[String]) -> bool {
     let has = |names: &[&str]| keys.iter().any(|key| names.contains(&key.as_str()));
-    let ours = keys.iter().filter_map(|key| own_field(key)).any(|field| OWN_MARKS.contains(&field));
-    !ours && (has(&NETBOX_MARKS) || (has(&["prefix", "ipaddress"]) && has(&["status"])))
+    let has_field =
+        |fields: &[&str]| keys.iter().filter_map(|key| own_field(key)).any(|field| fields.contains(&field));
+    let phpipam = has(&["ipstate", "mastersubnet"]) || (has(&["section"]) && has(&["subnet"]));
+    // In NetBox, `Pool` is a flag beside the prefix. In our CSV it is the prefix.
+    let ours = has_field(&OWN_MARKS) || (has(&["pool"]) && !has(&["prefix"]));
+    let marked = has(&IPAM_MARKS)
+        || (has(&["prefix", "ipaddress"]) && has(&["status"]))
+        || (has(&["ipaddress"]) && has(&["hostname"]));
+    phpipam || (marked && !ours)
 }

@@ -2,18 +2,32 @@
 
 use std::net::IpAddr;
 
-use glacis_wire::api::{address::SmtpState, import::Row};
+use glacis_wire::api::{
+    address::SmtpState,
+    import::{MAX_ROWS, Row},
+};
 use serde_json::{Value, json};
 
 use crate::{
-    Hints, Parsed, cells, columns,
-    table::{Line, Table, needs_guard},
+    Hints, MAX_FILE_BYTES, Message, Parsed, cells, columns,
+    dates::DateColumn,
+    guard::guarded,
+    quote,
+    table::{Line, Table},
 };
 
-pub(crate) fn read(table: Table, hints: &Hints, parsed: &mut Parsed) {
-    parsed.notes = table.bind(columns::own_field, parsed);
+/// About what one name in a list takes in memory besides its letters.
+const ITEM_BYTES: usize = 48;
+
+pub(crate) fn read(table: &Table, hints: &Hints, parsed: &mut Parsed) {
+    for (column, header) in table.bind(columns::own_field, parsed) {
+        let detail = format!("the column {} is not known, and is left out", quote(header));
+        parsed.notes.push(Message::at(table.header_line, column, detail));
+    }
+    let mut dates = DateColumn::default();
+    table.column("lease_start", parsed, |cell| dates.observe(cell));
     table.rows(parsed, |line, parsed| {
-        let mut row = row(line, hints);
+        let mut row = details(line, hints, &dates);
         let mut addresses =
             line.value("address", |text| cells::list(text, cells::address)).unwrap_or_default();
         if addresses.len() > 1
@@ -23,24 +37,37 @@ pub(crate) fn read(table: Table, hints: &Hints, parsed: &mut Parsed) {
         }
         addresses.extend(line.value("ipv6", cells::address));
         row.address = addresses.first().copied();
-        let others = addresses.into_iter().skip(1);
-        let others: Vec<Row> = others
-            .map(|address| Row {
-                address: Some(address),
-                ptr: None,
-                smtp: None,
-                nameservers: None,
-                ..row.clone()
-            })
-            .collect();
-        for row in [row].into_iter().chain(others).filter(|row| *row != Row::default()) {
-            parsed.push(row, line.number);
+        if row == Row::default() {
+            let detail = "this row has nothing in the columns that are read, and is left out";
+            return parsed.notes.extend((!line.has_faults()).then(|| Message::at(line.number, 1, detail)));
+        }
+        let [_, others @ ..] = &addresses[..] else { return parsed.push(row, line.number) };
+        let shared =
+            (!others.is_empty()).then(|| Row { ptr: None, smtp: None, nameservers: None, ..row.clone() });
+        parsed.push(row, line.number);
+        if let Some(shared) = shared {
+            repeat(&shared, others, line, parsed);
         }
     });
 }
 
-/// All but the address.
-fn row(line: &mut Line, hints: &Hints) -> Row {
+/// Adds a copy of `shared` for each of `addresses`, unless the copies would take far more memory than the file does.
+fn repeat(shared: &Row, addresses: &[IpAddr], line: &mut Line, parsed: &mut Parsed) {
+    let items = shared.records.as_ref().map_or(0, Vec::len);
+    let bytes = addresses.len().saturating_mul(json!(shared).to_string().len() + items * ITEM_BYTES);
+    if parsed.repeated_bytes.saturating_add(bytes) > MAX_FILE_BYTES {
+        let why = "repeating the other cells for each of these addresses would make the import too large; \
+            give each address a row with only its own names";
+        return line.fault("address", why);
+    }
+    parsed.repeated_bytes += bytes;
+    for address in addresses.iter().take(MAX_ROWS) {
+        parsed.push(Row { address: Some(*address), ..shared.clone() }, line.number);
+    }
+}
+
+/// Everything that the line says besides its addresses.
+fn details(line: &mut Line, hints: &Hints, dates: &DateColumn) -> Row {
     let mut row = Row {
         site: line.value("site", str::parse),
         country: line.value("country", str::parse),
@@ -61,7 +88,7 @@ fn row(line: &mut Line, hints: &Hints) -> Row {
         customer: line.value("customer", |text| text.to_ascii_lowercase().parse()),
         customer_name: line.value("customer_name", str::parse),
         customer_ref: line.value("customer_ref", str::parse),
-        lease_start: line.value("lease_start", cells::time),
+        lease_start: line.value("lease_start", |text| dates.time(text)),
         lease_ref: line.value("lease_ref", str::parse),
         address: None,
         last_address: None,
@@ -102,8 +129,7 @@ pub fn write(rows: &[Row]) -> String {
 fn text(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(text) if needs_guard(text) => format!("'{text}"),
-        Value::String(text) => text.clone(),
+        Value::String(text) => guarded(text),
         Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(" "),
         other => other.to_string(),
     }

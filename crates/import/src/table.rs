@@ -1,22 +1,24 @@
 //! A table as people save it: with any delimiter, a title above it, and blank or repeated rows in it.
 
-use std::{collections::BTreeMap, fmt::Display};
+use std::fmt::Display;
 
 use csv::{ReaderBuilder, StringRecord};
 
-use crate::{Message, Parsed, columns, quote};
+use crate::{Message, Parsed, columns, guard, parsed::Columns, quote};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// The header is among this many first lines that are not blank.
 const HEADER_LINES: usize = 30;
-/// What stands for an empty cell in NetBox's tables and in people's.
-const BLANKS: [&str; 5] = ["—", "–", "-", "n/a", "null"];
+/// Stands for a line break inside a workbook's cell, so that it does not count as a line. Decoded text has none.
+pub(crate) const BREAK_IN_CELL: &str = "\r";
 
 pub(crate) struct Table<'a> {
-    /// From the header on.
+    /// The text above the header.
+    title: &'a str,
+    /// The text from the header on.
     text: &'a str,
     delimiter: u8,
-    header_line: usize,
+    pub(crate) header_line: usize,
     headers: Vec<String>,
     /// The headers, as [`columns::key`] gives them.
     pub(crate) keys: Vec<String>,
@@ -46,8 +48,8 @@ impl<'a> Table<'a> {
                 let enough = known > 1 || (has_subject(&keys) && !line.trim_start().starts_with([';', '#']));
                 if enough && known > best.as_ref().map_or(0, |(most, _)| *most) {
                     let headers = record.iter().map(|header| header.trim().to_owned()).collect();
-                    best =
-                        Some((known, Self { text: &text[start..], delimiter, header_line, headers, keys }));
+                    let (title, text) = text.split_at(start);
+                    best = Some((known, Self { title, text, delimiter, header_line, headers, keys }));
                 }
             }
         }
@@ -58,35 +60,54 @@ impl<'a> Table<'a> {
         self.text.trim_start().starts_with(';')
     }
 
-    /// Gives each column its field, and tells of those that have none.
+    /// Names the lines above the header, which are left out.
+    pub(crate) fn note_on_title(&self) -> Option<Message> {
+        let mut lines =
+            (1..).zip(self.title.lines()).filter(|(_, line)| line.contains(char::is_alphanumeric));
+        let (number, first) = lines.next()?;
+        let detail = format!(
+            "all above the header in line {} is left out, from {} on",
+            self.header_line,
+            quote(first)
+        );
+        Some(Message::at(number, 1, detail))
+    }
+
+    /// Gives each column its field. Returns the number and the header of each column that has none.
     pub(crate) fn bind(
         &self,
-        field_of: fn(&str) -> Option<&'static str>,
+        field_of: impl Fn(&str) -> Option<&'static str>,
         parsed: &mut Parsed,
-    ) -> Vec<Message> {
+    ) -> Vec<(usize, &str)> {
         let mut unused = Vec::new();
         for ((column, key), header) in (1..).zip(&self.keys).zip(&self.headers) {
-            let say = |detail| Message::at(self.header_line, column, detail);
-            match field_of(key) {
-                Some(field) => match parsed.columns.insert(field, column) {
-                    Some(first) => {
-                        parsed.faults.push(say(format!("column {first} gives the {field} already")))
-                    }
-                    None => continue,
-                },
-                None if header.is_empty() => {}
-                None => {
-                    unused.push(say(format!("the column {} is not known, and is left out", quote(header))))
+            match field_of(key).map(|field| (field, parsed.columns.insert(field, column))) {
+                Some((field, Some(first))) if !parsed.is_full() => {
+                    let detail = format!("column {first} gives the {field} already");
+                    parsed.faults.push(Message::at(self.header_line, column, detail));
                 }
+                None if !header.is_empty() => unused.push((column, header.as_str())),
+                _ => {}
             }
         }
         unused
+    }
+
+    /// Calls `each` for every cell of a field that has something in it.
+    pub(crate) fn column(&self, field: &str, parsed: &Parsed, mut each: impl FnMut(&str)) {
+        if parsed.columns.contains_key(field) {
+            let mut scratch = Parsed { columns: parsed.columns.clone(), ..Parsed::default() };
+            self.rows(&mut scratch, |line, _| line.cell(field).into_iter().for_each(&mut each));
+        }
     }
 
     /// Calls `each` for every row that has something in it.
     pub(crate) fn rows(&self, parsed: &mut Parsed, mut each: impl FnMut(&mut Line, &mut Parsed)) {
         let (mut reader, mut record) = (reader(self.text, self.delimiter), StringRecord::new());
         let (mut number, mut start, columns) = (self.header_line, 0, parsed.columns.clone());
+        // The columns with no header that have not been named in a note yet.
+        let mut unnamed: Vec<bool> = self.headers.iter().map(String::is_empty).collect();
+        let mut in_comment = false;
         while !parsed.is_full() && reader.read_record(&mut record).unwrap_or(false) {
             // The reader's own line numbers are off after a blank line.
             let end = reader.position().byte() as usize;
@@ -95,8 +116,17 @@ impl<'a> Table<'a> {
             (number, start) = (number + raw.matches('\n').count(), end);
             let commented = is_comment(record.get(0).unwrap_or_default().trim());
             let spans_lines = raw.trim().contains('\n');
-            if (commented && !spans_lines) || record.iter().map(columns::key).eq(self.keys.iter().cloned()) {
+            if record.iter().map(columns::key).eq(self.keys.iter().cloned()) {
                 continue;
+            }
+            let follows_comment = std::mem::replace(&mut in_comment, commented);
+            if commented && !spans_lines {
+                let detail = "the comment that starts here is left out";
+                parsed.notes.extend((!follows_comment).then(|| Message::at(line, 1, detail)));
+                continue;
+            }
+            if record.as_slice().contains(BREAK_IN_CELL) {
+                record = record.iter().map(|cell| cell.replace(BREAK_IN_CELL, "\n")).collect();
             }
             let extra = record.iter().skip(self.keys.len()).position(|cell| !cell.trim().is_empty());
             if spans_lines && (commented || raw.matches('"').count() % 2 == 1) {
@@ -106,6 +136,15 @@ impl<'a> Table<'a> {
                     format!("the header has only {} columns; is a delimiter not in quotes?", self.keys.len());
                 parsed.faults.push(Message::at(line, self.keys.len() + extra + 1, detail));
             } else if record.iter().any(|cell| !cell.trim().is_empty()) {
+                for ((column, cell), unnamed) in (1..).zip(&record).zip(&mut unnamed) {
+                    if !cell.trim().is_empty() && std::mem::take(unnamed) {
+                        parsed.notes.push(Message::at(
+                            line,
+                            column,
+                            "this column has no header, and is left out",
+                        ));
+                    }
+                }
                 let mut line = Line { number: line, record: &record, columns: &columns, faults: Vec::new() };
                 each(&mut line, parsed);
                 parsed.faults.append(&mut line.faults);
@@ -128,22 +167,41 @@ fn has_subject(keys: &[String]) -> bool {
 pub(crate) struct Line<'a> {
     pub(crate) number: usize,
     record: &'a StringRecord,
-    columns: &'a BTreeMap<&'static str, usize>,
+    columns: &'a Columns,
     faults: Vec<Message>,
 }
 
 impl<'a> Line<'a> {
     /// A cell's text, if it has any.
     pub(crate) fn cell(&self, field: &str) -> Option<&'a str> {
-        let cell = self.record.get(self.columns.get(field)? - 1)?.trim_matches(is_padding);
+        let cell = self.record.get(self.columns.get(field)? - 1)?.trim_matches(guard::is_padding);
         // A quote after a space is not CSV's, and `="…"` is how a spreadsheet is made to keep text.
         let quoted =
             cell.strip_prefix("=\"").or(cell.strip_prefix('"')).and_then(|rest| rest.strip_suffix('"'));
         let cell = quoted.filter(|inner| !inner.contains('"')).unwrap_or(cell);
-        if cell.is_empty() || BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(cell)) {
-            return None;
+        (!guard::is_blank(cell)).then(|| guard::unguarded(cell))
+    }
+
+    /// The text of the row's one cell, if all the others are empty.
+    pub(crate) fn only_cell(&self) -> Option<&'a str> {
+        let mut cells = self.record.iter().map(str::trim).filter(|cell| !cell.is_empty());
+        cells.next().filter(|_| cells.next().is_none())
+    }
+
+    pub(crate) fn has_faults(&self) -> bool {
+        !self.faults.is_empty()
+    }
+
+    /// The value of a cell that must not be empty.
+    pub(crate) fn required<T, E: Display>(
+        &mut self,
+        field: &str,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Option<T> {
+        if self.cell(field).is_none() {
+            self.fault(field, "the cell is empty");
         }
-        Some(cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell))
+        self.value(field, parse)
     }
 
     /// A cell's value. One that cannot be read is a fault, and counts as empty.
@@ -161,17 +219,6 @@ impl<'a> Line<'a> {
 
     pub(crate) fn say(&self, field: &str, what: impl Display) -> Message {
         let detail = format!("{field}: {what}").chars().take(400).collect();
-        Message { line: Some(self.number), column: self.columns.get(field).copied(), detail }
+        Message { sheet: None, line: Some(self.number), column: self.columns.get(field).copied(), detail }
     }
-}
-
-fn is_padding(c: char) -> bool {
-    c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}')
-}
-
-/// Whether text needs an apostrophe before it, so that a spreadsheet does not run it as a formula and the
-/// reader above gives it back unchanged.
-pub(crate) fn needs_guard(text: &str) -> bool {
-    text.starts_with(['=', '+', '-', '@', '\t', '\r', '\'', '"', '＝', '＋', '－', '＠'])
-        || BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(text))
 }

@@ -7,7 +7,7 @@ const MAX_STEPS: u32 = 1 << 16;
 const MAX_WIDTH: usize = 255;
 
 /// The values of `start-stop[/step]`.
-pub(super) fn range(text: &str) -> Result<impl Iterator<Item = u32> + use<>, String> {
+pub(super) fn range(text: &str) -> Result<impl Iterator<Item = u32> + Clone + use<>, String> {
     let (bounds, step) = text.split_once('/').unwrap_or((text, "1"));
     let (start, stop) = bounds.split_once('-').unwrap_or_default();
     match [start, stop, step].map(str::parse::<u32>) {

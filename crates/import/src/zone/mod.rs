@@ -2,20 +2,19 @@
 
 mod entries;
 mod generate;
+mod names;
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::{collections::BTreeMap, net::IpAddr};
 
 use entries::{Word, entries};
 use glacis_wire::api::import::{MAX_ROWS, Row, Serial};
-use ipnet::IpNet;
+use names::{bare, delegated, origin_in, prefix_of, zone_prefix};
 
-use crate::{Hints, Message, Parsed, quote};
+use crate::{Hints, Message, Parsed, cells, quote};
 
-const IPV4: &str = "in-addr.arpa";
-const IPV6: &str = "ip6.arpa";
 const CLASSES: [&str; 4] = ["IN", "CH", "HS", "CS"];
 /// Types that say nothing of an address's name. Any other is taken for a mistyped line.
-const OTHER_TYPES: [&str; 22] = [
+const OTHER_TYPES: [&str; 23] = [
     "A",
     "AAAA",
     "CAA",
@@ -37,6 +36,7 @@ const OTHER_TYPES: [&str; 22] = [
     "RRSIG",
     "SRV",
     "TXT",
+    "WINSR",
     "ZONEMD",
 ];
 
@@ -48,8 +48,16 @@ pub(crate) fn recognises(text: &str) -> bool {
 }
 
 pub(crate) fn read(text: &str, file_name: &str, hints: &Hints, parsed: &mut Parsed) {
-    let origin = hints.origin.as_deref().or_else(|| origin_in(file_name));
-    let mut zone = Zone { origin: origin.map(bare), owner: None, apex: None, generated: 0, parsed };
+    let origin = hints.origin.clone().or_else(|| origin_in(file_name, &hints.pools));
+    let mut zone = Zone {
+        origin: origin.as_deref().map(bare),
+        owner: None,
+        apex: None,
+        generated: 0,
+        free_generated: hints.free_generated,
+        other_types: BTreeMap::new(),
+        parsed,
+    };
     for entry in entries(text) {
         if let Err(fault) = entry.and_then(|words| zone.entry(&words)) {
             zone.parsed.faults.push(fault);
@@ -59,47 +67,22 @@ pub(crate) fn read(text: &str, file_name: &str, hints: &Hints, parsed: &mut Pars
             break;
         }
     }
-}
-
-/// `db.113.0.203.in-addr.arpa.zone` is for `113.0.203.in-addr.arpa`.
-fn origin_in(path: &str) -> Option<&str> {
-    let name = path.rsplit('/').next()?;
-    let end = [IPV4, IPV6].iter().find_map(|suffix| Some(name.find(suffix)? + suffix.len()))?;
-    Some(name[..end].trim_start_matches("db.")).filter(|origin| prefix_of(origin).is_some())
-}
-
-/// In lower case, with no final dot.
-fn bare(name: &str) -> String {
-    name.trim_end_matches('.').to_lowercase()
-}
-
-/// The addresses that a reverse name stands for.
-fn prefix_of(name: &str) -> Option<IpNet> {
-    let labels = |front: &'_ str| front.rsplit('.').skip(1).map(str::to_owned).collect::<Vec<_>>();
-    if let Some(front) = name.strip_suffix(IPV4) {
-        let mut labels = labels(front);
-        // RFC 2317 puts a label of the delegator's choosing, such as `0/25` or `192-223`, above the last octet.
-        if labels.len() == 5 || labels.get(3).is_some_and(|label| label.contains(['/', '-'])) {
-            labels.remove(3);
-        }
-        let mut octets = [0; 4];
-        for (at, label) in labels.iter().enumerate() {
-            *octets.get_mut(at)? = label.parse().ok().filter(|octet: &u8| octet.to_string() == *label)?;
-        }
-        return IpNet::new(Ipv4Addr::from(octets).into(), labels.len() as u8 * 8).ok();
+    for (kind, (count, first)) in zone.other_types {
+        let detail = format!("{kind} records are left out; the file has {count}");
+        zone.parsed.notes.push(Message { detail, ..first });
     }
-    let nibbles = labels(name.strip_suffix(IPV6)?);
-    let plain = nibbles.len() <= 32 && nibbles.iter().all(|nibble| nibble.len() == 1 && nibble != "+");
-    let bits = u128::from_str_radix(&format!("{:0<32}", nibbles.concat()), 16).ok().filter(|_| plain)?;
-    IpNet::new(Ipv6Addr::from_bits(bits).into(), nibbles.len() as u8 * 4).ok()
 }
 
 struct Zone<'a> {
     origin: Option<String>,
-    /// That of the last record, for one that leaves it out.
+    /// The owner of the last record, which is also that of a record that names none.
     owner: Option<String>,
     apex: Option<String>,
+    /// How many records `$GENERATE` has made so far.
     generated: usize,
+    free_generated: bool,
+    /// For each type of record that is left out, how many there are and where the first one is.
+    other_types: BTreeMap<String, (usize, Message)>,
     parsed: &'a mut Parsed,
 }
 
@@ -140,7 +123,18 @@ impl Zone<'_> {
         let [between @ .., target] = record else {
             return Err(owner.say("$GENERATE lacks a type and a name"));
         };
-        for value in generate::range(range.text).map_err(|why| range.say(why))? {
+        let values = generate::range(range.text).map_err(|why| range.say(why))?;
+        if between.last().is_some_and(|kind| kind.text.eq_ignore_ascii_case("PTR")) {
+            let names = format!("$GENERATE gives {} addresses a filler name", values.clone().count());
+            if self.free_generated {
+                self.note(range.say(format!("{names}; the names are left out, and the addresses stay free")));
+                return Ok(());
+            }
+            self.note(range.say(format!(
+                "{names}, which reserves those that have no lease; if they are unused, --free-generated leaves them free"
+            )));
+        }
+        for value in values {
             self.generated += 1;
             if self.generated > MAX_ROWS {
                 return Err(range.say(format!("$GENERATE makes over {MAX_ROWS} records, which is the limit")));
@@ -170,6 +164,9 @@ impl Zone<'_> {
     fn record(&mut self, owner: &str, start: &Word, words: &[Word]) -> Result<(), Message> {
         let is_ttl = |word: &Word| word.text.starts_with(|c: char| c.is_ascii_digit());
         let is_class = |word: &Word| CLASSES.contains(&word.text.to_uppercase().as_str());
+        // Windows puts the age of a dynamic record, such as `[AGE:3634093]`, before its TTL.
+        let is_age = |word: &Word| word.text.to_uppercase().starts_with("[AG") && word.text.ends_with(']');
+        let words = &words[usize::from(words.first().is_some_and(is_age))..];
 
         let skipped = words.iter().take(2).take_while(|word| is_ttl(word) || is_class(word)).count();
         let [kind, data @ ..] = &words[skipped..] else { return Err(start.say("the record has no type")) };
@@ -177,22 +174,24 @@ impl Zone<'_> {
             ("PTR", [target]) => self.ptr(owner, start, target),
             ("SOA", [_, _, serial, _, _, _, _]) => self.soa(owner, start, serial),
             ("PTR" | "SOA", _) => Err(kind.say(format!("this {} has too few or too many values", kind.text))),
-            ("NS", _) if self.apex.as_deref().is_none_or(|apex| apex == owner) => Ok(()),
-            ("NS" | "CNAME" | "DNAME", _) => {
-                let note = start.say("a delegation is left out; Glacis answers for all of a pool itself");
-                if self.parsed.notes.last() != Some(&note) {
-                    self.parsed.notes.push(note);
-                }
+            ("NS", _) if self.apex.as_ref().or(self.origin.as_ref()).is_none_or(|apex| apex == owner) => {
                 Ok(())
             }
-            (other, _) if OTHER_TYPES.contains(&other) || other.starts_with("TYPE") => Ok(()),
+            ("NS" | "CNAME" | "DNAME", _) => {
+                self.delegation(owner, start);
+                Ok(())
+            }
+            (other, _) if OTHER_TYPES.contains(&other) || other.starts_with("TYPE") => {
+                self.other_types.entry(other.to_owned()).or_insert_with(|| (0, kind.say(""))).0 += 1;
+                Ok(())
+            }
             _ => Err(kind.say(format!("{} is not a record type", quote(kind.text)))),
         }
     }
 
     fn soa(&mut self, owner: &str, start: &Word, serial: &Word) -> Result<(), Message> {
         let prefix =
-            prefix_of(owner).ok_or_else(|| start.say(format!("{} is not a reverse zone", quote(owner))))?;
+            zone_prefix(owner).ok_or_else(|| start.say(format!("{} is not a reverse zone", quote(owner))))?;
         let number =
             serial.text.parse().map_err(|_| serial.say(format!("{} is not a serial", quote(serial.text))))?;
         // The output of a zone transfer has its SOA twice.
@@ -209,11 +208,15 @@ impl Zone<'_> {
             None if !owner.starts_with("*.") && !owner.contains("._") => {
                 return Err(start.say(format!("{} is not the reverse name of an address", quote(owner))));
             }
-            // A wildcard, a network's name (RFC 1101), or service discovery (RFC 6763).
+            // This is a wildcard, a network's name (RFC 1101), or service discovery (RFC 6763).
             _ => {
-                self.parsed
-                    .notes
-                    .push(start.say(format!("{} names no one address, and is left out", quote(owner))));
+                let named = owner.strip_prefix("*.").and_then(prefix_of);
+                let mut detail = format!("{} names no one address, and is left out", quote(owner));
+                if let Some(net) = named.filter(|net| net.prefix_len() >= 64) {
+                    detail += "; its /64 is taken to be in use";
+                    self.reserve((net.network(), net.broadcast()), "a wildcard PTR", start);
+                }
+                self.note(start.say(detail));
                 return Ok(());
             }
         };
@@ -223,9 +226,39 @@ impl Zone<'_> {
                 quote(target.text)
             )));
         }
-        let ptr = Some(target.text.parse().map_err(|why| target.say(format!("{why}")))?);
+        let ptr = cells::ptr(target.text);
+        let ptr = ptr.map_err(|why| self.note(target.say(format!("{address} gets no PTR: {why}")))).ok();
         self.parsed.rows.push(Row { address: Some(address), ptr, foreign: true, ..Row::default() });
         self.parsed.places.push((start.line, Some(target.column)));
         Ok(())
+    }
+
+    /// Someone else names these addresses, so someone else is using them.
+    fn delegation(&mut self, owner: &str, start: &Word) {
+        let range = delegated(owner);
+        if let Some(range) = range {
+            self.reserve(range, "its reverse DNS was delegated", start);
+        }
+        self.note(start.say(match range {
+            Some(_) => "a delegation is left out, and its addresses are taken to be in use",
+            None => "a delegation is left out; its name does not tell which addresses it is for",
+        }));
+    }
+
+    fn reserve(&mut self, (first, last): (IpAddr, IpAddr), why: &str, start: &Word) {
+        let (address, last_address) = (Some(first), Some(last));
+        let row = Row { address, last_address, note: why.parse().ok(), foreign: true, ..Row::default() };
+        // A delegation has one record for each of its name servers.
+        if self.parsed.rows.last() != Some(&row) {
+            self.parsed.rows.push(row);
+            self.parsed.places.push((start.line, Some(start.column)));
+        }
+    }
+
+    /// Adds a note, but only once for all the records of a `$GENERATE`.
+    fn note(&mut self, note: Message) {
+        if self.parsed.notes.last() != Some(&note) {
+            self.parsed.notes.push(note);
+        }
     }
 }

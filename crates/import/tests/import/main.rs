@@ -1,7 +1,9 @@
 //! Files in, rows out.
 
-mod netbox;
+mod coverage;
+mod ipam;
 mod own;
+mod workbook;
 mod zone;
 
 use glacis_import::{Hints, Message, Parsed};
@@ -22,9 +24,19 @@ fn rows(parsed: &Parsed) -> Value {
     rows
 }
 
-/// Each as `line:column detail`.
+/// Each row as its pool and site, or as its addresses with `held` after those that are.
+fn outline(parsed: &Parsed) -> Vec<String> {
+    assert_eq!(parsed.faults, []);
+    let words = |row: &Value| {
+        let fields = ["pool", "site", "address", "last_address", "status", "ptr"];
+        fields.iter().filter_map(|field| row[field].as_str()).collect::<Vec<_>>().join(" ")
+    };
+    parsed.rows.iter().map(|row| words(&json!(row))).collect()
+}
+
+/// Each message as `line:column detail`.
 fn shown(messages: &[Message]) -> Vec<String> {
-    let show = |Message { line, column, detail }: &Message| {
+    let show = |Message { line, column, detail, .. }: &Message| {
         format!("{}:{} {detail}", line.unwrap_or(0), column.unwrap_or(0))
     };
     messages.iter().map(show).collect()

@@ -94,6 +94,67 @@ fn a_fault_has_its_line_and_column() {
     assert_eq!(shown(&[parse(&format!("\n{CLEAN}")).locate(remark)]), ["4:10 address: no"]);
 }
 
+#[test]
+fn a_columns_dates_settle_the_order_of_day_and_month() {
+    let file = |dates: [&str; 2]| format!("machine,start\nn1,{}\nn2,{}\n", dates[0], dates[1]);
+    let expected = rows(&parse(&file(["2025-04-02 14:30", "2025-03-14"])));
+    for dates in [
+        ["02/04/2025 14:30", "14/03/2025"],
+        ["4/2/2025 2:30 PM", "3/14/2025"],
+        ["02-04-2025 14:30:00", "14-03-2025"],
+    ] {
+        assert_eq!(rows(&parse(&file(dates))), expected, "{dates:?}");
+    }
+    for (dates, why) in [
+        (["02/04/2025", "03/03/2025"], "no date in its column shows"),
+        (["14/03/2025", "03/14/2025"], "has both"),
+    ] {
+        assert!(parse(&file(dates)).faults[0].detail.contains(why), "{dates:?}");
+    }
+}
+
+#[test]
+fn every_column_and_row_that_is_left_out_is_named() {
+    let parsed = parse("Our machines\nmachine,vlan,rack,\nn1,7,,spare\n,,12,\n#n2,8\n#n3,9\nn4,,,spare\n");
+    let notes = [
+        "1:1 all above the header in line 2 is left out, from \"Our machines\" on",
+        "2:3 the column \"rack\" is not known, and is left out",
+        "3:4 this column has no header, and is left out",
+        "4:1 this row has nothing in the columns that are read, and is left out",
+        "5:1 the comment that starts here is left out",
+    ];
+    assert_eq!(shown(&parsed.notes), notes);
+}
+
+#[test]
+fn a_row_cannot_multiply_its_addresses_by_its_names() {
+    let addresses: String = (0..10_000).map(|n| format!("198.18.{}.{} ", n / 256, n % 256)).collect();
+    let labels: String = (0..10_000).map(|n| format!("h{n} ")).collect();
+    let parsed = parse(&format!("machine,address,records\nn1,{addresses},{labels}\n"));
+    assert!(shown(&parsed.faults)[0].starts_with("2:2 address: repeating the other cells"));
+    assert_eq!(parsed.rows.len(), 1);
+    let parsed = parse(&format!("address,note\n{addresses},routers\n"));
+    assert_eq!((parsed.rows.len(), parsed.faults.len()), (10_000, 0));
+}
+
+#[test]
+fn the_export_of_an_empty_glacis_imports() {
+    assert_eq!(rows(&parse(&glacis_import::write(&[]))), json!([]));
+}
+
+fn with_txt(txt: &str) -> Row {
+    Row { customer: "acme".parse().ok(), txt: Some(txt.to_owned()), ..Row::default() }
+}
+
+#[test]
+fn spaces_around_a_text_are_guarded() {
+    for (txt, cell) in [(" ", "' '"), (" =1+1", "' =1+1"), ("\u{a0}@A1", "'\u{a0}@A1"), ("a ", "'a '")] {
+        let text = glacis_import::write(&[with_txt(txt)]);
+        assert!(text.contains(&format!(",{cell},")), "{text}");
+        assert_eq!(parse(&text).rows, [with_txt(txt)]);
+    }
+}
+
 fn with_note(note: &str) -> Row {
     Row {
         customer: "acme".parse().ok(),
@@ -123,8 +184,14 @@ proptest! {
     }
 
     #[test]
+    fn any_txt_survives_an_export(txt in "[-='\"#,; \u{a0}\u{200b}\u{feff}a]{1,5}") {
+        let rows = [with_txt(&txt)];
+        prop_assert_eq!(parse(&glacis_import::write(&rows)).rows, rows);
+    }
+
+    #[test]
     fn a_damaged_file_never_panics(kind in 0..3_usize, at: prop::sample::Index, length in 0..9_usize, text in "[0-9\",;(){}$\\\\. \né-]{0,6}") {
-        let mut bytes = [CLEAN, crate::zone::ZONE, crate::netbox::PREFIXES][kind].as_bytes().to_vec();
+        let mut bytes = [CLEAN, crate::zone::ZONE, crate::ipam::PREFIXES][kind].as_bytes().to_vec();
         let at = at.index(bytes.len());
         bytes.splice(at..(at + length).min(bytes.len()), text.bytes());
         let parsed = glacis_import::read("", &bytes, &Hints::default());

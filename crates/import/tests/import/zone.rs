@@ -1,7 +1,7 @@
 use glacis_import::{Hints, Parsed};
 use serde_json::json;
 
-use crate::{assert_faults, parse, shown};
+use crate::{assert_faults, outline, parse, shown};
 
 pub(crate) const ZONE: &str = "\
 ; site; machine list for the address block
@@ -25,7 +25,7 @@ $ORIGIN 128/26
 
 fn ptrs(parsed: &Parsed) -> Vec<String> {
     assert_eq!(parsed.faults, []);
-    parsed.rows.iter().map(|row| format!("{} {}", row.address.unwrap(), row.ptr.as_ref().unwrap())).collect()
+    parsed.rows.iter().filter_map(|row| Some(format!("{} {}", row.address?, row.ptr.as_ref()?))).collect()
 }
 
 #[test]
@@ -43,11 +43,67 @@ fn a_zone_reads_as_bind_reads_it() {
     assert_eq!(ptrs(&parsed), expected);
     assert_eq!(json!(parsed.serials), json!([{"prefix": "203.0.113.0/24", "serial": 2026052600}]));
     let notes = [
-        "14:19 a delegation is left out; Glacis answers for all of a pool itself",
+        "8:3 TXT records are left out; the file has 1",
+        "13:11 $GENERATE gives 2 addresses a filler name, which reserves those that have no lease; if they are unused, --free-generated leaves them free",
+        "14:19 a delegation is left out, and its addresses are taken to be in use",
         "15:1 \"*.113.0.203.in-addr.arpa\" names no one address, and is left out",
     ];
     assert_eq!(shown(&parsed.notes), notes);
     assert_eq!(ptrs(&parse(&ZONE.replace('\n', "\r\n\r\n").replace(' ', "\t"))), expected);
+}
+
+const HEAD: &str = "$ORIGIN 2.0.192.in-addr.arpa.\n@ SOA a. b. 1 2 3 4 5\n";
+
+#[test]
+fn what_a_zone_shows_to_be_in_use_gets_a_row() {
+    let wildcard = format!("*.5.{}8.b.d.0.1.0.0.2.ip6.arpa. PTR a.example.", "0.".repeat(7));
+    for (lines, expected) in [
+        ("8/29 NS a.example.\n NS b.example.", "192.0.2.8 192.0.2.15"),
+        ("0-25 NS a.example.", "192.0.2.0 192.0.2.127"),
+        ("0-31 NS a.example.", "192.0.2.0 192.0.2.31"),
+        ("192-223 NS a.example.", "192.0.2.192 192.0.2.223"),
+        ("acme NS a.example.\n7 CNAME 7.acme", "192.0.2.7 192.0.2.7"),
+        ("7 PTR a_b.example.", "192.0.2.7"),
+        (&wildcard, "2001:db8:0:5:: 2001:db8:0:5:ffff:ffff:ffff:ffff"),
+    ] {
+        let parsed = parse(&format!("{HEAD}{lines}"));
+        assert_eq!(outline(&parsed), [expected]);
+        assert_eq!(parsed.notes[0].line, Some(3), "{lines}");
+    }
+}
+
+#[test]
+fn filler_names_can_be_left_free() {
+    let zone = format!(
+        "{HEAD}$GENERATE 1-254 $ IN PTR host-$.example.\n7 PTR a.example.\n$GENERATE 8-8 $ CNAME $.acme"
+    );
+    let parsed =
+        glacis_import::read("", zone.as_bytes(), &Hints { free_generated: true, ..Hints::default() });
+    assert_eq!(outline(&parsed), ["192.0.2.7 a.example", "192.0.2.8 192.0.2.8"]);
+    assert!(parsed.notes[0].detail.ends_with("the addresses stay free"));
+}
+
+#[test]
+fn a_named_child_zone_and_windows_age_stamps_are_read() {
+    for zone in [
+        HEAD.replace("$ORIGIN ", "$ORIGIN Acme.") + "7 PTR a.example.",
+        format!("{HEAD}7 [AGE:3634093] 1200 PTR a.example."),
+    ] {
+        let parsed = parse(&zone);
+        assert_eq!(ptrs(&parsed), ["192.0.2.7 a.example"]);
+        assert_eq!(json!(parsed.serials), json!([{"prefix": "192.0.2.0/24", "serial": 1}]));
+    }
+}
+
+#[test]
+fn the_pools_settle_which_way_round_a_file_name_is() {
+    let hints = Hints { pools: vec!["192.0.2.0/25".parse().unwrap()], ..Hints::default() };
+    for name in ["db.192.0.2", "zones/2.0.192.rev"] {
+        assert_eq!(ptrs(&glacis_import::read(name, b"7 PTR a.example.", &hints)), ["192.0.2.7 a.example"]);
+    }
+    for name in ["db.198.51.100", "db.reverse"] {
+        assert!(glacis_import::read(name, b"7 PTR a.example.", &hints).faults[0].detail.contains("--origin"));
+    }
 }
 
 #[test]
@@ -82,7 +138,7 @@ fn a_fault_has_its_line_and_column() {
     for (lines, fault) in [
         ("1 PTR a.example", "3:7 \"a.example\" lacks its final dot"),
         ("256 PTR a.example.", "3:1 \"256.2.0.192.in-addr.arpa\" is not the reverse name"),
-        ("1 PTR a_b.example.", "3:7 \"a_b.example.\" is not a host name"),
+        ("1O PTR a.example.", "3:1 \"1o.2.0.192.in-addr.arpa\" is not the reverse name"),
         ("1 IN PRT a.example.", "3:6 \"PRT\" is not a record type"),
         ("1 IN PTR", "3:6 this PTR has too few"),
         (" 1 IN PTR a.example.", "3:2 an indented record"),
