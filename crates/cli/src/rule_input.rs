@@ -5,7 +5,10 @@ use std::{
     io::{self, Read},
 };
 
-use glacis_model::rule::{BadRule, Limit, MAX_PREFIXES, Span, TrafficClass};
+use glacis_model::{
+    prefix_list::{Entry, Line, Reader},
+    rule::{BadRule, Limit, MAX_PREFIXES, Span, TrafficClass},
+};
 use glacis_wire::api::rule::{PROTOCOLS, Prefix};
 
 /// Leaves room for a comment on every line of the longest list, in UTF-16.
@@ -83,34 +86,26 @@ pub(super) fn prefix_file(path: &str) -> Result<PrefixList, String> {
     prefixes(&glacis_model::text::decode(&bytes).map_err(|why| why.to_string())?).map(PrefixList)
 }
 
-/// Blocklists put their comments after `#` or `;`, and spreadsheets add quotes and commas.
+/// Reads the list as a blocklist is read. Since a rule drops traffic, words and host bits are refused as well.
 fn prefixes(text: &str) -> Result<Vec<Prefix>, String> {
-    let mut found = Vec::new();
+    let (mut reader, mut found, mut count) = (Reader::default(), Vec::new(), 0);
     for (line, number) in text.lines().zip(1..) {
-        let entries = line.split(['#', ';']).next().unwrap_or_default();
-        for word in
-            entries.split(|c: char| c.is_whitespace() || ",\"'".contains(c)).filter(|word| !word.is_empty())
-        {
-            let prefix: Prefix = word.parse().map_err(|why| format!("line {number}: {why}"))?;
-            if prefix.0 != prefix.0.trunc() {
-                return Err(format!("line {number}: {}", BadRule::HostBits(prefix.0)));
-            }
-            if word.starts_with("255.") && !entries.trim_start().starts_with(word) {
-                return Err(format!("line {number}: {word} looks like a netmask; write a length, as in /24"));
-            }
-            found.push(prefix);
+        let refuse = |why: &dyn std::fmt::Display| format!("line {number}: {why}");
+        let entries = match reader.line(line).map_err(|why| refuse(&why))? {
+            Line::Comment(_) | Line::Header => continue,
+            Line::Words => return Err(refuse(&"it has no address; start a comment with #")),
+            Line::Entry(entry, _) => vec![entry],
+            Line::Entries(entries) => entries,
+        };
+        if let Some(net) = entries.iter().filter_map(|entry| entry.prefix).find(|net| *net != net.trunc()) {
+            return Err(refuse(&BadRule::HostBits(net)));
         }
-        let rest = line[entries.len()..].strip_prefix(';').filter(|_| !entries.trim().is_empty());
-        if rest
-            .and_then(|rest| rest.split(';').next())
-            .is_some_and(|next| next.trim().parse::<Prefix>().is_ok())
-        {
-            return Err(format!(
-                "line {number}: ; starts a comment, so put each prefix on a line of its own"
-            ));
+        for net in entries.into_iter().flat_map(Entry::prefixes) {
+            count += 1;
+            found.extend((count <= MAX_PREFIXES).then_some(Prefix(net)));
         }
     }
-    match found.len() {
+    match count {
         0 => Err("the file holds no prefix".to_owned()),
         count if count > MAX_PREFIXES => Err(BadRule::TooManyPrefixes(count).to_string()),
         _ => Ok(found),
@@ -140,12 +135,20 @@ mod tests {
     }
 
     #[test]
+    fn padded_octets_ranges_and_a_header_are_read_as_in_a_blocklist() {
+        let list = "IP address\n192.000.002.010\n10.0.0.1 - 10.0.0.3\n10.1.0.0/16, 10.2.0.0/16";
+        let read: Vec<_> = prefixes(list).unwrap().iter().map(|prefix| prefix.0.to_string()).collect();
+        assert_eq!(read, ["192.0.2.10/32", "10.0.0.1/32", "10.0.0.2/31", "10.1.0.0/16", "10.2.0.0/16"]);
+    }
+
+    #[test]
     fn what_could_be_misread_is_refused_with_its_line() {
         for (list, complaint) in [
             ("# nothing\n", "holds no prefix"),
             ("10.0.0.0/8\n192.0.2.1/24", "line 2: 192.0.2.1/24 has host bits set"),
-            ("10.0.0.0/8\n\n010.0.0.0/8", "line 3: \"010.0.0.0/8\" is not"),
-            ("10.0.0.1 - 10.0.0.9", "line 1: \"-\" is not"),
+            ("10.0.0.0/8\n\n310.0.0.0/8", "line 3: \"310.0.0.0/8\" is not"),
+            ("10.0.0.9 - 10.0.0.1", "line 1: \"10.0.0.9 - 10.0.0.1\" is not"),
+            ("10.0.0.1\nbad.example", "line 2: it has no address"),
             ("10.0.0.1;10.0.0.9", "line 1: ; starts a comment"),
             ("10.0.0.0 255.0.0.0", "line 1: 255.0.0.0 looks like a netmask"),
         ] {

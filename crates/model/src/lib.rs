@@ -6,5 +6,6 @@ pub mod mac;
 pub mod names;
 pub mod net;
 pub mod period;
+pub mod prefix_list;
 pub mod rule;
 pub mod text;

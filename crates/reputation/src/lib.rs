@@ -2,22 +2,27 @@
 //!
 //! A source that cannot be trusted just now gives no answers at all, only the reason why it is [`Broken`].
 
+mod budget;
 mod config;
 mod dnsbl;
 mod feed;
 mod list;
 mod parse;
 mod resolver;
+mod shared;
+
+use std::sync::Arc;
 
 use glacis_model::net::Unit;
 use glacis_wire::api::blocklist::{BlocklistAction, Outcome};
 use jiff::Timestamp;
 
-use crate::{dnsbl::Dnsbl, feed::Feed};
+use crate::{budget::Purpose, dnsbl::Dnsbl, feed::Feed};
 
 pub use crate::{
     config::{BadSource, SourceConfig},
     resolver::{LookupError, Resolver},
+    shared::{InMemory, KeptCopy, SharedState},
 };
 
 /// The most characters kept of what a list says.
@@ -59,17 +64,24 @@ pub struct Edition {
 pub struct Source {
     pub config: SourceConfig,
     kind: Kind,
+    shared: Arc<dyn SharedState>,
 }
 
 enum Kind {
-    Dnsbl(Dnsbl),
+    Dnsbl(Box<Dnsbl>),
     Feed(Box<Feed>),
 }
 
 impl Source {
     /// Checks the config. Nothing is asked or fetched yet.
     pub fn new(config: SourceConfig) -> Result<Self, BadSource> {
-        Ok(Self { kind: config.kind()?, config })
+        Ok(Self { kind: config.kind()?, config, shared: Arc::new(InMemory::default()) })
+    }
+
+    /// Counts the list's downloads and queries in `shared`. Without this, its limits hold for this process alone.
+    #[must_use]
+    pub fn sharing(self, shared: Arc<dyn SharedState>) -> Self {
+        Self { shared, ..self }
     }
 
     pub fn name(&self) -> &str {
@@ -92,16 +104,26 @@ impl Source {
     /// `entries` is the size of the feed's last good copy, against which a cut-off one shows.
     pub async fn tend(&self, entries: Option<u64>) -> Result<Option<Edition>, Broken> {
         match &self.kind {
-            Kind::Dnsbl(list) => list.tend().await.map(|()| None),
-            Kind::Feed(feed) => feed.tend(entries).await.map(Some),
+            Kind::Dnsbl(list) => list.tend(&*self.shared).await.map(|()| None),
+            Kind::Feed(feed) => feed.tend(&self.shared, entries).await.map(Some),
         }
     }
 
-    /// Asks about `units` now. `entries` is as for [`Self::tend`].
+    /// Asks about `units` for someone who is waiting, such as a delivery. `entries` is as for [`Self::tend`].
     pub async fn check(&self, units: &[Unit], entries: Option<u64>) -> Result<Answers, Broken> {
+        self.ask(units, entries, Purpose::Delivery).await
+    }
+
+    /// Asks about `units` for a sweep. While sweeps have used their share of the list's queries, this fails without
+    /// asking, and [`Self::tend`] and [`Self::check`] go on working.
+    pub async fn sweep(&self, units: &[Unit], entries: Option<u64>) -> Result<Answers, Broken> {
+        self.ask(units, entries, Purpose::Sweep).await
+    }
+
+    async fn ask(&self, units: &[Unit], entries: Option<u64>, purpose: Purpose) -> Result<Answers, Broken> {
         match &self.kind {
-            Kind::Dnsbl(list) => list.check(units).await,
-            Kind::Feed(feed) => feed.check(units, entries).await,
+            Kind::Dnsbl(list) => list.check(&*self.shared, units, purpose).await,
+            Kind::Feed(feed) => feed.check(&self.shared, units, entries).await,
         }
     }
 }

@@ -36,14 +36,29 @@ fn fault(text: &str) -> String {
 }
 
 #[test]
-fn each_format_gives_its_reason_and_its_date() {
+fn each_format_gives_its_reason_and_no_expiry_from_its_date() {
     for (text, expected) in
         [(DROP_TEXT, "SBL22"), (DROP_JSON, "SBL22"), (FIREHOL, "line 6 of the list"), (TOR, "a Tor exit")]
     {
         assert_eq!(reason(text, "203.0.113.17").as_deref(), Some(expected));
         assert_eq!(reason(text, "203.0.113.32"), None);
-        assert_eq!(parse(text).unwrap().date, "2026-01-02T03:04:05Z".parse().ok(), "{text}");
+        let parsed = parse(text).unwrap();
+        assert!(parsed.expires_at.is_none() && parsed.unread.is_none(), "{text}");
     }
+    let expiring = DROP_TEXT.replace("Last-Modified", "Expires");
+    assert_eq!(parse(&expiring).unwrap().expires_at, "2026-01-02T03:04:05Z".parse().ok());
+}
+
+#[test]
+fn no_line_is_skipped_in_silence() {
+    assert_eq!(
+        reason("192.0.2.1\nSome Net:203.0.113.16-203.0.113.31", "203.0.113.31").as_deref(),
+        Some("Some Net")
+    );
+    assert!(fault("192.0.2.1\ndeny 203.0.113.17").contains("damaged at line 2"));
+    assert!(fault(&format!("{{\"ip\":\"203.0.113.17\"}}\n{DROP_JSON}")).contains("damaged at line 1"));
+    let unread = parse("192.0.2.1\nbad.example\n\nworse.example").unwrap().unread.unwrap();
+    assert_eq!(unread.to_string(), "2 in all, the first being line 2: \"bad.example\"");
 }
 
 #[test]
@@ -57,6 +72,7 @@ fn a_plain_list_is_read_as_people_write_it() {
         "203.0.113.17/31 // host bits",
         "203.0.113.10-203.0.113.17",
         "203.0.113.10 - 203.0.113.17",
+        "Start\tEnd\tNetmask\n203.0.113.16\t203.0.113.17\t31",
         "::ffff:203.0.113.17",
         "::ffff:0:0/96\n::ffff:203.0.113.16/127",
         "203.0.113.17 # 203.0.113.18 reported it",
@@ -68,7 +84,8 @@ fn a_plain_list_is_read_as_people_write_it() {
 
 #[test]
 fn a_second_address_on_a_line_is_not_taken_for_a_note() {
-    for line in ["203.0.113.0 255.255.255.0", "203.0.113.0\t203.0.113.255\t24", "203.0.113.1, 203.0.113.17"] {
+    for line in ["203.0.113.0 255.255.255.0", "203.0.113.0\t203.0.113.255\t300", "203.0.113.1, 203.0.113.17"]
+    {
         assert!(fault(&format!("192.0.2.1\n{line}\n")).starts_with("line 2 has two addresses"), "{line}");
     }
 }
@@ -83,7 +100,14 @@ fn one_ipv6_address_lists_its_64() {
 
 #[test]
 fn a_feed_that_cannot_be_trusted_is_refused_whole() {
-    for text in ["", "# retired\n", "<html><h1>Not found</h1></html>", r#"{"type":"metadata","records":0}"#] {
+    for text in [
+        "",
+        "# retired\n",
+        "127.0.0.1\n",
+        "0.0.0.0\n::1",
+        "<html><h1>Not found</h1></html>",
+        r#"{"type":"metadata","records":0}"#,
+    ] {
         assert!(fault(text).contains("empty"), "{text}");
     }
     for text in ["0.0.0.0/0", "0.0.0.0/1\n128.0.0.0/2", "::/0", "2000::/4\n3000::/4"] {
