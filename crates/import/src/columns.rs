@@ -1,5 +1,7 @@
 //! The names that a table's columns go by.
 
+use icu_normalizer::ComposingNormalizerBorrowed;
+
 /// The fields of a row, in the order of an export, each with its other names. Names are compared by [`key`].
 pub(crate) const OWN: [(&str, &[&str]); 29] = [
     ("site", &["siteid"]),
@@ -74,9 +76,14 @@ const IPAM_MARKS: [&str; 10] = [
     "startaddress",
 ];
 
-/// A header's letters and digits, in lower case: `Port 25` is `port25`.
+/// The letters and digits of a header or a keyword, in lower case and plain form: `Port 25` is `port25`.
 pub(crate) fn key(header: &str) -> String {
-    header.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    ComposingNormalizerBorrowed::new_nfkc()
+        .normalize(header)
+        .chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 fn field(names: &[(&'static str, &[&str])], wanted: &str) -> Option<&'static str> {

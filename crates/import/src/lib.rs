@@ -79,7 +79,11 @@ fn read_into(parsed: &mut Parsed, name: &str, bytes: &[u8], hints: &Hints) -> Re
         return Err(format!("the file has over {MAX_ROWS} rows, which is the limit of one import"));
     }
     if parsed.rows.is_empty() && parsed.serials.is_empty() && parsed.faults.is_empty() {
-        let why = parsed.notes.last().map(|note| format!(" ({})", note.detail)).unwrap_or_default();
+        let why = parsed
+            .notes
+            .last()
+            .map(|note| format!("; the last note on it is: {}", note.detail))
+            .unwrap_or_default();
         return Err(format!("the file has nothing to import{why}"));
     }
     Ok(())
@@ -91,7 +95,7 @@ fn read_text(name: &str, text: &str, hints: &Hints, parsed: &mut Parsed) -> Resu
     }
     // A zone file's comment can read as a header with semicolons.
     match Table::find(text).filter(|table| !(table.starts_as_comment() && zone::recognises(text))) {
-        Some(table) => read_table(&table, hints, parsed),
+        Some(table) => read_table(&table, hints, parsed)?,
         None if zone::recognises(text) => zone::read(text, name, hints, parsed),
         None => {
             return Err(format!(
@@ -105,9 +109,9 @@ fn read_text(name: &str, text: &str, hints: &Hints, parsed: &mut Parsed) -> Resu
 fn read_sheets(sheets: Vec<workbook::Sheet>, hints: &Hints, parsed: &mut Parsed) {
     for sheet in sheets.into_iter().filter(|sheet| !sheet.csv.is_empty()) {
         let mut part = Parsed { repeated_bytes: parsed.repeated_bytes, ..Parsed::default() };
-        match Table::find(&sheet.csv) {
-            Some(table) => read_table(&table, hints, &mut part),
-            None => part.notes.push(Message::of_file(format!("this sheet is left out: {NO_HEADER}"))),
+        let table = Table::find(&sheet.csv).ok_or(NO_HEADER.to_owned());
+        if let Err(why) = table.and_then(|table| read_table(&table, hints, &mut part)) {
+            part.notes = vec![Message::of_file(format!("this sheet is left out: {why}"))];
         }
         parsed.add_sheet(&sheet.name, part);
         if parsed.is_full() {
@@ -116,13 +120,13 @@ fn read_sheets(sheets: Vec<workbook::Sheet>, hints: &Hints, parsed: &mut Parsed)
     }
 }
 
-fn read_table(table: &Table, hints: &Hints, parsed: &mut Parsed) {
+fn read_table(table: &Table, hints: &Hints, parsed: &mut Parsed) -> Result<(), String> {
     parsed.notes.extend(table.note_on_title());
     if columns::are_from_ipam(&table.keys) {
-        ipam::read(table, hints, parsed);
-    } else {
-        own::read(table, hints, parsed);
+        return ipam::read(table, hints, parsed);
     }
+    own::read(table, hints, parsed);
+    Ok(())
 }
 
 impl Hints {

@@ -135,6 +135,8 @@ impl<'a> Table<'a> {
                 let detail =
                     format!("the header has only {} columns; is a delimiter not in quotes?", self.keys.len());
                 parsed.faults.push(Message::at(line, self.keys.len() + extra + 1, detail));
+            } else if is_total(&record) {
+                parsed.notes.push(Message::at(line, 1, "this row of totals is left out"));
             } else if record.iter().any(|cell| !cell.trim().is_empty()) {
                 for ((column, cell), unnamed) in (1..).zip(&record).zip(&mut unnamed) {
                     if !cell.trim().is_empty() && std::mem::take(unnamed) {
@@ -157,6 +159,15 @@ impl<'a> Table<'a> {
 fn is_comment(cell: &str) -> bool {
     let is_error = !cell.contains(' ') && (cell.ends_with(['!', '?']) || cell == "#N/A");
     cell.starts_with("```") || (cell.starts_with('#') && !is_error)
+}
+
+/// Whether a row is a spreadsheet's sum: the word `Total`, and nothing else but numbers.
+fn is_total(record: &StringRecord) -> bool {
+    let mut cells = record.iter().map(str::trim);
+    cells
+        .next()
+        .is_some_and(|first| ["total", "totals", "grandtotal", "sum"].contains(&columns::key(first).as_str()))
+        && cells.all(|cell| cell.is_empty() || cell.parse::<f64>().is_ok())
 }
 
 fn has_subject(keys: &[String]) -> bool {

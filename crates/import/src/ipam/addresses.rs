@@ -2,6 +2,7 @@
 
 use glacis_model::names::{CustomerId, Label};
 use glacis_wire::api::import::{Row, slug};
+use icu_normalizer::ComposingNormalizerBorrowed;
 use ipnet::IpNet;
 
 use super::{description, hold, in_use, other_vrf, tenant};
@@ -60,6 +61,8 @@ fn add_lease(row: &mut Row, line: &Line, hints: &Hints) -> Result<(), String> {
     if row.machine.is_none() {
         return Err(format!("no machine can be called {}", quote(device)));
     }
+    // An umlaut can be saved as one character or as two, and both must give the same customer.
+    let tenant = &*ComposingNormalizerBorrowed::new_nfc().normalize(tenant);
     let id = slug(tenant).parse::<Label>().and_then(|label| label.parse::<CustomerId>());
     let id = id.map_err(|_| format!("no customer id can be made of {}", quote(tenant)))?;
     row.customer_name = Some(tenant).filter(|name| *name != &*id).and_then(|name| name.parse().ok());

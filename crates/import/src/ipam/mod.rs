@@ -23,13 +23,14 @@ const KINDS: [(&[&str], Reader); 3] = [
     (&prefixes::FIELDS, prefixes::read),
 ];
 
-pub(crate) fn read(table: &Table, hints: &Hints, parsed: &mut Parsed) {
+/// Fails if the table is none of the kinds of export that are read.
+pub(crate) fn read(table: &Table, hints: &Hints, parsed: &mut Parsed) -> Result<(), String> {
     let has = |field| table.keys.iter().any(|key| columns::ipam_field(key) == Some(field));
     let Some((fields, reader)) = KINDS.into_iter().find(|(fields, _)| has(fields[0])) else {
-        return parsed.faults.push(Message::of_file(format!(
+        return Err(format!(
             "this looks like a NetBox export, but has no column IP Address, Prefix, Subnet or Start address; \
             {ENGLISH_ONLY}"
-        )));
+        ));
     };
     let unused = table.bind(|key| columns::ipam_field(key).filter(|field| fields.contains(field)), parsed);
     if let Some((column, _)) = unused.first() {
@@ -38,12 +39,13 @@ pub(crate) fn read(table: &Table, hints: &Hints, parsed: &mut Parsed) {
         parsed.notes.push(Message::at(table.header_line, *column, detail));
     }
     reader(table, hints, parsed);
+    Ok(())
 }
 
 /// The row's tenant, unless that is the operator.
 fn tenant<'a>(line: &Line<'a>, hints: &Hints) -> Option<&'a str> {
     let tenant = line.cell("customer").or(line.cell("owner"));
-    tenant.filter(|name| !hints.own_tenants.iter().any(|own| own.to_lowercase() == name.to_lowercase()))
+    tenant.filter(|name| !hints.own_tenants.iter().any(|own| columns::key(own) == columns::key(name)))
 }
 
 /// Says so if the row is in a VRF that is not known to face the internet.
@@ -52,7 +54,7 @@ fn other_vrf(line: &Line, hints: &Hints) -> Option<String> {
     // NetBox can show a VRF as `name (route distinguisher)`.
     let names = [vrf, vrf.split(" (").next().unwrap_or(vrf)];
     let mut public = ["global", "default"].into_iter().chain(hints.vrfs.iter().map(String::as_str));
-    let is_public = public.any(|public| names.iter().any(|name| name.eq_ignore_ascii_case(public)));
+    let is_public = public.any(|public| names.iter().any(|name| columns::key(name) == columns::key(public)));
     (!is_public)
         .then(|| format!("it is in the VRF {}; if that faces the internet, name it with --vrf", quote(vrf)))
 }

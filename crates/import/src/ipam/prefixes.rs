@@ -1,6 +1,6 @@
 //! Exports of prefixes. A prefix becomes a pool, stays free as part of one, or is in use.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use glacis_model::{names::Text, net::PoolPrefix};
 use glacis_wire::api::import::{Row, Status};
@@ -8,7 +8,7 @@ use ipnet::IpNet;
 
 use super::{in_use, other_vrf, status, tenant};
 use crate::{
-    Hints, Message, Parsed, cells, quote,
+    Hints, Message, Parsed, cells, columns, quote,
     table::{Line, Table},
 };
 
@@ -189,15 +189,15 @@ impl Prefix {
         let pool = self.net.to_string().parse::<PoolPrefix>().map_err(|why| why.to_string())?;
         // A pool belongs to one site. A link to another site, which is in use anyway, does not split it.
         let free = inner.clone().filter(|inner| inner.used_because.is_none());
-        let mut sites: BTreeSet<&Text> =
-            free.chain([self]).filter_map(|prefix| prefix.site.as_ref()).collect();
+        let site_of = |prefix: &'a Prefix| prefix.site.as_ref().map(|site| (columns::key(site), site));
+        let mut sites: BTreeMap<String, &Text> = free.chain([self]).filter_map(site_of).collect();
         if sites.is_empty() {
-            sites.extend(inner.filter_map(|prefix| prefix.site.as_ref()));
+            sites.extend(inner.filter_map(site_of));
         }
         if sites.len() > 1 {
             return Err("it spans several sites, so the prefixes in it are judged one by one".to_owned());
         }
-        let site = sites.pop_first().or(hints.site.as_ref()).cloned();
+        let site = sites.into_values().next().or(hints.site.as_ref()).cloned();
         Ok(Row { site, pool: Some(pool), foreign: true, ..Row::default() })
     }
 }

@@ -152,6 +152,13 @@ fn a_tenant_on_a_device_is_a_lease() {
 }
 
 #[test]
+fn an_umlaut_gives_one_customer_however_it_is_saved() {
+    let read =
+        |tenant| rows(&parse(&format!("address,tenant,device\n192.0.2.1,{tenant},n1")))[0]["customer"].take();
+    assert_eq!([read("Müller"), read("Mu\u{308}ller")], ["xn--mller-kva"; 2]);
+}
+
+#[test]
 fn an_export_in_another_language_is_refused_with_the_remedy() {
     for text in [
         "Adresse IP,VRF,Statut\n192.0.2.1/24,Global,Actif",

@@ -43,7 +43,7 @@ fn a_file_as_people_save_it_reads_as_the_clean_one() {
         format!("{}\n{body}", header.to_uppercase().replace(' ', "_")),
         format!("\u{feff}Site,,,\n\"Machine list, March\"\n\n{CLEAN}# the end\n"),
         format!("sep=;\n{}", CLEAN.replace(',', ";")),
-        format!("{header}\n{CLEAN}"),
+        format!("{header}\n{CLEAN}Total,,,10,101\n"),
         format!("```csv\n{CLEAN}#ams,n9\n```\n"),
         CLEAN.replace(",101,", ",1.01E+02,").replace("2025-03-01", "01.03.2025"),
         CLEAN.replace("2025-03-01", "1 Mar 2025"),
