@@ -52,76 +52,37 @@ pub enum BadLine {
 /// Reads one line after another.
 #[derive(Default)]
 pub struct Reader {
-    /// Whether a header has named a start and an end column.
-    has_start_and_end: bool,
+    /// The order of the start and the end column, if a header has named them.
+    range_columns: Option<RangeColumns>,
     /// Whether an entry has been read. Before the first one, a line that starts with a number can be a title.
     has_entries: bool,
+}
+
+#[derive(Clone, Copy)]
+enum RangeColumns {
+    StartFirst,
+    EndFirst,
 }
 
 impl Reader {
     pub fn line<'a>(&mut self, line: &'a str) -> Result<Line<'a>, BadLine> {
         let line = line.trim_start_matches(|c| c != ';' && is_separator(c));
         if let Some(comment) = line.strip_prefix(['#', ';']).or(line.strip_prefix("//")) {
-            self.has_start_and_end |= !self.has_entries && names_start_and_end(comment);
+            if !self.has_entries && comment.contains(CELL_DELIMITERS) {
+                self.range_columns = range_columns(comment).or(self.range_columns);
+            }
             return Ok(Line::Comment(comment.trim()));
         }
-        let read = match (from_first_entry(line), named_range(line)) {
-            (_, Some((entry, name))) => Line::Entry(entry, name),
-            (Some(text), None) => self.entries(text)?,
-            (None, None) => return self.words(line),
+        let read = match (named_range(line), from_first_entry(line), self.range_columns) {
+            (Some((entry, name)), ..) => Line::Entry(entry, name),
+            (None, Some(text), Some(columns)) => {
+                Line::Entry(columns.range(text).ok_or_else(|| damaged(line))?, "")
+            }
+            (None, Some(text), None) => entries(text)?,
+            (None, None, _) => return self.words(line),
         };
         self.has_entries = true;
         Ok(read)
-    }
-
-    /// `text` starts with an entry.
-    fn entries<'a>(&self, text: &'a str) -> Result<Line<'a>, BadLine> {
-        let (mut entries, mut rest, mut after_semicolon) = (Vec::new(), text, false);
-        while let Some((entry, after)) = take_entry(rest) {
-            entries.push(entry);
-            rest = after.trim_start_matches(is_separator);
-            after_semicolon |= after[..after.len() - rest.len()].contains(';') && take_entry(rest).is_some();
-        }
-        let next = first_word(rest);
-        // A second address that is damaged must not pass for a remark.
-        if mentions_address(next) || (next.starts_with(['-', '–']) && is_cut_range(rest)) {
-            return Err(damaged(text));
-        }
-        let remark = rest.trim_matches(|c| c == '#' || is_separator(c));
-        let is_single = |entry: &Entry| entry.first == entry.last;
-        match entries[..] {
-            [entry]
-                if self.has_start_and_end
-                    && is_single(&entry)
-                    && entry.prefix.is_none()
-                    && !rest.is_empty() =>
-            {
-                Err(damaged(text))
-            }
-            [entry] => Ok(Line::Entry(entry, remark)),
-            [_, mask, ..] if matches!(mask.first, IpAddr::V4(mask) if mask.octets()[0] == 255) => {
-                Err(BadLine::Netmask(mask.first))
-            }
-            [start, end]
-                if is_single(&start) && is_single(&end) && self.is_range(start.first, end.first, next) =>
-            {
-                span(start.first, end.first).map(|entry| Line::Entry(entry, "")).ok_or_else(|| damaged(text))
-            }
-            _ if after_semicolon => Err(BadLine::EntryInComment),
-            _ if rest.is_empty()
-                || rest.starts_with('#')
-                || text[..text.len() - rest.len()].contains(';') =>
-            {
-                Ok(Line::Entries(entries))
-            }
-            _ => Err(BadLine::Ambiguous),
-        }
-    }
-
-    /// Whether a header, or a prefix length after them, shows two addresses to be the ends of a range.
-    fn is_range(&self, start: IpAddr, end: IpAddr, length: &str) -> bool {
-        let net = length.parse().ok().and_then(|length| IpNet::new(start, length).ok());
-        self.has_start_and_end || net.is_some_and(|net| (net.network(), net.broadcast()) == (start, end))
     }
 
     fn words(&mut self, line: &str) -> Result<Line<'static>, BadLine> {
@@ -136,10 +97,52 @@ impl Reader {
         if line.is_empty() {
             return Ok(Line::Comment(""));
         }
-        let has_start_and_end = names_start_and_end(line);
-        self.has_start_and_end |= has_start_and_end;
-        let names_address = column_names(line).any(|name| ADDRESS_COLUMNS.contains(&name.as_str()));
-        Ok(if has_start_and_end || names_address { Line::Header } else { Line::Words })
+        let columns = range_columns(line);
+        self.range_columns = columns.or(self.range_columns);
+        Ok(if columns.is_some() || names_address_column(line) { Line::Header } else { Line::Words })
+    }
+}
+
+impl RangeColumns {
+    /// The range of a row, which has no addresses but its two ends.
+    fn range(self, row: &str) -> Option<Entry> {
+        let ends: Vec<IpAddr> = row.split(is_separator).filter_map(address).take(3).collect();
+        match (self, &ends[..]) {
+            (Self::StartFirst, &[start, end]) | (Self::EndFirst, &[end, start]) => span(start, end),
+            _ => None,
+        }
+    }
+}
+
+/// Reads a line from its first entry on.
+fn entries(text: &str) -> Result<Line<'_>, BadLine> {
+    let (mut entries, mut rest, mut after_semicolon) = (Vec::new(), text, false);
+    while let Some((entry, after)) = take_entry(rest) {
+        entries.push(entry);
+        rest = after.trim_start_matches(is_separator);
+        after_semicolon |= after[..after.len() - rest.len()].contains(';') && take_entry(rest).is_some();
+    }
+    let next = first_word(rest);
+    // A second address that is damaged must not pass for a remark.
+    if mentions_address(next) || (next.starts_with(['-', '–']) && is_cut_range(rest)) {
+        return Err(damaged(text));
+    }
+    // With no header, two addresses are a range if the length of that very prefix follows them.
+    if let [start, end] = entries[..]
+        && let Some(net) = next.parse().ok().and_then(|length| IpNet::new(start.first, length).ok())
+        && (net.network(), net.broadcast()) == (start.first, end.last)
+    {
+        return Ok(Line::Entry(Entry { first: start.first, last: end.last, prefix: Some(net) }, ""));
+    }
+    let ends_in_comment = rest.starts_with('#') || text[..text.len() - rest.len()].contains(';');
+    match entries[..] {
+        [entry] => Ok(Line::Entry(entry, rest.trim_matches(|c| c == '#' || is_separator(c)))),
+        [_, Entry { first: IpAddr::V4(mask), .. }, ..] if mask.octets()[0] == 255 => {
+            Err(BadLine::Netmask(mask.into()))
+        }
+        _ if after_semicolon => Err(BadLine::EntryInComment),
+        _ if rest.is_empty() || ends_in_comment => Ok(Line::Entries(entries)),
+        _ => Err(BadLine::Ambiguous),
     }
 }
 
@@ -253,12 +256,22 @@ fn column_names(line: &str) -> impl Iterator<Item = String> {
     line.split(delimiters).map(|name| name.to_lowercase().replace(|c: char| !c.is_alphabetic(), ""))
 }
 
-/// Whether the line names a start column, such as `Start` or `ip_from`, with an end column right after it.
-fn names_start_and_end(line: &str) -> bool {
+fn names_address_column(line: &str) -> bool {
+    column_names(line).any(|name| ADDRESS_COLUMNS.contains(&name.as_str()))
+}
+
+/// The order of a header's start and end columns, such as `Start` or `ip_to`. Beside an address column they are dates.
+fn range_columns(line: &str) -> Option<RangeColumns> {
     let bare = |name: String| name.replace("address", "").replace("range", "").replace("ip", "");
-    let names: Vec<String> = column_names(line).map(bare).filter(|name| !name.is_empty()).collect();
-    let pairs = [["start", "end"], ["first", "last"], ["from", "to"], ["begin", "end"]];
-    names.windows(2).any(|names| pairs.iter().any(|pair| names == pair))
+    let place =
+        |wanted: &[&str]| column_names(line).map(bare).position(|name| wanted.contains(&name.as_str()));
+    // Without delimiters, only a line of two words can be told from a title such as "Listed from May to June".
+    if names_address_column(line) || (!line.contains(CELL_DELIMITERS) && line.split_whitespace().count() > 2)
+    {
+        return None;
+    }
+    let (start, end) = (place(&["start", "begin", "first", "from"])?, place(&["end", "last", "to"])?);
+    Some(if start < end { RangeColumns::StartFirst } else { RangeColumns::EndFirst })
 }
 
 #[cfg(test)]
