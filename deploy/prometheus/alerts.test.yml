@@ -226,3 +226,29 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: "The flow tables of a have no room for some connections of 2 machines"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'glacis_api_blocklist_broken{instance="one", blocklist="a"}', values: 1+0x16}
+      - {series: 'glacis_api_blocklist_broken{instance="two", blocklist="a"}', values: 0+0x16}
+      - {series: 'glacis_api_blocklist_broken{instance="one", blocklist="b"}', values: 0+0x10 1+0x5}
+    alert_rule_test:
+      - alertname: GlacisBlocklistBroken
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, blocklist: a}
+            exp_annotations: {summary: "The blocklist a is broken, so it holds and releases nothing"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'glacis_api_leased_listed{instance="one"}', values: 0+0x6 2+0x6}
+      - {series: 'glacis_api_leased_listed{instance="two"}', values: 0+0x6 2+0x6}
+    alert_rule_test:
+      - alertname: GlacisLeasedAddressListed
+        eval_time: 6m
+        exp_alerts: []
+      - alertname: GlacisLeasedAddressListed
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "2 leased addresses are on a blocklist"}

@@ -145,3 +145,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Events are waiting for the webhook"
+
+      - alert: GlacisBlocklistBroken
+        expr: max by (blocklist) (glacis_api_blocklist_broken) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The blocklist {{ $labels.blocklist }} is broken, so it holds and releases nothing"
+
+      - alert: GlacisLeasedAddressListed
+        expr: max(glacis_api_leased_listed) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} leased addresses are on a blocklist"

@@ -48,7 +48,9 @@ fn the_dashboards_queries_are_valid() -> Result<()> {
 #[test]
 #[ignore = "needs root"]
 fn every_metric_that_they_name_is_exported() -> Result<()> {
-    let lab = Lab::with_filter(&format!("{}\ninstall_routes = true", Lab::PORTS))?;
+    // The metrics of blocklists have a series for each list, so there must be one.
+    let blocklist = "[[api.blocklists]]\nname = 'bl'\nfile = 'missing.txt'\naction = 'advise'";
+    let lab = Lab::with_filter(&format!("{}\ninstall_routes = true\n{blocklist}", Lab::PORTS))?;
     lab.tenant("acme")?;
     let files = fs::read_to_string(deploy("prometheus/alerts.yml"))?
         + &fs::read_to_string(deploy("grafana/dashboard.json"))?;
