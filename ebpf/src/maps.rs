@@ -15,8 +15,9 @@ use glacis_packet::{
     maps::{CpuCounters, FlowUpdate, Sample, Skippable, SlotConfig, SlotRecord, TrafficCounters},
     openings,
     owner::{OwnerBucket, PrefixKey},
-    recent::RecentBucket,
-    replies,
+    packet::Packet,
+    recent::{EventKey, RecentBucket},
+    replies, rotation,
     rule::{Features, MAX_RULES, RuleCounters, RuleList},
     spot_check::{self, SpotCheck},
     subprograms, surge,
@@ -167,6 +168,34 @@ impl Env for Maps {
     }
 
     #[inline(always)]
+    fn inbound_hash(&self, packet: &Packet, slot: u32, hash: u64, former: u64, is_tcp: bool) -> u64 {
+        // SAFETY: the pointer comes from a reference.
+        unsafe { inbound_hash(packet, slot, hash, former, is_tcp.into()) }
+    }
+
+    #[inline(always)]
+    fn former_outbound_hash(&self, packet: &Packet, hash: u64) -> u64 {
+        // SAFETY: the pointer comes from a reference.
+        unsafe { former_outbound_hash(packet, hash) }
+    }
+
+    #[inline(always)]
+    fn move_flow(&self, slot: u32, hash: u64, former: u64, now: u64) {
+        move_flow(slot, hash, former, now);
+    }
+
+    #[inline(always)]
+    fn copy_inbound_events(&self, packet: &Packet, hash: u64, former: u64) {
+        // SAFETY: the pointer comes from a reference.
+        unsafe { copy_inbound_events(packet, hash, former) };
+    }
+
+    #[inline(always)]
+    fn copy_event(&self, from: EventKey, to: EventKey) {
+        copy_event(from.0, to.0);
+    }
+
+    #[inline(always)]
     fn cpu(&self) -> u32 {
         // SAFETY: the helper takes nothing and cannot fail.
         unsafe { bpf_get_smp_processor_id() }
@@ -189,9 +218,9 @@ impl Env for Maps {
     }
 
     #[inline(always)]
-    fn share(&self, update: FlowUpdate) {
+    fn share(&self, update: FlowUpdate) -> bool {
         // An update that finds the ring full reaches the peers with the next full copy.
-        let _ = FLOW_UPDATES.output::<FlowUpdate>(update, 0);
+        FLOW_UPDATES.output::<FlowUpdate>(update, 0).is_ok()
     }
 }
 
@@ -300,4 +329,46 @@ unsafe extern "C" fn take_spot_check(
     packets: u32,
 ) -> u32 {
     spot_check::take(&Maps, &XdpFrame(context), slot, hash, frame_length, Skippable(packets)).is_some().into()
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn inbound_hash(
+    packet: *const Packet,
+    slot: u32,
+    hash: u64,
+    former: u64,
+    is_tcp: u32,
+) -> u64 {
+    // SAFETY: the pointer comes from a reference.
+    let Some(packet) = (unsafe { packet.as_ref() }) else { return hash };
+    rotation::inbound_hash(&Maps, packet, slot, hash, former, is_tcp != 0).unwrap_or(hash)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn former_outbound_hash(packet: *const Packet, hash: u64) -> u64 {
+    // SAFETY: the pointer comes from a reference.
+    let Some(packet) = (unsafe { packet.as_ref() }) else { return hash };
+    rotation::former_outbound_hash(&Maps, packet, hash).unwrap_or(hash)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn move_flow(slot: u32, hash: u64, former: u64, now: u64) -> u32 {
+    rotation::move_flow(&Maps, slot, hash, former, now).is_some().into()
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn copy_inbound_events(packet: *const Packet, hash: u64, former: u64) -> u32 {
+    // SAFETY: the pointer comes from a reference.
+    let Some(packet) = (unsafe { packet.as_ref() }) else { return 0 };
+    rotation::copy_inbound_events(&Maps, packet, hash, former).is_some().into()
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn copy_event(from: u64, to: u64) -> u32 {
+    rotation::copy_event(&Maps, EventKey(from), EventKey(to)).is_some().into()
 }

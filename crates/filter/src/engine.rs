@@ -24,7 +24,7 @@ use crate::{
         changes::ChangedKeys,
         desired::Desired,
         rule_table::RuleTable,
-        slot_config,
+        secret, slot_config,
         slots::{SlotHolder, Slots},
         whereabouts,
         writer::{Writer, Written},
@@ -53,6 +53,8 @@ pub struct Engine {
     /// What the site's other routers see of the slots that they watch.
     pub(crate) peer_loads: PeerLoads,
     pub(crate) unplaced: Unplaced,
+    /// The site's state is known, and has no former secret.
+    former_secret_is_gone: bool,
 }
 
 impl Engine {
@@ -69,6 +71,7 @@ impl Engine {
             flow_quotas: FlowQuotas::load(&tables),
             peer_loads: PeerLoads::default(),
             unplaced: Unplaced::default(),
+            former_secret_is_gone: false,
             tables,
         };
 
@@ -116,6 +119,7 @@ impl Engine {
         let every_key = written.is_none().then(|| self.every_key(desired));
         let changed = every_key.as_ref().unwrap_or(changed);
         self.evict(desired, changed, now);
+        self.former_secret_is_gone = desired.site.as_ref().is_some_and(|site| site.former_salt.is_none());
 
         let Self { tables, slots, rule_table, config, .. } = self;
         let mut writer = Writer { tables, slots, rule_table, config, desired, now };
@@ -257,6 +261,9 @@ impl Engine {
 
     /// Runs the detector, and puts what it decides into the maps. To be called about every 100 ms.
     pub fn tick(&mut self, now: Now) -> Result<(), Error> {
+        if self.former_secret_is_gone {
+            secret::forget_unneeded(&self.tables, now);
+        }
         self.flow_quotas.advance(&self.tables, glacis_packet::flow::tick(now.ms));
         let view = View {
             tables: &self.tables,

@@ -16,13 +16,14 @@ use crate::{
         tables::Tables,
     },
     report::{outbox::Outbox, reporter::final_report},
-    sync::slots::Slots,
+    sync::{secret, slots::Slots},
 };
 
 /// Copies the known flows of maps of another size or format, so that no connection is a stranger to the `new` ones.
 ///
 /// It reads and writes every flow, so a running daemon must not hold the engine's lock meanwhile.
 pub fn inherit_flows(new: &Tables, old: &Tables, now: Now) {
+    secret::inherit(new, old, now);
     let tick = tick(now.ms);
     let (old_slots, new_slots) = (Slots::load(old, now.ms), Slots::load(new, now.ms));
     let slots: HashMap<u32, u32> =

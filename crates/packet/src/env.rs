@@ -7,8 +7,9 @@ use crate::{
     global::Global,
     maps::{CpuCounters, FlowUpdate, Sample, SlotConfig, SlotRecord, TrafficCounters},
     owner::{OwnerBucket, PrefixKey},
+    packet::Packet,
     reason::Reason,
-    recent::RecentBucket,
+    recent::{EventKey, RecentBucket},
     rule::{Features, RuleCounters, RuleList},
     syn_retry::{SynHistoryBucket, SynRetryBucket},
 };
@@ -36,8 +37,8 @@ pub trait Env: Sized {
     fn jiffies(&self) -> u64;
     /// Hands a sample to the daemon, if there is room for one.
     fn sample(&self, fill: impl FnOnce(&mut Sample));
-    /// Hands something for the site's other routers to the daemon, if there is room.
-    fn share(&self, update: FlowUpdate);
+    /// Hands something for the site's other routers to the daemon, and says whether there was room.
+    fn share(&self, update: FlowUpdate) -> bool;
 
     // Each of the next seven runs the function of that name in `crate::subprograms`. The kernel program makes them
     // functions of their own, for the verifier's sake.
@@ -60,6 +61,12 @@ pub trait Env: Sized {
     fn admits_opening(&self, arrival: u64, headers: u64, payload: u64) -> bool;
     fn admits_reply(&self, arrival: u64, hash: u64, local: u64, remote: Addr) -> bool;
     fn is_retry(&self, slot: u32, key: u64, now: u64) -> bool;
+    // Likewise for the functions of these names in `crate::rotation`.
+    fn inbound_hash(&self, packet: &Packet, slot: u32, hash: u64, former: u64, is_tcp: bool) -> u64;
+    fn former_outbound_hash(&self, packet: &Packet, hash: u64) -> u64;
+    fn move_flow(&self, slot: u32, hash: u64, former: u64, now: u64);
+    fn copy_inbound_events(&self, packet: &Packet, hash: u64, former: u64);
+    fn copy_event(&self, from: EventKey, to: EventKey);
 
     /// Hears of each reason to drop as it is counted.
     #[inline(always)]

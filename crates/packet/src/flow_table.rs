@@ -146,6 +146,18 @@ impl<'a, E: Env> FlowPlace<'a, E> {
         if placed || !flow.is_established() { Stored::Yes } else { Stored::Unplaced }
     }
 
+    /// Overwrites the flow's entry where it lies, if it has one. `flow` must be in a state that any way may hold.
+    #[inline(always)]
+    pub(crate) fn overwrite(&self, flow: Flow, tick: u32) -> Option<()> {
+        if let Some((way, _)) = self.own.find(self.hash, tick) {
+            self.own.ways.get(opaque(way as u64) as usize)?.set(flow.0);
+        } else {
+            let (bucket, way, _) = self.find_spilled(tick)?;
+            bucket.ways.get(opaque(way as u64) as usize)?.set(self.with_slot(flow).0);
+        }
+        Some(())
+    }
+
     /// Marks both buckets of an established flow, so that its packets pass whether or not it has an entry.
     #[inline(always)]
     fn mark_unplaced(&self, flow: Flow, tick: u32) {

@@ -131,9 +131,14 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
     } else {
         tuple::quoted(packet, frame).unwrap_or_else(|| Tuple::inbound(packet))
     };
-    let hash = tuple.hash(context.settings);
+    let (mut hash, flow_is_tcp) = (tuple.hash(context.settings.key()), tuple.protocol == TCP);
+    if context.settings.is_rotating() {
+        let former = tuple.hash(context.settings.former_key());
+        context.env.copy_inbound_events(packet, hash, former);
+        hash = context.env.inbound_hash(packet, context.slot, hash, former, flow_is_tcp);
+    }
     let mut changed = Flow::UNKNOWN;
-    let mut class = classify(context, packet, hash, tuple.protocol == TCP, &mut changed);
+    let mut class = classify(context, packet, hash, flow_is_tcp, &mut changed);
     class = blurred(frame, class);
     if class.is_none() {
         context.env.witness_known();
@@ -176,8 +181,8 @@ fn is_flood<E: Env>(context: &PacketContext<E>, frame: &impl WholeFrame, packet:
     if packet.has(traits::FIRST_FRAGMENT) {
         let class = blurred(frame, class);
         let standing = if class.is_none() { KNOWN_DATAGRAM } else { UNSOLICITED_DATAGRAM };
-        context
-            .remember_event(Event::Datagram.key(Tuple::datagram(packet).hash(context.settings), 0), standing);
+        let datagram = Tuple::datagram(packet).hash(context.settings.key());
+        context.remember_event(Event::Datagram.key(datagram, 0), standing);
         // The fragments of a stream may overtake each other. Reflectors are left out, since they send floods of them.
         if matches!(class, Some(Class::Udp | Class::Other)) {
             context.remember_event(partner(context, packet), 0);
@@ -197,7 +202,7 @@ fn blurred(frame: &impl WholeFrame, class: Option<Class>) -> Option<Class> {
 
 #[inline(always)]
 fn partner<E>(context: &PacketContext<E>, packet: &Packet) -> EventKey {
-    Event::Partner.key(tuple::partner_hash(context.settings, packet.destination.hi, packet.source), 0)
+    Event::Partner.key(tuple::partner_hash(context.settings.key(), packet.destination.hi, packet.source), 0)
 }
 
 /// The class of an unsolicited packet, or `None` for one that the machine asked for.
@@ -243,14 +248,19 @@ fn classify<E: Env>(
         }
         return None;
     }
-    if is_tcp
-        && packet.flags & (SYN | ACK | RST) == ACK
-        && context
-            .recall_event(Event::Handshake.key(hash, packet.acknowledgement), HANDSHAKE_SECONDS)
-            .is_some()
-    {
+    if completes_a_handshake(context, packet, hash) {
         *changed = Flow::new(hash, state::CONNECTED, context.tick() + lifetime(state::CONNECTED));
         return None;
     }
     (!place.may_be_unplaced(flow_is_tcp, context.tick())).then(|| Class::unsolicited(packet))
+}
+
+/// Whether the packet acknowledges a SYN-ACK that the machine has just sent on the flow with this hash.
+#[inline(always)]
+pub(crate) fn completes_a_handshake<E: Env>(context: &PacketContext<E>, packet: &Packet, hash: u64) -> bool {
+    packet.protocol == TCP
+        && packet.flags & (SYN | ACK | RST) == ACK
+        && context
+            .recall_event(Event::Handshake.key(hash, packet.acknowledgement), HANDSHAKE_SECONDS)
+            .is_some()
 }

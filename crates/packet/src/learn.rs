@@ -39,7 +39,11 @@ impl Lesson {
         if packet.has(traits::LATER_FRAGMENT) || (packet.is_icmp() && !packet.is_echo_request()) {
             return None;
         }
-        let hash = Tuple::outbound(packet).hash(context.settings);
+        let hash = Tuple::outbound(packet).hash(context.settings.key());
+        if context.settings.is_rotating() {
+            let former = context.env.former_outbound_hash(packet, hash);
+            context.env.move_flow(context.slot, hash, former, context.now);
+        }
         let held = context.env.find_flow(context.slot, hash, context.tick());
         let ticks_left = if held == Flow::UNKNOWN { 0 } else { held.ticks_left(context.tick()) };
         let (next, class) = if packet.protocol == TCP {
@@ -74,8 +78,8 @@ impl Lesson {
             spot_check::expect(context.env, context.settings, context.slot, Class::Udp, context.now);
         }
         if matches!(next, state::OPENED | state::TWO_WAY) && packet.protocol != TCP {
-            let partner =
-                Event::Partner.key(partner_hash(context.settings, packet.source.hi, packet.destination), 0);
+            let partner = Event::Partner
+                .key(partner_hash(context.settings.key(), packet.source.hi, packet.destination), 0);
             context.remember_event(partner, 0);
             context.share(FlowUpdate::EVENT, partner.0);
             usage::record_port(context, packet);

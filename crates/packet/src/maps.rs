@@ -12,6 +12,7 @@ use crate::{
     cell::{Shared32, Shared64, Volume},
     class::{CLASSES, Class},
     frame::Frame,
+    keys::{FlowKey, KeyBank},
     link::Link,
     reason::MAX_REASONS,
     rule::ListKind,
@@ -48,14 +49,17 @@ pub struct Settings {
     pub peers_fresh_until: Shared64,
     /// Until then, the leases' [`Whereabouts`] follow the kernel's routes and neighbours.
     pub neighbours_fresh_until: Shared64,
-    /// The secret keys of the flows' hash, which are the same on all routers of the site.
-    pub flow_keys: [Shared64; 5],
+    /// The fast path's copy of the current [key](crate::keys) of the flows' hash.
+    pub fast_key: FlowKey,
+    /// Which of `key_banks` holds the current key, and whether the other holds a former one.
+    pub(crate) key_state: Shared32,
     /// From this tick on the shared flow table is empty, and the daemon need not read it.
     pub spilled_until: Shared32,
     /// A random name for these maps. Only the daemon uses this and the cursor.
     pub instance: Shared64,
     /// The epoch and number of the state in the maps.
     pub cursor: [Shared64; 2],
+    pub(crate) key_banks: [KeyBank; 2],
 }
 
 impl Settings {

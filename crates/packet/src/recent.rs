@@ -69,20 +69,36 @@ impl RecentBucket {
     /// Records an event, in place of an earlier one with the same key or else of the oldest.
     #[inline(always)]
     pub fn write(&self, key: EventKey, now: u64, content: u32) {
+        self.write_record(key, now, (now >> 8 & TIME) << 16 | u64::from(content & 0xffff));
+    }
+
+    /// As [`Self::write`], for an event's time and content as [`Self::record`] gives them.
+    #[inline(always)]
+    pub(crate) fn write_record(&self, key: EventKey, now: u64, record: u64) {
         let mut best = u64::MAX;
         for (index, way) in self.0.iter().enumerate() {
             let word = way.get();
             let youth = (TIME + 1 - age(word, now)) & !equal(word >> 36, key.0 >> 36);
             best = least(best, youth << 2 | index as u64);
         }
-        self.0[best as usize % 4]
-            .set(key.0 >> 36 << 36 | (now >> 8 & TIME) << 16 | u64::from(content & 0xffff));
+        self.0[best as usize % 4].set(key.0 >> 36 << 36 | record);
+    }
+
+    #[inline(always)]
+    fn find(&self, key: EventKey) -> Option<u64> {
+        self.0.iter().map(Shared64::get).find(|word| word >> 36 == key.0 >> 36)
+    }
+
+    /// The time and the content of the event, however long ago it happened.
+    #[inline(always)]
+    pub(crate) fn record(&self, key: EventKey) -> Option<u64> {
+        self.find(key).map(|word| word & (TIME << 16 | 0xffff))
     }
 
     /// The content of the event, if it happened within the last `seconds`.
     #[inline(always)]
     pub(crate) fn read(&self, key: EventKey, now: u64, seconds: u64) -> Option<u32> {
-        let word = self.0.iter().map(Shared64::get).find(|word| word >> 36 == key.0 >> 36)?;
+        let word = self.find(key)?;
         (age(word, now) <= seconds * 4).then_some(word as u32 & 0xffff)
     }
 }

@@ -21,7 +21,7 @@ pub fn admits(env: &impl Env, arrival: u64, hash: u64, local: u64, remote: Addr)
     let (context, class) = Arrival(arrival).open(env)?;
     if context.is_alarmed(class) && context.recall_event(Event::Request.key(hash, 0), FLOW_SECONDS).is_none()
     {
-        let partner = Event::Partner.key(partner_hash(context.settings, local, remote), 0);
+        let partner = Event::Partner.key(partner_hash(context.settings.key(), local, remote), 0);
         context.recall_event(partner, PARTNER_SECONDS)?;
         // A resolver stays familiar for as long as it goes on answering.
         context.remember_event(partner, 0);

@@ -58,6 +58,11 @@ pub fn take(
 ) -> Option<()> {
     let context = PacketContext::new(env, env.global()?, slot, frame_length)?;
     let (class, now) = (packets.class(), context.now);
+    // A flow that is still under the former key would be taken for 64 unsolicited packets.
+    if context.settings.is_rotating() {
+        context.config.stop_skipping(class);
+        return None;
+    }
     let is_tcp = class == Class::Tcp;
     let unsolicited_in = if is_tcp && context.global.connections.holds(slot, hash, now) {
         None

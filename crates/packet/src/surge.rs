@@ -44,7 +44,7 @@ pub fn measure(env: &impl Env, arrival: u64, headers: u64, source: u64) -> Optio
     if ahead_until > threshold + (LEAD << SHIFT) {
         return None;
     }
-    if is_repeated(ceiling, stir(source ^ context.settings.flow_keys[0].get())) {
+    if is_repeated(ceiling, stir(source ^ context.settings.fast_key.0[0].get())) {
         // Some of a stream's packets are taken for new, since sources share places. The others make up for those.
         if ahead_until > now {
             ceiling.surge_until.set(ahead_until.saturating_sub(cost / 2));

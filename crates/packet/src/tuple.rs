@@ -4,7 +4,7 @@ use crate::{
     addr::Addr,
     frame::{Frame, be16, be32, be64},
     hash::stir,
-    maps::Settings,
+    keys::FlowKey,
     packet::{Packet, TCP, UDP},
 };
 
@@ -52,9 +52,9 @@ impl Tuple {
 
     /// NH, the keyed hash of UMAC (RFC 4418): without the salt, nobody can aim at a known flow's tag.
     #[inline(always)]
-    pub(crate) fn hash(&self, settings: &Settings) -> u64 {
-        let term = |word: u64, key: usize| {
-            let sum = word.wrapping_add(settings.flow_keys[key].get());
+    pub(crate) fn hash(&self, key: &FlowKey) -> u64 {
+        let term = |word: u64, index: usize| {
+            let sum = word.wrapping_add(key.0[index].get());
             (sum & 0xffff_ffff) * (sum >> 32)
         };
         let ports = u64::from(self.protocol) << 32 | u64::from(self.local_port << 16 | self.remote_port);
@@ -69,9 +69,8 @@ impl Tuple {
 
 /// The hash of a far host together with the machine's /32 or /64, whose [`Addr::hi`] is `local`.
 #[inline(always)]
-pub(crate) fn partner_hash(settings: &Settings, local: u64, remote: Addr) -> u64 {
-    Tuple { local: Addr { hi: local, lo: 0 }, remote, protocol: 257, local_port: 0, remote_port: 0 }
-        .hash(settings)
+pub(crate) fn partner_hash(key: &FlowKey, local: u64, remote: Addr) -> u64 {
+    Tuple { local: Addr { hi: local, lo: 0 }, remote, protocol: 257, local_port: 0, remote_port: 0 }.hash(key)
 }
 
 /// The flow of the packet that an inbound ICMP error quotes.

@@ -24,7 +24,8 @@ const REASONS: usize = 21;
 struct Settings {
     _clock_and_sizes: [Shared32; 7],
     has_site: Shared32,
-    _peers_and_keys: [Shared64; 7],
+    _peers: [Shared64; 2],
+    flow_key: [Shared64; 5],
     instance: Shared64,
     cursor: [Shared64; 2],
 }
@@ -70,6 +71,7 @@ pub(crate) fn read(folder: &Path, sizes: MapSizes) -> Result<Tables, Error> {
 
     let (old, new) = (open::<Settings>(folder, "SETTINGS", 1)?, tables.settings());
     new.has_site.set(old[0].has_site.get());
+    new.set_key(old[0].flow_key.each_ref().map(Shared64::get), 0);
     new.instance.set(old[0].instance.get());
     copy(&old[0].cursor, &new.cursor);
 

@@ -12,9 +12,10 @@ use glacis_packet::{
     maps::{CpuCounters, FlowUpdate, Sample, Skippable, SlotConfig, SlotRecord, TrafficCounters},
     openings,
     owner::{OwnerBucket, PrefixKey},
+    packet::Packet,
     reason::Reason,
-    recent::RecentBucket,
-    replies,
+    recent::{EventKey, RecentBucket},
+    replies, rotation,
     rule::{Features, RuleCounters, RuleList},
     spot_check::{self, SpotCheck},
     subprograms, surge,
@@ -32,7 +33,8 @@ pub struct Outcome {
     /// It came from an uplink, and a look-up found that the machine had asked for it.
     pub known: bool,
     pub sample: Option<Sample>,
-    pub update: Option<FlowUpdate>,
+    /// What the site's other routers would be told.
+    pub updates: Vec<FlowUpdate>,
 }
 
 pub struct HostRun<'a> {
@@ -43,8 +45,13 @@ pub struct HostRun<'a> {
 
 impl<'a> HostRun<'a> {
     pub(crate) fn new(tables: &'a Tables) -> Self {
-        let outcome =
-            Outcome { verdict: Verdict::Pass, reasons: Vec::new(), known: false, sample: None, update: None };
+        let outcome = Outcome {
+            verdict: Verdict::Pass,
+            reasons: Vec::new(),
+            known: false,
+            sample: None,
+            updates: Vec::new(),
+        };
         Self { tables, cpu: 0, outcome: outcome.into() }
     }
 
@@ -119,8 +126,9 @@ impl Env for HostRun<'_> {
         fill(self.outcome.borrow_mut().sample.insert(Sample::zeroed()));
     }
 
-    fn share(&self, update: FlowUpdate) {
-        self.outcome.borrow_mut().update = Some(update);
+    fn share(&self, update: FlowUpdate) -> bool {
+        self.outcome.borrow_mut().updates.push(update);
+        true
     }
 
     fn store_flow(&self, slot: u32, flow: Flow, tick: u32) {
@@ -172,6 +180,26 @@ impl Env for HostRun<'_> {
 
     fn is_retry(&self, slot: u32, key: u64, now: u64) -> bool {
         syn_retry::is_retry(self, slot, key, now).unwrap_or(true)
+    }
+
+    fn inbound_hash(&self, packet: &Packet, slot: u32, hash: u64, former: u64, is_tcp: bool) -> u64 {
+        rotation::inbound_hash(self, packet, slot, hash, former, is_tcp).unwrap_or(hash)
+    }
+
+    fn former_outbound_hash(&self, packet: &Packet, hash: u64) -> u64 {
+        rotation::former_outbound_hash(self, packet, hash).unwrap_or(hash)
+    }
+
+    fn move_flow(&self, slot: u32, hash: u64, former: u64, now: u64) {
+        rotation::move_flow(self, slot, hash, former, now);
+    }
+
+    fn copy_inbound_events(&self, packet: &Packet, hash: u64, former: u64) {
+        rotation::copy_inbound_events(self, packet, hash, former);
+    }
+
+    fn copy_event(&self, from: EventKey, to: EventKey) {
+        rotation::copy_event(self, from, to);
     }
 
     fn witness_known(&self) {

@@ -33,9 +33,7 @@ impl Engine {
     /// The secret from which the peers' link derives its keys. Every router of the site has it once it has state.
     pub(crate) fn site_secret(&self) -> Option<Vec<u8>> {
         let settings = self.tables.settings();
-        self.tables
-            .has_site()
-            .then(|| settings.flow_keys.iter().flat_map(|key| key.get().to_be_bytes()).collect())
+        self.tables.has_site().then(|| settings.key().get().into_iter().flat_map(u64::to_be_bytes).collect())
     }
 
     fn lease_of(&self, slot: u32) -> Option<String> {

@@ -2,14 +2,18 @@
 //!
 //! Each router connects to every peer and only sends, and listens for what they send. A new connection starts
 //! with a copy of all flows, so whatever was missed while it was down does not matter.
+//!
+//! A connection ends as soon as either router has another secret, and nothing more is sent or believed over it.
 
 mod exchange;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use std::{
     io,
     net::SocketAddr,
-    sync::Arc,
+    sync::{Arc, MutexGuard},
     time::{Duration, Instant},
 };
 
@@ -25,7 +29,7 @@ use tokio::{
 use tracing::{debug, info, warn};
 
 use self::wire::{Channel, Message};
-use crate::{clock::Now, shared::Shared};
+use crate::{clock::Now, engine::Engine, shared::Shared};
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -92,10 +96,26 @@ async fn relay(
     }
 }
 
-async fn open(shared: &Shared, stream: TcpStream, sending: bool) -> io::Result<Channel> {
+/// A connection with a peer, and the site's secret as it was when that was opened.
+struct Session {
+    channel: Channel,
+    secret: Vec<u8>,
+}
+
+impl Session {
+    /// Locks the engine, or fails if the site's secret has changed.
+    fn engine<'a>(&self, shared: &'a Shared) -> io::Result<MutexGuard<'a, Engine>> {
+        Some(shared.engine())
+            .filter(|engine| engine.site_secret().as_ref() == Some(&self.secret))
+            .ok_or_else(|| io::Error::other("the site's secret has changed"))
+    }
+}
+
+async fn open(shared: &Shared, stream: TcpStream, sending: bool) -> io::Result<Session> {
     let secret =
         shared.engine().site_secret().ok_or_else(|| io::Error::other("this router has no state yet"))?;
-    timeout(PATIENCE, Channel::open(stream, &secret, sending)).await?
+    let channel = timeout(PATIENCE, Channel::open(stream, &secret, sending)).await??;
+    Ok(Session { channel, secret })
 }
 
 async fn keep_telling(shared: Shared, router: String, peer: SocketAddr, news: broadcast::Sender<Batch>) {
@@ -117,15 +137,17 @@ async fn tell(
     peer: SocketAddr,
     mut news: broadcast::Receiver<Batch>,
 ) -> io::Result<()> {
-    let mut channel = open(shared, timeout(PATIENCE, TcpStream::connect(peer)).await??, true).await?;
+    let mut session = open(shared, timeout(PATIENCE, TcpStream::connect(peer)).await??, true).await?;
     let parts = || shared.engine().parts_to_copy(Now::read());
     let (mut uncopied, mut copied_at) = (parts(), None::<Instant>);
     let mut heartbeat = interval(HEARTBEAT);
     heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut batch: Batch = Arc::new(vec![Message::Hello { router: router.to_owned() }]);
     loop {
+        // The batch is made before this check, so no tag under a new secret is sent under the former one.
+        drop(session.engine(shared)?);
         for message in batch.iter() {
-            timeout(PATIENCE, channel.send(message)).await??;
+            timeout(PATIENCE, session.channel.send(message)).await??;
         }
         if uncopied.is_empty() && copied_at.get_or_insert_with(Instant::now).elapsed() > COPY_EVERY {
             (uncopied, copied_at) = (parts(), Some(Instant::now()));
@@ -155,9 +177,9 @@ async fn listen(shared: Shared, own_name: String, listener: TcpListener) {
             let introduced = introduce(&shared, stream, &own_name).await;
             drop(permit);
             match introduced {
-                Ok((router, channel)) => {
+                Ok((router, session)) => {
                     info!("hearing the flows of {router}");
-                    let Err(error) = hear(&shared, &router, channel).await;
+                    let Err(error) = hear(&shared, &router, session).await;
                     warn!(
                         "no longer hearing the flows of {router}, so unknown replies have no ceiling: {error}"
                     );
@@ -168,18 +190,20 @@ async fn listen(shared: Shared, own_name: String, listener: TcpListener) {
     }
 }
 
-async fn introduce(shared: &Shared, stream: TcpStream, own_name: &str) -> io::Result<(String, Channel)> {
-    let mut channel = open(shared, stream, false).await?;
-    match timeout(PATIENCE, channel.receive()).await?? {
-        Some(Message::Hello { router }) if router != own_name => Ok((router, channel)),
+async fn introduce(shared: &Shared, stream: TcpStream, own_name: &str) -> io::Result<(String, Session)> {
+    let mut session = open(shared, stream, false).await?;
+    match timeout(PATIENCE, session.channel.receive()).await?? {
+        Some(Message::Hello { router }) if router != own_name => Ok((router, session)),
         _ => Err(io::Error::other("it gave no node_name, or this router's own")),
     }
 }
 
-async fn hear(shared: &Shared, router: &str, mut channel: Channel) -> io::Result<std::convert::Infallible> {
+async fn hear(shared: &Shared, router: &str, mut session: Session) -> io::Result<std::convert::Infallible> {
     loop {
-        if let Some(message) = timeout(PATIENCE, channel.receive()).await?? {
-            shared.engine().hear(router, message, Now::read());
+        let message = timeout(PATIENCE, session.channel.receive()).await??;
+        let mut engine = session.engine(shared)?;
+        if let Some(message) = message {
+            engine.hear(router, message, Now::read());
         }
     }
 }

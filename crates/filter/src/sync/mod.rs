@@ -10,6 +10,7 @@ pub(crate) mod prefix_lists;
 pub(crate) mod routes;
 pub(crate) mod rule_table;
 pub(crate) mod rules;
+pub(crate) mod secret;
 pub(crate) mod slot_config;
 pub(crate) mod slots;
 pub(crate) mod whereabouts;

@@ -19,7 +19,7 @@ use crate::{
         desired::Desired,
         rule_table::RuleTable,
         rules::Rules,
-        slot_config,
+        secret, slot_config,
         slots::{SlotHolder, Slots, shared_suspended_slot},
     },
 };
@@ -46,11 +46,7 @@ impl Writer<'_> {
     pub(crate) fn start_over(&mut self) -> Written {
         let tables = &*self.tables;
         match &self.desired.site {
-            Some(site) => {
-                for (index, key) in tables.settings().flow_keys.iter().enumerate() {
-                    key.set(flow_key(site.flow_salt, index as u64));
-                }
-            }
+            Some(site) => secret::write(tables, site, self.now),
             None => tables.settings().has_site.set(0),
         }
         self.write_modes(ROUTER_SLOT, Modes::default());
@@ -116,14 +112,4 @@ impl Writer<'_> {
     fn write_modes(&self, slot: u32, own: Modes) {
         slot_config::write_modes(self.tables, slot, self.config.mode, own.or(self.desired.site_modes()));
     }
-}
-
-/// Stretches the salt with SplitMix64, so that every version makes the same keys.
-fn flow_key(salt: [u32; 4], index: u64) -> u64 {
-    salt.into_iter().fold(index, |state, word| {
-        let mut mixed = (state ^ u64::from(word)).wrapping_add(0x9e37_79b9_7f4a_7c15);
-        mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
-    })
 }

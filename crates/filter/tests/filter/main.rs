@@ -14,6 +14,7 @@ mod own_addresses;
 mod properties;
 mod reports;
 mod rig;
+mod rotation;
 mod rules;
 mod senders;
 mod signatures;

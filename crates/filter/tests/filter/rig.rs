@@ -109,6 +109,16 @@ impl Router {
         inherit_flows(self.engine.tables(), former.tables(), now);
     }
 
+    /// Starts the daemon again over the same maps. It has yet to apply the site's state.
+    pub(crate) fn restart(&mut self) {
+        let (config, now) = (self.config.clone(), self.now);
+        for engine in self.engines() {
+            let stand_in = Engine::new(Tables::in_memory(MapSizes::new(&config, 1)).unwrap(), &config, now);
+            let tables = std::mem::replace(engine, stand_in).into_tables();
+            *engine = Engine::new(tables, &config, now);
+        }
+    }
+
     /// Moves the clock on with the daemon dead.
     pub(crate) fn skip(&mut self, ms: u64) {
         let now = self.now.plus(ms);

@@ -80,17 +80,27 @@ pub(super) fn judge<F: WholeFrame, const N: usize, const PROTOCOL: u32>(
         let skips = config.skips_look_ups(packets);
         let passed = &env.traffic(settings.counters_index(slot, env.cpu()))?.inbound[usize::from(v6)];
         if spot_check::is_due(passed) {
-            env.spot_check(frame, slot, packet.inbound().hash(settings), packet.frame_length, packets);
+            env.spot_check(
+                frame,
+                slot,
+                packet.inbound().hash(&settings.fast_key),
+                packet.frame_length,
+                packets,
+            );
         } else if skips {
             passed.count(packet.frame_length);
             return Some(Verdict::Pass);
         }
     }
 
-    let (context, hash) = (context(), packet.inbound().hash(settings));
+    let (context, hash) = (context(), packet.inbound().hash(&settings.fast_key));
     if (PROTOCOL == UDP || class != Class::Syn) && is_known(&context, packet, hash, class)? {
         env.witness_known();
         return pass();
+    }
+    // Only the general path looks for the flow under the former key.
+    if settings.is_rotating() {
+        return None;
     }
     if unsolicited::is_dropped(&context, frame, packet, class, hash) {
         return Some(Verdict::Drop);

@@ -38,7 +38,7 @@ pub(super) fn judge<const N: usize, F: Frame>(
         return None;
     }
     let traffic = env.traffic(settings.counters_index(slot, env.cpu()))?;
-    let (now, hash) = (settings.now(env.jiffies()), packet.outbound().hash(settings));
+    let (now, hash) = (settings.now(env.jiffies()), packet.outbound().hash(&settings.fast_key));
     if !global.connections.holds(slot, hash, now)
         && env.standing(slot, hash, now, true) != Standing::Connected as u32
     {
