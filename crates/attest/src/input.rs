@@ -8,7 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use glacis_evidence::{Evidence, MAX_INPUT_BYTES};
+use glacis_evidence::{
+    Evidence, MAX_INPUT_BYTES,
+    facts::{Host, Source},
+};
 use glacis_model::{catalogue::Catalogue, text};
 
 use crate::{nvml, sysfs};
@@ -27,11 +30,14 @@ pub(crate) struct Input {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Machine {
+struct Machine {
     /// How long each of the four stages of asking the driver may take
     #[arg(long, value_name = "SECONDS", default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=3600))]
     timeout: u64,
-    /// Where sysfs is mounted
+    /// The interface that carries the public route [default: that of the default route]
+    #[arg(long, value_name = "NAME", env = "GLACIS_INTERFACE", value_parser = interface_name)]
+    interface: Option<String>,
+    /// Where sysfs is mounted; the routes are read from `proc` beside it
     #[arg(long, value_name = "DIR", default_value = "/sys")]
     sysfs: PathBuf,
 }
@@ -48,15 +54,44 @@ impl Input {
         }
         Ok(glacis_evidence::merge(&inputs)?)
     }
+
+    /// The evidence that this machine signs, which says how it was read. nvidia-smi does not show the
+    /// chassis, so where the files leave it out, it is read from this machine.
+    pub(crate) fn statement(&self) -> Result<Evidence> {
+        let mut evidence = self.evidence()?;
+        evidence.source = Some(match (self.files.is_empty(), self.live) {
+            (true, _) => Source::Live,
+            (false, true) => Source::LiveAndSaved,
+            (false, false) => Source::Saved,
+        });
+        if evidence.source == Some(Source::Saved) && evidence.host == Host::default() {
+            evidence.host = self.machine.host();
+            evidence
+                .notes
+                .push("the RAM, drives and port were read live, and not from the saved output".into());
+        }
+        Ok(evidence)
+    }
 }
 
 impl Machine {
     /// This machine's evidence, with a name for messages.
-    pub(crate) fn evidence(&self) -> Result<(String, Evidence), nvml::NoDriver> {
+    fn evidence(&self) -> Result<(String, Evidence), nvml::NoDriver> {
         let mut evidence = nvml::collect(Duration::from_secs(self.timeout))?;
-        sysfs::add(&mut evidence, &self.sysfs);
+        evidence.host = self.host();
+        sysfs::add_numa_nodes(&mut evidence, &self.sysfs);
         Ok(("this machine".to_owned(), evidence))
     }
+
+    fn host(&self) -> Host {
+        sysfs::host(&self.sysfs, self.interface.as_deref())
+    }
+}
+
+fn interface_name(text: &str) -> Result<String, &'static str> {
+    let plain =
+        (1..16).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'/');
+    plain.then(|| text.to_owned()).ok_or("expected the name of a network interface, such as bond0")
 }
 
 /// A file's evidence, with a name for messages.

@@ -5,6 +5,7 @@ mod inspect;
 mod nvml;
 mod remote;
 mod sysfs;
+mod uplink;
 mod verify;
 
 use std::{
@@ -42,7 +43,7 @@ enum Command {
     /// Make a key for this machine and register it, with a one-time token
     #[command(alias = "enroll")]
     Enrol(remote::Enrol),
-    /// Sign this machine's evidence and have the API judge it
+    /// Sign this machine's evidence, or saved output from it, and have the API judge it
     Submit(remote::Submit),
     /// Check a certificate offline and, with --live or files, that it is for these GPUs
     #[command(mut_arg("files", |files| files.help("Saved output, whose GPUs are compared with the certificate's")))]

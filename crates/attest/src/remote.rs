@@ -45,7 +45,7 @@ pub(crate) struct Submit {
     #[command(flatten)]
     state: State,
     #[command(flatten)]
-    machine: input::Machine,
+    input: input::Input,
 }
 
 #[derive(clap::Args)]
@@ -70,7 +70,7 @@ struct Enrolment {
 }
 
 pub(crate) fn enrol(args: Enrol) -> Result<Outcome> {
-    // Before the token is spent, so that a folder that cannot be written costs nothing. The mode is 0600.
+    // The file is made first, with mode 0600, so that a folder that cannot be written does not waste the token.
     let directory = &args.state.state_dir;
     let created = DirBuilder::new().recursive(true).mode(0o700).create(directory);
     let mut file = created.and_then(|()| NamedTempFile::new_in(directory)).with_context(|| {
@@ -103,15 +103,15 @@ pub(crate) fn submit(args: &Submit) -> Result<Outcome> {
     let runs = args.all_reduce.as_deref().map(input::saved).transpose()?;
     let api = Api::new(urls, token)?;
     let Nonce { nonce, .. } = api.call(Call::new(Method::POST, &["machines", &machine, "nonce"]))?;
-    let mut live = args.machine.evidence()?;
+    let mut evidence = args.input.statement()?;
     if let Some(saved) = runs {
         ensure!(!saved.1.all_reduce.is_empty(), "{} holds no run of all_reduce_perf", saved.0);
-        glacis_evidence::merge(&[live.clone(), saved.clone()])?;
-        // All else in a statement is what the driver says now.
-        live.1.all_reduce = saved.1.all_reduce;
+        glacis_evidence::merge(&[("this machine".to_owned(), evidence.clone()), saved.clone()])?;
+        // Only the runs are taken from this file, so the source that the statement names stays true.
+        evidence.all_reduce.extend(saved.1.all_reduce);
     }
     let call = Call::new(Method::POST, &["machines", &machine, "attest"]);
-    let signed = Statement { machine, nonce, evidence: live.1 }.sign(&key);
+    let signed = Statement { machine, nonce, evidence }.sign(&key);
     let attestation: Attestation = api.call(call.body(json!(signed)))?;
     if args.json {
         return Outcome::json(&attestation, attestation.verdict);

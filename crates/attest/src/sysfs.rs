@@ -16,8 +16,17 @@ use glacis_evidence::{
 const SECTOR_BYTES: u64 = 512;
 const ARPHRD_ETHER: u32 = 1;
 
-pub(crate) fn add(evidence: &mut Evidence, root: &Path) {
-    evidence.host = Host { ram_mib: ram_mib(root), nvme: nvme(root), nics: nics(root) };
+/// `interface` is the public interface, where the user has named it.
+pub(crate) fn host(root: &Path, interface: Option<&str>) -> Host {
+    Host {
+        ram_mib: ram_mib(root),
+        nvme: nvme(root),
+        nics: nics(root),
+        uplink: crate::uplink::find(root, interface),
+    }
+}
+
+pub(crate) fn add_numa_nodes(evidence: &mut Evidence, root: &Path) {
     for gpu in &mut evidence.gpus {
         gpu.numa_node = gpu.bus_id.as_deref().and_then(|bus_id| {
             // NVML writes the domain with eight digits, and sysfs with four or more.
@@ -28,12 +37,12 @@ pub(crate) fn add(evidence: &mut Evidence, root: &Path) {
     }
 }
 
-/// `None` too for the -1 that stands for an unknown speed or node, when `T` is unsigned.
+/// The value in a file. When `T` is unsigned, the -1 that stands for an unknown speed or node gives `None`.
 fn value<T: FromStr>(path: PathBuf) -> Option<T> {
     fs::read_to_string(path).ok()?.trim().replace(char::is_control, "").parse().ok()
 }
 
-fn entries(directory: PathBuf) -> Option<BTreeMap<String, PathBuf>> {
+pub(crate) fn entries(directory: PathBuf) -> Option<BTreeMap<String, PathBuf>> {
     let entries = fs::read_dir(directory).ok()?.flatten();
     Some(
         entries
@@ -91,8 +100,13 @@ fn nics(root: &Path) -> Option<Vec<Nic>> {
         .filter(|(_, path)| path.join("device").exists() && value(path.join("type")) == Some(ARPHRD_ETHER));
     let nics = ports.map(|(name, path)| Nic {
         name,
-        speed_mbps: value(path.join("speed")).filter(|speed| (1..u32::MAX).contains(speed)),
+        speed_mbps: speed_mbps(&path),
         numa_node: value(path.join("device/numa_node")),
     });
     Some(nics.collect())
+}
+
+/// The speed of a network interface. Drivers write 0, -1 or the largest number when they do not know it.
+pub(crate) fn speed_mbps(interface: &Path) -> Option<u32> {
+    value(interface.join("speed")).filter(|speed| (1..u32::MAX).contains(speed))
 }

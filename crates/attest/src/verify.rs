@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use glacis_evidence::{
     PublicKey, Signed, Verdict,
     attestation::{Certificate, same_gpus},
+    facts::Source,
     render,
 };
 use glacis_model::catalogue::Catalogue;
@@ -43,6 +44,8 @@ pub(crate) fn verify(args: &Verify) -> Result<Outcome> {
         Err(error) => return Ok(Outcome { text: format!("FAIL: {error}.\n"), verdict: Verdict::Fail }),
     };
     let Certificate { machine, issued_at, sku, mut report, .. } = certificate;
+    // The first release could submit only a live reading, and did not record that it was one.
+    let source = evidence.source.unwrap_or(Source::Live);
     if args.input.is_given() {
         let same = same_gpus(&evidence, &args.input.evidence()?);
         report.verdict = report.verdict.max(same.verdict);
@@ -51,12 +54,14 @@ pub(crate) fn verify(args: &Verify) -> Result<Outcome> {
     if args.json {
         let mut document = json!(report);
         (document["genuine"], document["machine"]) = (json!(true), json!(machine));
-        document["issued_at"] = json!(issued_at);
+        (document["issued_at"], document["source"]) = (json!(issued_at), json!(source));
         return Outcome::json(&document, report.verdict);
     }
     let described = render::machine(&evidence, Catalogue::built_in(), Some(&sku));
-    let mut text =
-        format!("A genuine certificate for machine {machine}, issued {issued_at:.0}.\n\n{described}\n");
+    let mut text = format!(
+        "A genuine certificate for machine {machine}, issued {issued_at:.0}.\nIts GPUs were {}.\n\n{described}\n",
+        source.describe()
+    );
     text += &render::report(&report);
     if !args.input.is_given() {
         text += "Add --live to confirm that these are the GPUs of the machine that you are on.\n";

@@ -1,8 +1,12 @@
 //! What was seen of a machine. Everywhere, `None` means "not seen", never "absent" or "fine".
 
+use std::collections::BTreeMap;
+
 use glacis_model::catalogue::PciDeviceId;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::{driver_error::DriverError, signals::Reading};
 
 /// The most GPUs in one machine, and the most NVLinks on one GPU, that evidence can hold.
 pub const MAX_GPUS: u32 = 64;
@@ -13,10 +17,13 @@ const MAX_ITEMS: usize = (MAX_GPUS * MAX_GPUS) as usize;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     pub format: Format,
+    /// How the GPUs were read. Only `glacis-attest submit` sets it, so that the certificate can say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
     /// How many GPUs the driver has. `gpus` may describe fewer.
     pub gpu_count: Option<u32>,
     pub driver_version: Option<String>,
-    /// In order of index.
+    /// The GPUs that were seen, in order of index.
     pub gpus: Vec<Gpu>,
     #[serde(default)]
     pub pairs: Vec<Pair>,
@@ -24,6 +31,9 @@ pub struct Evidence {
     pub host: Host,
     #[serde(default)]
     pub all_reduce: Vec<AllReduce>,
+    /// Errors that belong to no GPU in `gpus`, such as the one for a GPU that could not be opened.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<DriverError>,
     /// Why something could not be seen.
     #[serde(default)]
     pub notes: Vec<String>,
@@ -37,6 +47,17 @@ pub enum Format {
     #[default]
     #[serde(rename = "glacis-evidence-1")]
     V1,
+}
+
+/// Where a statement's facts about the GPUs came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// The driver was asked when the statement was made.
+    Live,
+    /// Files were read, which may be of any age.
+    Saved,
+    LiveAndSaved,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,21 +76,31 @@ pub struct Gpu {
     pub memory_mib: Option<u64>,
     pub virtualization: Option<Virtualization>,
     pub mig: Option<bool>,
-    /// The best that card and host can agree on.
+    /// The highest generation that the card and the host both support.
     pub pcie_max_generation: Option<u32>,
-    /// The best that the card alone can do.
+    /// The highest generation that the card supports.
     pub pcie_card_generation: Option<u32>,
-    /// Drops to 1 when the card is idle.
+    /// The generation in use now, which can drop to 1 while the card is idle.
     pub pcie_current_generation: Option<u32>,
     pub pcie_current_width: Option<u32>,
     pub pcie_max_width: Option<u32>,
-    /// Empty for a card that has none, or none that is up.
+    /// Whether the driver says that nothing is running on the card.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idle: Option<bool>,
+    /// The list is empty for a card that has no NVLink, or none that is up.
     pub nvlinks: Option<Vec<Link>>,
     /// How many links the driver says go to an NVSwitch.
     pub switch_links: Option<u32>,
-    pub fabric: Option<Fabric>,
     pub ecc: Option<bool>,
-    /// Since the driver was loaded.
+    /// The readings of the health signals, by the names in [`crate::signals::table`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub signals: BTreeMap<String, Reading>,
+    /// The errors that the driver gave about this GPU, other than that it is lost.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<DriverError>,
+    /// This field and those below repeat some of the signals, in the form that the first release used.
+    pub fabric: Option<Fabric>,
+    /// The count since the driver was loaded.
     pub uncorrected_ecc_errors: Option<u64>,
     pub correctable_remaps: Option<u64>,
     pub uncorrectable_remaps: Option<u64>,
@@ -92,7 +123,7 @@ pub enum Virtualization {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fabric {
-    /// As on A100 boards, and wherever there is no switch.
+    /// The GPU reports no fabric, as on A100 boards and wherever there is no switch.
     NotSupported,
     NotStarted,
     InProgress,
@@ -107,14 +138,14 @@ pub enum Fabric {
 pub struct Link {
     pub index: u32,
     pub active: bool,
-    /// One direction.
+    /// The speed in one direction.
     pub megabytes_per_second: Option<u32>,
     pub far_end: Option<FarEnd>,
     /// NVML's enum, which is not the generation and has shifted between drivers.
     pub version: Option<u32>,
     /// Errors that the link repaired by itself.
     pub corrected_errors: Option<u64>,
-    /// Errors that took the link down.
+    /// Errors that took the link down or that it could not repair.
     pub serious_errors: Option<u64>,
 }
 
@@ -129,9 +160,9 @@ pub enum FarEnd {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pair {
-    /// The lower index first.
+    /// The indexes of the two GPUs, the lower one first.
     pub gpus: [u32; 2],
-    /// As `nvidia-smi topo -m` counts them.
+    /// The number of links between them, as `nvidia-smi topo -m` counts it.
     pub nvlinks: Option<u32>,
     /// `PIX`, `PXB`, `PHB`, `NODE` or `SYS`.
     pub pcie_path: Option<String>,
@@ -145,6 +176,27 @@ pub struct Host {
     pub ram_mib: Option<u64>,
     pub nvme: Option<Vec<Drive>>,
     pub nics: Option<Vec<Nic>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uplink: Option<Uplink>,
+}
+
+/// The way from the machine to the internet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Uplink {
+    /// The interfaces of the preferred default routes. There is usually one, and there may be none.
+    pub interfaces: Vec<String>,
+    /// The ports and bonds under those interfaces. Where there are several, any may carry the traffic.
+    pub ports: Vec<Port>,
+}
+
+/// A physical port, or a bond of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Port {
+    pub name: String,
+    /// For a bond, this is the total of the members that can send now.
+    pub speed_mbps: Option<u32>,
+    /// The members of a bond. A physical port has none.
+    pub members: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -157,7 +209,7 @@ pub struct Drive {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Nic {
     pub name: String,
-    /// Not known while the link is down.
+    /// The speed is not known while the link is down.
     pub speed_mbps: Option<u32>,
     pub numa_node: Option<u32>,
 }
@@ -169,6 +221,17 @@ pub struct AllReduce {
     pub bytes: u64,
     pub busbw_gbs: f64,
     pub wrong_results: bool,
+}
+
+impl Source {
+    /// The words that a report uses for it.
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Live => "read live from the driver",
+            Self::Saved => "read from saved output, which may be older than this report",
+            Self::LiveAndSaved => "read live from the driver, with saved output added",
+        }
+    }
 }
 
 impl Evidence {
@@ -221,6 +284,7 @@ fn plain(value: &Value) -> Result<(), String> {
         }
         Value::Array(items) if items.len() > MAX_ITEMS => Err(format!("a list has over {MAX_ITEMS} items")),
         Value::Array(items) => items.iter().try_for_each(plain),
+        Value::Object(fields) if fields.len() > MAX_ITEMS => Err(format!("a map has over {MAX_ITEMS} items")),
         Value::Object(fields) => fields.values().try_for_each(plain),
         _ => Ok(()),
     }
@@ -229,6 +293,11 @@ fn plain(value: &Value) -> Result<(), String> {
 impl Gpu {
     pub fn new(index: u32) -> Self {
         Self { index, ..Self::default() }
+    }
+
+    /// Whether MIG or vGPU has cut the card up. The driver then answers "not supported" for much that it has.
+    pub fn is_partitioned(&self) -> bool {
+        self.mig == Some(true) || self.virtualization == Some(Virtualization::Vgpu)
     }
 
     /// The links that are up, if the links were seen.

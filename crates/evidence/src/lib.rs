@@ -7,6 +7,7 @@
 
 pub mod api;
 pub mod attestation;
+pub mod driver_error;
 pub mod facts;
 mod hardware;
 mod judge;
@@ -14,6 +15,7 @@ mod matrix;
 mod merge;
 mod read;
 pub mod render;
+pub mod signals;
 mod signature;
 mod words;
 

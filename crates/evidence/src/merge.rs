@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use crate::{
-    facts::{Evidence, Gpu, Link, Pair, same_card},
+    facts::{Evidence, Fabric, Gpu, Link, Pair, same_card},
     words,
 };
 
@@ -67,14 +67,14 @@ impl Differences {
     }
 }
 
-/// For what may change between two readings of one machine.
+/// Keeps the first reading of something that may change between two readings of one machine.
 fn fill<T: Clone>(old: &mut Option<T>, new: &Option<T>) {
     if old.is_none() {
         old.clone_from(new);
     }
 }
 
-/// For counters and alarms, where the worse reading stands.
+/// Keeps the higher of two readings of an error counter.
 fn worse<T: Copy + Ord>(old: &mut Option<T>, new: Option<T>) {
     *old = (*old).max(new);
 }
@@ -86,6 +86,8 @@ fn absorb(all: &mut Evidence, new: &Evidence) -> Differences {
     seen.same("the RAM in MiB", &mut all.host.ram_mib, &new.host.ram_mib);
     fill(&mut all.host.nvme, &new.host.nvme);
     fill(&mut all.host.nics, &new.host.nics);
+    fill(&mut all.host.uplink, &new.host.uplink);
+    all.errors.extend_from_slice(&new.errors);
     all.all_reduce.extend_from_slice(&new.all_reduce);
     all.notes.extend_from_slice(&new.notes);
     all.doubts.extend_from_slice(&new.doubts);
@@ -123,7 +125,9 @@ fn absorb_gpu(old: &mut Gpu, new: &Gpu, seen: &mut Differences) {
     seen.same("virtualisation", &mut old.virtualization, &new.virtualization);
     seen.same("highest PCIe generation", &mut old.pcie_max_generation, &new.pcie_max_generation);
     seen.same("PCIe width", &mut old.pcie_current_width, &new.pcie_current_width);
-    seen.same("fabric state", &mut old.fabric, &new.fabric);
+    let [mut old_fabric, new_fabric] =
+        [old.fabric, new.fabric].map(|state| Some(state? != Fabric::NotSupported));
+    seen.same("membership of a fabric", &mut old_fabric, &new_fabric);
     seen.same_identity("UUID", &mut old.uuid, &new.uuid);
     seen.same_identity("serial number", &mut old.serial, &new.serial);
     seen.same_identity("bus id", &mut old.bus_id, &new.bus_id);
@@ -141,13 +145,9 @@ fn absorb_gpu(old: &mut Gpu, new: &Gpu, seen: &mut Differences) {
     fill(&mut old.pcie_max_width, &new.pcie_max_width);
     fill(&mut old.switch_links, &new.switch_links);
     fill(&mut old.ecc, &new.ecc);
-    old.lost |= new.lost;
+    fill(&mut old.idle, &new.idle);
     seen.same("MIG mode", &mut old.mig, &new.mig);
-    worse(&mut old.uncorrected_ecc_errors, new.uncorrected_ecc_errors);
-    worse(&mut old.correctable_remaps, new.correctable_remaps);
-    worse(&mut old.uncorrectable_remaps, new.uncorrectable_remaps);
-    worse(&mut old.remap_pending, new.remap_pending);
-    worse(&mut old.remap_failed, new.remap_failed);
+    old.absorb_health(new);
 }
 
 fn absorb_links(known: &mut [Link], links: &[Link], seen: &mut Differences) {

@@ -1,6 +1,6 @@
 //! Evidence and verdicts as text for a terminal.
 
-use glacis_model::catalogue::{Catalogue, Sku, Topology};
+use glacis_model::catalogue::{Catalogue, Sku, Topology, pcie_gbs};
 
 use crate::{
     Check, Matrix, Report, Verdict,
@@ -50,11 +50,6 @@ pub fn report(report: &Report) -> String {
         ),
     };
     format!("{}\n\n{verdict}\n", words::join(lines, "\n"))
-}
-
-/// GB/s in both directions together, as vendors round it.
-pub(crate) fn pcie_gbs(generation: u32, width: u32) -> f64 {
-    2_f64.powi(generation.min(16) as i32 - 2) * f64::from(width)
 }
 
 fn cards(evidence: &Evidence) -> Vec<String> {
@@ -177,11 +172,13 @@ fn host(evidence: &Evidence) -> Vec<String> {
         });
         format!("NIC   {}  {speed}{}", nic.name, place.unwrap_or_default())
     });
+    let uplink = host.uplink.as_ref().filter(|uplink| !uplink.interfaces.is_empty());
+    let uplink = uplink.map(|uplink| format!("Public route  {}", uplink.interfaces.join(", ")));
     let runs = evidence
         .all_reduce
         .iter()
         .map(|run| format!("All-reduce  busbw {} GB/s at {} MiB", run.busbw_gbs, run.bytes >> 20));
-    ram.into_iter().chain(drives).chain(nics).chain(runs).collect()
+    ram.into_iter().chain(drives).chain(nics).chain(uplink).chain(runs).collect()
 }
 
 /// The catalogue, a SKU to a line.

@@ -44,3 +44,8 @@ pub(crate) fn gather<K: PartialEq, V>(items: impl IntoIterator<Item = (K, V)>) -
 pub(crate) fn quote(text: &str) -> String {
     format!("{:?}", text.chars().take(60).collect::<String>())
 }
+
+/// The start of a text of any length, on one line, for keeping in evidence.
+pub(crate) fn clip(text: &str) -> String {
+    text.chars().take(120).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}

@@ -10,16 +10,18 @@ const LINK_NUMBERS: u32 = 36;
 /// The bus id that an NVSwitch may show.
 const NO_BUS_ID: &str = "FFFFFFFF:FF:FF.0";
 /// Error counters up to Hopper, then those of Blackwell. A card has one set or the other.
-const CORRECTED: [u32; 4] = [
+const CORRECTED: [u32; 5] = [
     field::NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY,
     field::NVML_FI_DEV_NVLINK_ERROR_DL_CRC,
     field::NVML_FI_DEV_NVLINK_COUNT_RCV_ERRORS,
     field::NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS,
+    field::NVML_FI_DEV_NVLINK_COUNT_EFFECTIVE_ERRORS,
 ];
-const SERIOUS: [u32; 3] = [
+const SERIOUS: [u32; 4] = [
     field::NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY,
     field::NVML_FI_DEV_NVLINK_COUNT_LOCAL_LINK_INTEGRITY_ERRORS,
     field::NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS,
+    field::NVML_FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS,
 ];
 
 pub(super) struct Seen {

@@ -145,3 +145,38 @@ fn corpus_files_join_unless_they_contradict_each_other() {
         refused.stderr
     );
 }
+
+/// The made-up inputs that the first release judged wrongly lie beside the corpus.
+#[test]
+#[ignore = "needs GLACIS_CORPUS"]
+fn corpus_cases_give_their_right_results() {
+    let cases = directory().join("../../cases/gpu");
+    for (file, sku, status, verdict, start) in [
+        ("gpu-needs-reset.xml", "2x-l40s", 1, "fail", "recovery: GPU 1: "),
+        ("fabric-unknown-error.xml", "8x-h100-sxm5", 1, "fail", "fabric: GPUs 2, 5: "),
+        (
+            "gpu-off-the-bus-list.txt",
+            "4x-l40s",
+            1,
+            "fail",
+            "driver_errors: \"Unknown Error\" for opening GPU",
+        ),
+        ("nccl-b200-at-a-tenth.txt", "8x-b200", 1, "fail", "all_reduce: 84 GB/s"),
+        (
+            "nccl-h100-ring-370.txt",
+            "8x-h100-sxm5",
+            3,
+            "pass",
+            "all_reduce: 368 GB/s at 8192 MiB over 8 GPUs; NVLink SHARP",
+        ),
+        ("nccl-mpich-tags.txt", "8x-h100-sxm5", 3, "pass", "all_reduce: 480 GB/s"),
+        ("rtx-5090-healthy.xml", "1x-rtx-5090", 0, "pass", "remapped_rows: not applicable"),
+    ] {
+        let run = in_directory(&cases, &format!("check --json --gpus-only --sku {sku} {file}"));
+        let found = run.checks(verdict);
+        assert!(
+            run.status == status && found.iter().any(|line| line.starts_with(start)),
+            "{file}: {found:?}"
+        );
+    }
+}

@@ -1,15 +1,17 @@
 /*
  * A libnvidia-ml.so.1 for tests. Its types are declared from nvml.h, apart from the Rust bindings, so a
- * wrong layout on either side shows. The machine comes from FAKE_* variables; see rig.rs for the cards.
+ * wrong layout on either side shows. The machine comes from FAKE_* variables; see rig.rs and cards.rs.
  *
- * A fault names a GPU, and some a link too: FAKE_DEAD=3:7.
+ * A fault names a GPU, and some a link too: FAKE_DEAD=3:7. A fault that is a value,
+ * such as FAKE_RECOVERY=2, applies to GPU 1.
  */
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { OK, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED, INSUFFICIENT_SIZE = 7, GPU_IS_LOST = 15 };
+enum { OK, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED, INSUFFICIENT_SIZE = 7, FUNCTION_NOT_FOUND = 13, GPU_IS_LOST = 15 };
 enum { ARGUMENT_VERSION_MISMATCH = 25, UNKNOWN = 999 };
 
 typedef struct { int index; } *Device;
@@ -35,6 +37,9 @@ typedef struct {
     unsigned healthMask;
     unsigned char healthSummary;
 } FabricV3;
+typedef struct { unsigned version; unsigned long long counts[11]; unsigned thresholdExceeded; } Sram;
+typedef struct { unsigned version, channelPending, tpcPending; } Repairs;
+typedef struct { unsigned version; int margin; } Margin;
 
 static struct { int index; } devices[64];
 static int ready;
@@ -53,6 +58,19 @@ static int is(const char *name, const char *value) { return setting(name) && !st
 
 static int on_gpu(const char *fault, int gpu) { return is(fault, "all") || (setting(fault) && number(fault, 0) == gpu); }
 
+static int reading(const char *fault, int gpu, int healthy) { return gpu == 1 ? number(fault, healthy) : healthy; }
+
+/* GPU 1 gives the error FAKE_ERROR in the function FAKE_ERROR_IN, or in its call number FAKE_ERROR_AT alone. */
+static int injected(int gpu, const char *function) {
+    static _Atomic int calls;
+    if (gpu != 1 || !(is("ERROR_IN", function) || ++calls == number("ERROR_AT", 0))) return OK;
+    fprintf(stderr, "injected in %s\n", function);
+    return number("ERROR", GPU_IS_LOST);
+}
+
+/* A card remaps rows unless FAKE_REPAIRS is "pages", as on a V100, or "none", as on a GeForce. */
+static int remaps(void) { return !setting("REPAIRS"); }
+
 static int on_link(const char *fault, int gpu, unsigned link) {
     char place[32];
     snprintf(place, sizeof place, "%d:%u", gpu, link);
@@ -64,6 +82,7 @@ static int group(void) { return number("GROUP", number("COUNT", 1)); }
 
 /* The GPU at the other end of a direct link. */
 static int peer(int gpu, unsigned link) {
+    if (is("WIRING", "cube")) return gpu ^ (int[]){1, 2, 3, 3, 4, 4}[link];
     int first = gpu - gpu % group(), nth = (int)link % (group() - 1);
     return first + nth + (first + nth >= gpu);
 }
@@ -92,6 +111,8 @@ static void pci(PciInfo *info, int gpu) {
     if (!ready) return UNINITIALIZED; \
     if (!d) return INVALID_ARGUMENT; \
     const int gpu = d->index; \
+    const int error = injected(gpu, __func__); \
+    if (error) return error; \
     if (on_gpu("LOST", gpu)) return GPU_IS_LOST
 #define LINK \
     CARD; \
@@ -127,6 +148,8 @@ int nvmlDeviceGetCount_v2(unsigned *out) {
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Device *out) {
     if (index >= (unsigned)number("COUNT", 1)) return INVALID_ARGUMENT;
+    const int error = injected((int)index, __func__);
+    if (error) return error;
     devices[index].index = (int)index;
     *out = (Device)&devices[index];
     return OK;
@@ -161,21 +184,21 @@ int nvmlDeviceGetMigMode(Device d, unsigned *current, unsigned *pending) {
 PCIE(nvmlDeviceGetMaxPcieLinkGeneration, number("HOST_GENERATION", number("GENERATION", 0)))
 PCIE(nvmlDeviceGetGpuMaxPcieLinkGeneration, number("GENERATION", 0))
 /* Idle cards run at Gen1, and the maximum width says nothing of the slot. */
-PCIE(nvmlDeviceGetCurrPcieLinkGeneration, 1)
+PCIE(nvmlDeviceGetCurrPcieLinkGeneration, setting("BUSY") ? number("GENERATION", 0) : 1)
 PCIE(nvmlDeviceGetMaxPcieLinkWidth, 16)
 PCIE(nvmlDeviceGetCurrPcieLinkWidth, on_gpu("X8", gpu) ? 8 : 16)
 
 int nvmlDeviceGetEccMode(Device d, int *current, int *pending) {
     CARD;
     *current = *pending = !setting("ECC_OFF");
-    return OK;
+    return is("REPAIRS", "none") ? NOT_SUPPORTED : OK;
 }
 
 int nvmlDeviceGetTotalEccErrors(Device d, int kind, int counter, unsigned long long *out) {
     CARD;
     /* Corrected errors and those of earlier boots are always there, and are no fault. */
     *out = kind == 1 && counter == 0 ? (unsigned)on_gpu("ECC_ERROR", gpu) : 7;
-    return setting("ECC_OFF") ? NOT_SUPPORTED : OK;
+    return setting("ECC_OFF") || is("REPAIRS", "none") ? NOT_SUPPORTED : OK;
 }
 
 int nvmlDeviceGetRemappedRows(Device d, unsigned *good, unsigned *bad, unsigned *pending, unsigned *failed) {
@@ -184,7 +207,68 @@ int nvmlDeviceGetRemappedRows(Device d, unsigned *good, unsigned *bad, unsigned 
     *bad = (unsigned)number("BAD_ROWS", 0);
     *pending = (unsigned)on_gpu("REMAP_PENDING", gpu);
     *failed = (unsigned)on_gpu("REMAP_FAILED", gpu);
-    return on_gpu("MIG", gpu) ? NOT_SUPPORTED : OK;
+    return on_gpu("MIG", gpu) || !remaps() ? NOT_SUPPORTED : OK;
+}
+
+int nvmlDeviceGetRetiredPagesPendingStatus(Device d, int *out) {
+    CARD;
+    *out = reading("RETIREMENT_PENDING", gpu, 0);
+    return is("REPAIRS", "pages") ? OK : NOT_SUPPORTED;
+}
+
+#define VERSIONED \
+    CARD; \
+    if (out->version != (sizeof *out | 1u << 24) || setting("OLD_DRIVER")) return ARGUMENT_VERSION_MISMATCH; \
+    if (!remaps()) return NOT_SUPPORTED
+
+int nvmlDeviceGetSramEccErrorStatus(Device d, Sram *out) {
+    VERSIONED;
+    for (int i = 0; i < 11; i++) out->counts[i] = 1;
+    out->thresholdExceeded = (unsigned)reading("SRAM_THRESHOLD", gpu, 0);
+    return OK;
+}
+
+int nvmlDeviceGetRepairStatus(Device d, Repairs *out) {
+    VERSIONED;
+    out->channelPending = (unsigned)reading("CHANNEL_REPAIR", gpu, 0);
+    out->tpcPending = (unsigned)reading("TPC_REPAIR", gpu, 0);
+    return OK;
+}
+
+int nvmlDeviceGetMarginTemperature(Device d, Margin *out) { VERSIONED; out->margin = reading("MARGIN", gpu, 50); return OK; }
+
+#define GETTER(function, type, result) \
+    int function(Device d, type *out) { CARD; *out = (type)(result); return OK; }
+
+GETTER(nvmlDeviceGetUnrepairableMemoryFlag_v1, unsigned, reading("UNREPAIRABLE", gpu, 0))
+GETTER(nvmlDeviceGetPcieReplayCounter, unsigned, reading("REPLAYS", gpu, 0))
+GETTER(nvmlDeviceGetEnforcedPowerLimit, unsigned, reading("POWER_LIMIT", gpu, 700) * 1000)
+GETTER(nvmlDeviceGetPowerManagementDefaultLimit, unsigned, 700000)
+GETTER(nvmlDeviceGetPowerUsage, unsigned, 71490)
+GETTER(nvmlDeviceGetCurrentClocksThrottleReasons, unsigned long long, reading("CLOCKS", gpu, !setting("BUSY")))
+
+int nvmlDeviceGetCurrentClocksEventReasons(Device d, unsigned long long *out) {
+    static int asked;
+    if (setting("OLD_DRIVER")) return FUNCTION_NOT_FOUND;
+    int status = nvmlDeviceGetCurrentClocksThrottleReasons(d, out);
+    /* A card that is changing its power state shows a hardware slowdown for a moment. */
+    if (!status && on_gpu("WAKING", d->index) && !asked++) *out |= 8;
+    return status;
+}
+
+int nvmlDeviceValidateInforom(Device d) { CARD; return OK; }
+
+int nvmlDeviceGetTemperature(Device d, int sensor, unsigned *out) {
+    CARD;
+    *out = (unsigned)reading("TEMPERATURE", gpu, 35);
+    return sensor ? INVALID_ARGUMENT : OK;
+}
+
+/* The thresholds are those of shutdown, slowdown, memory and the GPU's own maximum. */
+int nvmlDeviceGetTemperatureThreshold(Device d, unsigned kind, unsigned *out) {
+    CARD;
+    *out = (unsigned[]){92, 89, 95, 85}[kind % 4];
+    return OK;
 }
 
 int nvmlDeviceGetGpuFabricInfo(Device d, Fabric *out) {
@@ -195,10 +279,13 @@ int nvmlDeviceGetGpuFabricInfo(Device d, Fabric *out) {
 
 int nvmlDeviceGetGpuFabricInfoV(Device d, FabricV3 *out) {
     CARD;
-    if (out->version != (sizeof *out | 3u << 24) || setting("OLD_DRIVER")) return ARGUMENT_VERSION_MISMATCH;
-    out->state = (unsigned char)number("FABRIC", 0);
+    /* Version 2 ends before the summary. */
+    unsigned known = setting("FABRIC_V2") ? offsetof(FabricV3, healthSummary) | 2u << 24 : sizeof *out | 3u << 24;
+    if (out->version != known || setting("OLD_DRIVER")) return ARGUMENT_VERSION_MISMATCH;
+    out->state = (unsigned char)reading("FABRIC_STATE", gpu, number("FABRIC", 0));
     out->status = number("FABRIC_STATUS", OK);
-    out->healthSummary = (unsigned char)number("FABRIC_HEALTH", 1);
+    out->healthMask = (unsigned)reading("FABRIC_MASK", gpu, 0x1aa);
+    if (!setting("FABRIC_V2")) out->healthSummary = (unsigned char)number("FABRIC_HEALTH", 1);
     return OK;
 }
 
@@ -231,12 +318,34 @@ static int link_field(Device d, unsigned id, unsigned link, unsigned long long *
     if (id == 164 && !setting("OLD_DRIVER")) *out = (unsigned)number("SPEED", 0) / (on_link("SLOW", gpu, link) ? 2 : 1);
     else if (id == 165) *out = on_link("ASLEEP", gpu, link) ? 2 : (unsigned)up(gpu, link);
     else if (id == (blackwell ? 214 : 162)) *out = on_link("ERRORS", gpu, link) ? 5ull << 32 : 0;
+    else if (blackwell && id == 221) *out = (unsigned)on_link("SYMBOL_ERRORS", gpu, link);
     else if (blackwell ? id == 208 : id == 161 || id == 163) *out = 3;
     else return NOT_SUPPORTED;
     return OK;
 }
 
+/* The health fields that belong to the whole card. It returns -1 for any other field. */
+static int card_field(int gpu, FieldValue *f) {
+    int value, status = OK, old = setting("OLD_DRIVER") != NULL, pages = is("REPAIRS", "pages");
+    switch (f->fieldId) {
+    case 29: value = reading("RETIRED_SINGLE", gpu, 2); status = pages ? OK : NOT_SUPPORTED; break;
+    case 30: value = reading("RETIRED_DOUBLE", gpu, 0); status = pages ? OK : NOT_SUPPORTED; break;
+    case 82: value = reading("MEMORY_TEMPERATURE", gpu, 40); break;
+    case 95: value = reading("ROLLOVERS", gpu, 0); break;
+    case 194: value = -2; status = remaps() ? OK : NOT_SUPPORTED; break;
+    case 226: value = reading("RESET_REQUIRED", gpu, 0); status = old ? OK : NOT_SUPPORTED; break;
+    case 227: value = reading("DRAIN", gpu, 0); status = old ? OK : NOT_SUPPORTED; break;
+    case 230: value = reading("RECOVERY", gpu, 0); status = old ? INVALID_ARGUMENT : OK; break;
+    default: return -1;
+    }
+    f->valueType = value < 0 ? 5 : 1;
+    f->value.uiVal = (unsigned)value;
+    return status;
+}
+
 static int field(Device d, FieldValue *f) {
+    int of_card = card_field(d->index, f);
+    if (of_card >= 0) return of_card;
     unsigned long long value = 0;
     int status = OK;
     if (f->fieldId == 90) value = (unsigned)number("SPEED", 0);
@@ -261,6 +370,7 @@ int nvmlDeviceGetFieldValues(Device d, int count, FieldValue *fields) {
 int nvmlDeviceGetP2PStatus(Device d, Device other, int capability, int *out) {
     CARD;
     int joined = setting("WIRING") && gpu / group() == other->index / group();
+    if (is("WIRING", "cube") && (gpu ^ other->index) > 4) joined = 0;
     for (int end = 0; end < 2; end++) {
         int index = end ? gpu : other->index;
         if (on_gpu("CUT", index) || on_gpu("NO_P2P", index)) joined = 0;
@@ -275,4 +385,4 @@ int nvmlDeviceGetTopologyCommonAncestor(Device d, Device other, int *out) {
     return OK;
 }
 
-/* nvmlDeviceGetSerial and nvmlDeviceGetRetiredPagesPendingStatus are left out, as a driver may lack a function. */
+/* nvmlDeviceGetSerial is left out, as a driver may lack a function. */

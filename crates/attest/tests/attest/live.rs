@@ -25,6 +25,7 @@ fn healthy_machines_pass() {
     for (sku, settings) in [
         ("8x-h100-sxm5", ""),
         ("8x-h100-sxm5", "OLD_DRIVER=1,VIRTUALIZATION=1,BAD_ROWS=512"),
+        ("8x-h100-sxm5", "WAKING=1,FABRIC_V2=1,POWER_LIMIT=630,TEMPERATURE=88,MARGIN=-1"),
         ("8x-h100-sxm5", "SWITCH_SIGNAL=type"),
         ("8x-h100-sxm5", "SWITCH_SIGNAL=bus_id"),
         ("8x-h100-sxm5", "SWITCH_SIGNAL=count"),
@@ -72,7 +73,8 @@ fn each_fault_of_a_switched_board_fails_with_its_cause() {
         ),
         ("WIRING=direct,GROUP=2", &["nvlink_topology: only pairs: [0, 1], [2, 3], [4, 5], [6, 7]"]),
         ("ERRORS=1:4", &["nvlink_errors: GPU 1: 21474836480 on link 4 since the driver was loaded"]),
-        ("X8=5", &["pcie_width: GPU 5: x8"]),
+        ("X8=5,BUSY=1", &["pcie_width: GPU 5: x8"]),
+        ("X8=5", &["pcie_width: GPU 5: x8 while idle, so retry under load before you reseat it"]),
         (
             "HOST_GENERATION=4",
             &["pcie_generation: GPUs 0, 1, 2, 3, 4, 5, 6, 7: Gen4: the host holds back a Gen5 card"],
@@ -84,7 +86,7 @@ fn each_fault_of_a_switched_board_fails_with_its_cause() {
         ("FABRIC_HEALTH=2", &["fabric: GPUs 0, 1, 2, 3, 4, 5, 6, 7: unhealthy or of limited capacity"]),
         (
             "OLD_DRIVER=1,FABRIC_STATUS=999",
-            &["fabric: GPUs 0, 1, 2, 3, 4, 5, 6, 7: registration with the switch failed"],
+            &["fabric: GPUs 0, 1, 2, 3, 4, 5, 6, 7: the driver answered \"Unknown Error\" for fabric_status"],
         ),
     ] {
         let run = check(&machine, "8x-h100-sxm5", settings);
@@ -131,6 +133,7 @@ fn the_wrong_card_or_bridge_fails_with_its_cause() {
         ),
         ("4x-h200-nvl-nvlink", &format!("{H200_NVL},COUNT=4,GROUP=2"), "only pairs: [0, 1], [2, 3]"),
         ("8x-b200", &format!("{B200},ERRORS=0:17"), "on link 17"),
+        ("8x-b200", &format!("{B200},SYMBOL_ERRORS=3:2"), "nvlink_errors: GPU 3: 1 on link 2"),
     ] {
         let run = check(&machine, sku, settings);
         assert!(
@@ -147,7 +150,8 @@ fn what_the_driver_does_not_say_is_unknown() {
     let machine = Machine::new();
     for (settings, unknown) in [
         ("MIG=1", "nvlink_count: GPU 1: not seen"),
-        ("LINK_ERROR=6", "nvlink_count: GPU 6: not seen"),
+        ("LINK_ERROR=6", "nvlink_count: GPU 6: not read, and the driver gave \"Unknown Error\""),
+        ("LINK_ERROR=6", "driver_errors: GPU 6: \"Unknown Error\" for nvmlDeviceGetNvLinkState"),
         ("SWITCH_SIGNAL=none", "nvlink_topology: not seen"),
     ] {
         let run = check(&machine, "8x-h100-sxm5", settings);

@@ -1,9 +1,14 @@
 //! The `glacis-attest` binary, on a fake driver and on real saved output.
 
+mod cards;
 mod chassis;
 mod corpus;
+mod faults;
 mod live;
 mod rig;
+mod saved;
+mod submit;
+mod uplink;
 mod usage;
 
 use std::{path::Path, process::Command};

@@ -41,6 +41,7 @@ impl Machine {
             );
         }
         machine.nic("eth0", "25000");
+        machine.default_routes(&[("eth0", 0)]);
         machine
     }
 
@@ -48,6 +49,18 @@ impl Machine {
         for (file, text) in [("type", "1"), ("speed", speed), ("device/numa_node", "1")] {
             self.write(&format!("sys/class/net/{name}/{file}"), text);
         }
+    }
+
+    /// Writes the IPv4 route table, with a default route on each of these interfaces at its metric.
+    pub(crate) fn default_routes(&self, routes: &[(&str, u32)]) {
+        let mut table =
+            "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n\
+            roce0\t0000000A\t00000000\t0001\t0\t0\t0\t000000FF\t0\t0\t0\n"
+                .to_owned();
+        for (name, metric) in routes {
+            table += &format!("{name}\t00000000\t017100CB\t0003\t0\t0\t{metric}\t00000000\t0\t0\t0\n");
+        }
+        self.write("proc/net/route", &table);
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

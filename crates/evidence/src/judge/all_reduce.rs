@@ -1,6 +1,6 @@
 //! Measured all-reduce bandwidth.
 
-use glacis_model::catalogue::Sku;
+use glacis_model::catalogue::{Nvlink, Sku, pcie_gbs};
 
 use super::{Check, Finding, pass_if, unknown};
 use crate::facts::{AllReduce, Evidence};
@@ -11,10 +11,7 @@ const SURELY_LOW: [(u64, f64); 3] = [(4 << 30, 1.0), (1 << 30, 0.92), (128 << 20
 
 pub(super) fn check(evidence: &Evidence, sku: &Sku) -> Check {
     let expected = match &sku.nvlink {
-        Some(nvlink) => match nvlink.all_reduce_gbs {
-            Some(floor) => format!("busbw of {floor} GB/s or more over {} GPUs", nvlink.group),
-            None => format!("busbw above the {} GB/s that PCIe could give", pcie_gbs(sku)),
-        },
+        Some(nvlink) => format!("busbw of {} GB/s or more over {} GPUs", floor(sku, nvlink), nvlink.group),
         None => "correct results; PCIe has no floor".to_owned(),
     };
     let findings = evidence.all_reduce.iter().map(|run| find(run, sku));
@@ -23,9 +20,9 @@ pub(super) fn check(evidence: &Evidence, sku: &Sku) -> Check {
     super::check("all_reduce", expected, telling.unwrap_or_else(|| unknown("not measured"))).optional()
 }
 
-/// One direction.
-fn pcie_gbs(sku: &Sku) -> f64 {
-    crate::render::pcie_gbs(sku.pcie_generation, sku.pcie_width) / 2.0
+/// The SKU in a certificate from the first release may have no floor. Its group only has to beat PCIe.
+fn floor(sku: &Sku, nvlink: &Nvlink) -> f64 {
+    nvlink.all_reduce_gbs.unwrap_or_else(|| pcie_gbs(sku.pcie_generation, sku.pcie_width) / 2.0)
 }
 
 fn find(run: &AllReduce, sku: &Sku) -> Finding {
@@ -38,12 +35,21 @@ fn find(run: &AllReduce, sku: &Sku) -> Finding {
     if run.ranks != Some(nvlink.group) {
         return unknown(format!("{found}; run it over the {} GPUs of one NVLink group", nvlink.group));
     }
-    let floor = nvlink.all_reduce_gbs.unwrap_or_else(|| pcie_gbs(sku));
+    let floor = floor(sku, nvlink);
     if run.busbw_gbs >= floor {
-        return pass_if(true, found);
+        return pass_if(true, found + &sharp_hint(run, nvlink).unwrap_or_default());
     }
     if SURELY_LOW.iter().any(|&(bytes, share)| run.bytes >= bytes && run.busbw_gbs < floor * share) {
         return pass_if(false, found);
     }
     unknown(format!("{found}; too small a message to judge, so run it with -e 8G"))
+}
+
+/// A run between the two figures shows sound links, with the switches not helping to add up the data.
+fn sharp_hint(run: &AllReduce, nvlink: &Nvlink) -> Option<String> {
+    let sharp = nvlink.all_reduce_sharp_gbs.filter(|sharp| run.busbw_gbs < *sharp)?;
+    Some(format!(
+        "; NVLink SHARP should give {sharp} GB/s with -e 8G, so check that NCCL_ALGO and NCCL_NVLS_ENABLE \
+         do not turn it off"
+    ))
 }

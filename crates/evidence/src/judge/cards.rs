@@ -1,4 +1,4 @@
-//! The cards: how many, which, whole, well seated and sound.
+//! The cards: how many there are, which model they are, and whether each is whole and well seated.
 
 use glacis_model::catalogue::{Catalogue, Sku};
 
@@ -8,19 +8,16 @@ use crate::{
     words,
 };
 
-/// NVIDIA's threshold for returning a card.
-const MAX_UNCORRECTABLE_REMAPS: u64 = 512;
-
 pub(super) fn checks(evidence: &Evidence, sku: &Sku, catalogue: &Catalogue) -> Vec<Check> {
     let each = |name, expected: String, judge: &dyn Fn(&Gpu) -> Option<Finding>| {
         check(name, expected, each_gpu(evidence, judge))
     };
-    let remaps = format!("none pending or failed, at most {MAX_UNCORRECTABLE_REMAPS} uncorrectable");
+    let ids = || [&sku.pci_device_id].into_iter().chain(&sku.other_pci_device_ids);
     vec![
         check("gpu_count", sku.chassis.gpus.to_string(), count(evidence, sku)),
         each("gpu_model", sku.gpu_name.clone(), &|gpu| model(gpu, sku, catalogue)),
-        each("pci_device_id", sku.pci_device_id.to_string(), &|gpu| {
-            gpu.pci_device_id.map(|id| pass_if(id == sku.pci_device_id, id.to_string()))
+        each("pci_device_id", words::join(ids(), " or "), &|gpu| {
+            gpu.pci_device_id.map(|id| pass_if(ids().any(|sold| *sold == id), id.to_string()))
         }),
         each("gpu_memory", format!("{} MiB", sku.memory_mib), &|gpu| memory(gpu, sku)),
         each("virtualization", "a whole card".into(), &virtualization),
@@ -30,27 +27,23 @@ pub(super) fn checks(evidence: &Evidence, sku: &Sku, catalogue: &Catalogue) -> V
             gpu.mig.map(|mig| if mig { on() } else { pass_if(true, "off") })
         }),
         each("pcie_generation", format!("Gen{}", sku.pcie_generation), &|gpu| generation(gpu, sku)),
-        // The maximum width is the card's own, whatever the slot.
-        each("pcie_width", format!("x{}", sku.pcie_width), &|gpu| {
-            gpu.pcie_current_width.map(|width| pass_if(width >= sku.pcie_width, format!("x{width}")))
-        }),
-        each("remapped_rows", remaps, &remapped_rows),
-        each("ecc_errors", "none uncorrected".into(), &ecc_errors).optional(),
+        each("pcie_width", format!("x{}", sku.pcie_width), &|gpu| width(gpu, sku)),
     ]
 }
 
 fn count(evidence: &Evidence, sku: &Sku) -> Finding {
     let sold = sku.chassis.gpus;
+    let lost: Vec<u32> = evidence.gpus.iter().filter(|gpu| gpu.lost).map(|gpu| gpu.index).collect();
+    if !lost.is_empty() {
+        let count = evidence.gpu_count.map(|count| format!("{count}, with ")).unwrap_or_default();
+        return pass_if(false, format!("{count}{} lost from the bus", words::numbered("GPU", &lost)));
+    }
     let Some(count) = evidence.gpu_count else {
         return match evidence.gpus.last() {
             Some(last) if last.index >= sold => pass_if(false, format!("at least {}", last.index + 1)),
             _ => not_seen(),
         };
     };
-    let lost: Vec<u32> = evidence.gpus.iter().filter(|gpu| gpu.lost).map(|gpu| gpu.index).collect();
-    if !lost.is_empty() {
-        return pass_if(false, format!("{count}, with {} lost from the bus", words::numbered("GPU", &lost)));
-    }
     let by_uuid = words::gather(evidence.gpus.iter().filter_map(|gpu| Some((gpu.uuid.as_ref()?, gpu.index))));
     if let Some((_, twins)) = by_uuid.iter().find(|(_, gpus)| gpus.len() > 1) {
         return pass_if(false, format!("{count}, but {} have one UUID", words::numbered("GPU", twins)));
@@ -109,26 +102,13 @@ fn generation(gpu: &Gpu, sku: &Sku) -> Option<Finding> {
     })
 }
 
-fn remapped_rows(gpu: &Gpu) -> Option<Finding> {
-    let uncorrectable = gpu.uncorrectable_remaps.unwrap_or(0);
-    Some(if gpu.remap_failed == Some(true) {
-        pass_if(false, "a remap has failed")
-    } else if gpu.remap_pending == Some(true) {
-        pass_if(false, "a remap is pending until the GPU is reset")
-    } else if uncorrectable > MAX_UNCORRECTABLE_REMAPS {
-        pass_if(false, format!("{uncorrectable} uncorrectable remaps"))
-    } else {
-        gpu.remap_pending.and(gpu.remap_failed)?;
-        pass_if(true, "none pending or failed")
-    })
-}
-
-fn ecc_errors(gpu: &Gpu) -> Option<Finding> {
-    match gpu.uncorrected_ecc_errors {
-        Some(errors @ 1..) => {
-            Some(pass_if(false, format!("{errors} uncorrected since the driver was loaded")))
-        }
-        _ if gpu.ecc == Some(false) => Some(unknown("ECC is off")),
-        errors => errors.map(|_| pass_if(true, "none")),
-    }
+/// The maximum width is the card's own whatever the slot, so this judges the width in use.
+fn width(gpu: &Gpu, sku: &Sku) -> Option<Finding> {
+    let width = gpu.pcie_current_width?;
+    let slowed =
+        gpu.pcie_current_generation.zip(gpu.pcie_max_generation).is_some_and(|(now, best)| now < best);
+    // NVIDIA says that an idle card may narrow its link. Badly seated cards look the same, so it still fails.
+    let excusable = width < sku.pcie_width && (gpu.idle == Some(true) || slowed);
+    let advice = if excusable { " while idle, so retry under load before you reseat it" } else { "" };
+    Some(pass_if(width >= sku.pcie_width, format!("x{width}{advice}")))
 }

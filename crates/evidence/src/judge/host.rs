@@ -4,7 +4,7 @@ use glacis_model::catalogue::Chassis;
 
 use super::{Check, Finding, check, not_seen, pass_if, unknown};
 use crate::{
-    facts::{Drive, Host, Nic},
+    facts::{Drive, Host, Port},
     words,
 };
 
@@ -18,7 +18,7 @@ pub(super) fn checks(host: &Host, sold: &Chassis) -> [Check; 3] {
         pass_if(gb >= sold.ram_gb as f64 * RAM_SHARE, format!("{gb:.0} GB usable"))
     });
     let drives = host.nvme.as_deref().map(|drives| nvme(drives, sold));
-    let port = host.nics.as_deref().map(|nics| port(nics, sold));
+    let port = port(host, sold);
     [
         check("ram", format!("{} GB", sold.ram_gb), ram.unwrap_or_else(not_seen)),
         check(
@@ -44,16 +44,45 @@ fn nvme(drives: &[Drive], sold: &Chassis) -> Finding {
     )
 }
 
-fn port(nics: &[Nic], sold: &Chassis) -> Finding {
-    match nics
-        .iter()
-        .rev()
-        .filter_map(|nic| Some((nic.speed_mbps?, &nic.name)))
-        .max_by_key(|(speed, _)| *speed)
-    {
-        Some((mbps, name)) => {
-            pass_if(mbps / 1000 >= sold.port_gbps, format!("{} Gbit/s on {name}", f64::from(mbps) / 1000.0))
+/// Judges what carries the public route. A faster card on a private network does not count.
+fn port(host: &Host, sold: &Chassis) -> Option<Finding> {
+    let Some(uplink) = &host.uplink else {
+        // Without the routes, any port that is up could be the public one.
+        let up = host.nics.as_ref()?.iter().filter(|nic| nic.speed_mbps.is_some());
+        let ports: Vec<Port> = up
+            .map(|nic| Port { name: nic.name.clone(), speed_mbps: nic.speed_mbps, members: Vec::new() })
+            .collect();
+        return Some(if ports.is_empty() {
+            unknown("no Ethernet port gives its speed")
+        } else {
+            any_of(&ports, sold)
+        });
+    };
+    Some(match (uplink.interfaces.join(", ").as_str(), uplink.ports.is_empty()) {
+        ("", _) => unknown("there is no default route; name the public interface with --interface"),
+        (names, true) => {
+            unknown(format!("{names} leads to no physical port; name the port with --interface"))
         }
-        None => unknown("no Ethernet port gives its speed"),
+        _ => any_of(&uplink.ports, sold),
+    })
+}
+
+/// Passes if each of the ports is fast enough, and fails if they are too slow even together.
+fn any_of(ports: &[Port], sold: &Chassis) -> Finding {
+    let describe = |port: &Port| {
+        let speed = port
+            .speed_mbps
+            .map_or("no speed".to_owned(), |mbps| format!("{} Gbit/s", f64::from(mbps) / 1000.0));
+        let members =
+            if port.members.is_empty() { String::new() } else { format!(" ({})", port.members.join(" + ")) };
+        format!("{speed} on {}{members}", port.name)
+    };
+    let found = words::some(&ports.iter().map(describe).collect::<Vec<_>>(), ", ");
+    let sold_mbps = u64::from(sold.port_gbps) * 1000;
+    match ports.iter().map(|port| port.speed_mbps.map(u64::from)).collect::<Option<Vec<_>>>() {
+        None => unknown(found),
+        Some(speeds) if speeds.iter().all(|speed| *speed >= sold_mbps) => pass_if(true, found),
+        Some(speeds) if speeds.iter().sum::<u64>() < sold_mbps => pass_if(false, found),
+        Some(_) => unknown(format!("{found}; name the one that carries the public route with --interface")),
     }
 }

@@ -5,7 +5,7 @@ use glacis_model::catalogue::{Nvlink, Sku, Topology};
 use super::{Check, Finding, check, each_gpu, not_seen, pass_if, unknown};
 use crate::{
     Matrix,
-    facts::{Evidence, Fabric, Gpu},
+    facts::{Evidence, Gpu},
     words,
 };
 
@@ -17,7 +17,7 @@ pub(super) fn checks(evidence: &Evidence, sku: &Sku, nvlink: &Nvlink) -> Vec<Che
     let links = evidence.gpus.iter().filter_map(Gpu::active_links).flatten();
     let fastest = links.filter_map(|link| link.megabytes_per_second).max().unwrap_or(0);
     let floor = SLOW * (rated * 1000.0).max(fastest.into());
-    let mut checks = vec![
+    vec![
         check(
             "nvlink_count",
             format!("{} links up on each GPU", nvlink.links),
@@ -28,13 +28,9 @@ pub(super) fn checks(evidence: &Evidence, sku: &Sku, nvlink: &Nvlink) -> Vec<Che
             format!("at least {rated:.0} GB/s, the same on every link"),
             each_gpu(evidence, |gpu| speed(gpu, floor)),
         ),
-        check("nvlink_errors", "none that took a link down", each_gpu(evidence, errors)).optional(),
+        check("nvlink_errors", "none that a link could not repair", each_gpu(evidence, errors)).optional(),
         check("p2p", "allowed over every NVLink", p2p(evidence)).optional(),
-    ];
-    if matches!(sku.topology, Topology::Switch | Topology::SwitchOrMesh) {
-        checks.push(check("fabric", "completed", each_gpu(evidence, fabric)).optional());
-    }
-    checks
+    ]
 }
 
 fn count(evidence: &Evidence, gpu: &Gpu, topology: Topology, sold: u32) -> Option<Finding> {
@@ -107,15 +103,4 @@ fn p2p(evidence: &Evidence) -> Finding {
     } else {
         pass_if(true, format!("allowed for {}", words::count(states.len(), "pair")))
     }
-}
-
-fn fabric(gpu: &Gpu) -> Option<Finding> {
-    Some(match gpu.fabric? {
-        Fabric::Completed => pass_if(true, "completed"),
-        Fabric::NotSupported => unknown("not reported, as is usual on A100 and mesh boards"),
-        Fabric::NotStarted => pass_if(false, "not started; is nvidia-fabricmanager running?"),
-        Fabric::InProgress => pass_if(false, "still in progress; is nvidia-fabricmanager running?"),
-        Fabric::Failed => pass_if(false, "registration with the switch failed"),
-        Fabric::Degraded => pass_if(false, "unhealthy or of limited capacity"),
-    })
 }

@@ -2,6 +2,7 @@
 
 mod all_reduce;
 mod cards;
+mod health;
 mod host;
 mod links;
 mod topology;
@@ -56,13 +57,17 @@ pub enum Scope {
     Gpus,
 }
 
-/// The catalogue serves to say what a wrong card really is.
+/// Judges the evidence against `sku`. The catalogue is used only to say what a wrong card really is.
 pub fn judge(evidence: &Evidence, sku: &Sku, catalogue: &Catalogue, scope: Scope) -> Report {
     let mut checks = Vec::new();
+    checks.extend(evidence.source.map(|source| {
+        check("source", "a live reading or saved output", pass_if(true, source.describe())).optional()
+    }));
     if !evidence.doubts.is_empty() {
         checks.push(check("consistency", "inputs from one machine", unknown(evidence.doubts.join("; "))));
     }
     checks.extend(cards::checks(evidence, sku, catalogue));
+    checks.extend(health::checks(evidence, sku));
     if let Some(nvlink) = &sku.nvlink {
         checks.push(topology::check(evidence, sku, nvlink));
         checks.extend(links::checks(evidence, sku, nvlink));
@@ -89,6 +94,15 @@ fn not_seen() -> Finding {
     unknown("not seen")
 }
 
+/// The finding for a GPU that lacks the fact which a check needs.
+fn unread(gpu: &Gpu) -> Finding {
+    match gpu.errors.first() {
+        _ if gpu.lost => unknown("lost from the bus"),
+        Some(error) => unknown(format!("not read, and the driver gave {:?}", error.message)),
+        None => not_seen(),
+    }
+}
+
 fn pass_if(good: bool, found: impl Into<String>) -> Finding {
     (if good { Verdict::Pass } else { Verdict::Fail }, found.into())
 }
@@ -101,7 +115,12 @@ fn check(name: &str, expected: impl Into<String>, (verdict, found): Finding) -> 
 fn each_gpu(evidence: &Evidence, judge: impl Fn(&Gpu) -> Option<Finding>) -> Finding {
     let last = evidence.gpus.last().map_or(0, |gpu| gpu.index + 1);
     let findings: Vec<(Finding, u32)> = (0..evidence.gpu_count.unwrap_or(last))
-        .map(|index| (evidence.gpu(index).and_then(&judge).unwrap_or_else(not_seen), index))
+        .map(|index| {
+            (
+                evidence.gpu(index).map_or_else(not_seen, |gpu| judge(gpu).unwrap_or_else(|| unread(gpu))),
+                index,
+            )
+        })
         .collect();
     let Some(worst) = findings.iter().map(|((verdict, _), _)| *verdict).max() else { return not_seen() };
     let total = findings.len();

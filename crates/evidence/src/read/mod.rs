@@ -3,6 +3,8 @@
 //! Every reader looks through the whole text for output of its own kind, so prompts around it do no harm
 //! and one file can hold a whole terminal session.
 
+mod complaints;
+mod launcher;
 mod nccl;
 mod nvlink;
 mod query;
@@ -32,7 +34,7 @@ pub enum Unusable {
     Empty,
     #[error("it is of no known kind; expected {ACCEPTED}")]
     Unrecognised,
-    /// Recognised, but it does not say what is needed.
+    /// The input was recognised, but it does not say what is needed.
     #[error("it is {kind}, {reason}")]
     WrongKind { kind: &'static str, reason: String },
     #[error("it looks like {kind}, but {reason}")]
@@ -40,8 +42,8 @@ pub enum Unusable {
 }
 
 /// What one reader makes of a text: nothing, if no output of its kind is there.
-type Reading = Result<Option<Evidence>, Unusable>;
-type Reader = fn(&str) -> Reading;
+type Found = Result<Option<Evidence>, Unusable>;
+type Reader = fn(&str) -> Found;
 
 const READERS: [(&str, Reader); 6] = [
     (xml::KIND, xml::read),
@@ -56,15 +58,21 @@ pub fn read(bytes: &[u8]) -> Result<Evidence, Unusable> {
     if bytes.len() > MAX_INPUT_BYTES {
         return Err(Unusable::TooLarge);
     }
-    let mut text = without_escapes(&text::decode(bytes)?);
+    let mut text = launcher::without_common_tag(without_escapes(&text::decode(bytes)?));
     let (mut parts, mut refusal) = (Vec::new(), None);
     if let Some(evidence) = take_saved_evidence(&mut text)? {
         parts.push((SAVED.to_owned(), evidence));
     }
+    let errors = complaints::take(&mut text);
+    let lists_are_short = errors.iter().any(complaints::hides_a_gpu);
+    if !errors.is_empty() {
+        parts.push((complaints::KIND.to_owned(), Evidence { errors, ..Evidence::default() }));
+    }
     for (kind, reader) in READERS {
         match reader(&text) {
             Ok(None) => {}
-            Ok(Some(part)) => {
+            Ok(Some(mut part)) => {
+                part.gpu_count = part.gpu_count.filter(|_| !lists_are_short);
                 part.validate().map_err(|reason| Unusable::Malformed { kind, reason })?;
                 parts.push((kind.to_owned(), part));
             }
@@ -78,11 +86,12 @@ pub fn read(bytes: &[u8]) -> Result<Evidence, Unusable> {
     let mut evidence = merge(&parts)
         .map_err(|error| Unusable::Malformed { kind: "a terminal session", reason: error.to_string() })?;
     evidence.notes.extend(refusal.map(|error| format!("part of an input was not used: {error}")));
+    evidence.validate().map_err(|reason| Unusable::Malformed { kind: "a terminal session", reason })?;
     Ok(evidence)
 }
 
 /// Takes the output of `collect` out of the text, and leaves its lines empty.
-fn take_saved_evidence(text: &mut String) -> Reading {
+fn take_saved_evidence(text: &mut String) -> Found {
     let Some(marker) = evidence_marker(text) else { return Ok(None) };
     let malformed = |reason| Unusable::Malformed { kind: SAVED, reason };
     let start = lines(&text[..marker]).find(|(_, line)| line.starts_with('{')).map_or(0, |(start, _)| start);
@@ -105,7 +114,7 @@ fn evidence_marker(text: &str) -> Option<usize> {
     text.match_indices("\"glacis-evidence-").map(|(at, _)| at).find(|&at| !text[..at].ends_with('\\'))
 }
 
-fn no_devices(text: &str) -> Reading {
+fn no_devices(text: &str) -> Found {
     let found = lines(text).any(|(_, line)| ["No devices were found", "No devices found."].contains(&line));
     Ok(found.then(|| Evidence { gpu_count: Some(0), ..Evidence::default() }))
 }

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Reading, Unusable, lines};
+use super::{Found, Unusable, launcher, lines};
 use crate::facts::{AllReduce, Evidence, Gpu, MAX_GPUS};
 
 pub(super) const KIND: &str = "the output of nccl-tests";
 const REDUCTIONS: [&str; 6] = ["sum", "prod", "max", "min", "avg", "mulsum"];
 
-pub(super) fn read(text: &str) -> Reading {
+pub(super) fn read(text: &str) -> Found {
     let mut runs = vec![Run::default()];
     for (_, line) in lines(text) {
-        let words: Vec<&str> = without_launcher(line).split_whitespace().collect();
+        let words = launcher::nccl_words(line);
         if words.starts_with(&["#", "nThread"]) && runs.last().is_some_and(|run| run.largest.is_some()) {
             runs.push(Run::default());
         }
@@ -31,14 +31,6 @@ pub(super) fn read(text: &str) -> Reading {
         }
     }
     refusal.filter(|_| found.is_none()).map_or(Ok(found), Err)
-}
-
-/// Drops mpirun's `[1,0]<stdout>:` and srun's `0:`.
-fn without_launcher(line: &str) -> &str {
-    match line.split_once(':') {
-        Some((tag, rest)) if tag.ends_with("<stdout>") || tag.parse::<u32>().is_ok() => rest,
-        _ => line,
-    }
 }
 
 #[derive(Default)]
@@ -67,7 +59,7 @@ impl<'a> Run<'a> {
             ["#", "Rank", rank, rest @ ..] => {
                 self.ranks.extend(rank.parse::<u32>());
                 let at = rest.iter().position(|word| *word == "on").unwrap_or(rest.len());
-                if let ["on", host, "device", index, _bus, name @ ..] = &rest[at..] {
+                if let ["on", host, "device", index, name @ ..] = &rest[at..] {
                     self.hosts.insert(host);
                     let index = index.parse().ok().filter(|&index| index < MAX_GPUS && !name.is_empty());
                     self.devices.extend(index.map(|index| (index, name.join(" "))));

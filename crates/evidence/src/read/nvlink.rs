@@ -1,11 +1,14 @@
 //! `nvidia-smi nvlink -s`, and `nvidia-smi -L`, which is the same without the links.
 
-use super::{Reading, Unusable, lines};
-use crate::facts::{Evidence, Gpu, Link, MAX_GPUS, MAX_LINKS, identifier};
+use super::{Found, Unusable, lines};
+use crate::{
+    driver_error::{DriverError, ErrorKind},
+    facts::{Evidence, Gpu, Link, MAX_GPUS, MAX_LINKS, identifier},
+};
 
 pub(super) const KIND: &str = "the output of `nvidia-smi nvlink -s`";
 
-pub(super) fn read(text: &str) -> Reading {
+pub(super) fn read(text: &str) -> Found {
     let malformed = |reason| Unusable::Malformed { kind: KIND, reason };
     let mut gpus: Vec<Gpu> = Vec::new();
     let mut current = None;
@@ -53,6 +56,14 @@ fn add_line(gpu: &mut Gpu, line: &str, number: usize) -> Result<(), Unusable> {
     let malformed =
         |reason: &str| Unusable::Malformed { kind: KIND, reason: format!("line {number} {reason}") };
     let lower = line.to_lowercase();
+    // nvidia-smi prints the driver's error in place of one link's speed, or of all the links.
+    if lower.starts_with("link ") || lower.starts_with("nvml: ") || lower.starts_with("unable to ") {
+        let message = line.rsplit(": ").next().unwrap_or(line);
+        if ErrorKind::recognise(message).is_some_and(|kind| !kind.is_harmless()) {
+            gpu.record_error(DriverError::new("the state of its NVLinks", message));
+            return Ok(());
+        }
+    }
     if lower.contains("devices in mig mode") || lower.starts_with("mig ") {
         gpu.mig = Some(true);
     } else if lower.contains("does not have or support nvlink") || lower.contains("all links are inactive") {

@@ -2,8 +2,9 @@
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 
-use super::{Reading, Unusable, lines, values};
+use super::{Found, Unusable, lines, values};
 use crate::{
+    driver_error::DriverError,
     facts::{Evidence, Gpu, MAX_GPUS},
     words,
 };
@@ -21,7 +22,7 @@ const KEY_COLUMNS: [&str; 7] = [
     "pcie.link.gen.max",
 ];
 
-pub(super) fn read(text: &str) -> Reading {
+pub(super) fn read(text: &str) -> Found {
     let Some((start, delimiter)) = lines(text).find_map(|(start, line)| Some((start, header(line)?))) else {
         return Ok(None);
     };
@@ -82,7 +83,13 @@ fn parse(text: &str, delimiter: char, lines_above: u64) -> Result<Evidence, Stri
             let at = columns.iter().position(|column| *column == name && !name.is_empty())?;
             record.get(at).map(|cell| cell.trim_matches('"'))
         };
-        add_row(&mut evidence, cell).map_err(|reason| format!("on line {line}, {reason}"))?;
+        // An error that calls the GPU unfit counts in any column, including those that are not otherwise read.
+        let errors = columns
+            .iter()
+            .zip(&record)
+            .map(|(name, text)| DriverError::new(name, text.trim_matches(['"', '[', ']'])));
+        add_row(&mut evidence, cell, errors.filter(|error| error.kind().is_fault()))
+            .map_err(|reason| format!("on line {line}, {reason}"))?;
     }
     if evidence.gpus.is_empty() {
         return Err("it has no rows".into());
@@ -99,7 +106,11 @@ fn has_ended(record: &StringRecord, columns: usize) -> bool {
     alone || first.contains("nvidia-smi") || first.ends_with(['$', '#', '>']) || first.starts_with("```")
 }
 
-fn add_row<'a>(evidence: &mut Evidence, cell: impl Fn(&str) -> Option<&'a str>) -> Result<(), String> {
+fn add_row<'a>(
+    evidence: &mut Evidence,
+    cell: impl Fn(&str) -> Option<&'a str>,
+    faults: impl Iterator<Item = DriverError>,
+) -> Result<(), String> {
     let value = |name| cell(name).filter(|text| !values::is_missing(text));
     let number = |name| {
         value(name).map(|text| {
@@ -107,10 +118,11 @@ fn add_row<'a>(evidence: &mut Evidence, cell: impl Fn(&str) -> Option<&'a str>) 
         })
     };
     let index = number("index").transpose()?;
-    let gpu = values::gpu(index.unwrap_or(evidence.gpus.len() as u32), |field| cell(field.column))?;
+    let mut gpu = values::gpu(index.unwrap_or(evidence.gpus.len() as u32), values::Form::Csv, &cell)?;
+    faults.for_each(|error| gpu.record_error(error));
     evidence.gpu_count = number("count").transpose()?;
     evidence.driver_version = value("driver_version").map(str::to_owned);
-    // `--loop` prints each GPU again and again; the last reading stands.
+    // `--loop` prints each GPU again and again; the last reading stands, but a fault in any of them counts.
     let same = |known: &&mut Gpu| match index {
         Some(index) => known.index == index,
         None => {
@@ -122,6 +134,7 @@ fn add_row<'a>(evidence: &mut Evidence, cell: impl Fn(&str) -> Option<&'a str>) 
         if (&known.uuid, &known.name) != (&gpu.uuid, &gpu.name) {
             return Err(format!("GPU {} comes again as another card", known.index));
         }
+        gpu.absorb_health(known);
         *known = Gpu { index: known.index, ..gpu };
     } else if evidence.gpus.len() < MAX_GPUS as usize {
         evidence.gpus.push(gpu);

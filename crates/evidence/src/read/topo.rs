@@ -1,6 +1,6 @@
 //! `nvidia-smi topo -m`. Cells are taken by order, since pasting ruins their alignment.
 
-use super::{Reading, Unusable, lines};
+use super::{Found, Unusable, lines};
 use crate::{
     facts::{Evidence, Gpu, MAX_GPUS, Pair},
     words,
@@ -10,7 +10,7 @@ pub(super) const KIND: &str = "the output of `nvidia-smi topo -m`";
 const PCIE_PATHS: [&str; 6] = ["PIX", "PXB", "PHB", "NODE", "SYS", "SOC"];
 const P2P_STATES: [&str; 7] = ["OK", "CNS", "GNS", "TNS", "NS", "DR", "U"];
 
-pub(super) fn read(text: &str) -> Reading {
+pub(super) fn read(text: &str) -> Found {
     let malformed = |reason| Unusable::Malformed { kind: KIND, reason };
     let (mut found, mut refusal) = (None, None);
     let mut rest = (1..).zip(lines(text).map(|(_, line)| line)).filter(|(_, line)| !line.is_empty());

@@ -1,135 +1,129 @@
 //! The values that nvidia-smi prints, the same in its XML and its CSV.
 
-use std::str::FromStr;
+use std::{cell::RefCell, str::FromStr};
 
 use glacis_model::catalogue::PciDeviceId;
 
 use crate::{
-    facts::{Fabric, Gpu, Virtualization, identifier},
+    driver_error::{DriverError, ErrorKind},
+    facts::{Gpu, Virtualization, identifier},
+    signals::{self, Reading, Signal},
     words,
 };
 
-/// A fact's path in the XML and its column in the CSV. Either is empty where that form lacks it.
+/// Which form of nvidia-smi's output is read. The XML names a value by a path, and the CSV by a column.
 #[derive(Clone, Copy)]
-pub(super) struct Field {
-    pub(super) path: &'static str,
-    pub(super) column: &'static str,
+pub(super) enum Form {
+    Xml,
+    Csv,
 }
 
 /// Describes a GPU from whatever `lookup` can find of it.
-pub(super) fn gpu<'a>(index: u32, lookup: impl Fn(Field) -> Option<&'a str>) -> Result<Gpu, String> {
-    let source = Source { index, lookup };
-    let text = |path, column| source.text(path, column);
-    let flag = |path, column| source.parsed(path, column, flag);
-    let small = |path, column| source.parsed(path, column, number::<u32>);
-    let large = |path, column| source.parsed(path, column, number::<u64>);
-    let uncorrected = [
-        large("ecc_errors/volatile/dram_uncorrectable", "ecc.errors.uncorrected.volatile.total")?,
-        large("ecc_errors/volatile/sram_uncorrectable", "")?,
-        large("ecc_errors/volatile/sram_uncorrectable_parity", "")?,
-        large("ecc_errors/volatile/sram_uncorrectable_secded", "")?,
-        large("ecc_errors/volatile/double_bit/total", "")?,
-    ];
-    let retirement = flag("retired_pages/pending_retirement", "retired_pages.pending")?;
-    let name = source.raw("product_name", "name");
-    Ok(Gpu {
-        lost: name.is_some_and(|name| name.to_lowercase().contains("gpu is lost")),
+pub(super) fn gpu<'a>(
+    index: u32,
+    form: Form,
+    lookup: impl Fn(&str) -> Option<&'a str>,
+) -> Result<Gpu, String> {
+    let fields = Fields { index, form, lookup, errors: RefCell::default() };
+    let text = |path, column| fields.text(path, column);
+    let flag = |path, column| fields.parsed(path, column, flag);
+    let link = |path, column| fields.parsed(&format!("pci/pci_gpu_link_info/{path}"), column, number::<u32>);
+    let mut gpu = Gpu {
         name: text("product_name", "name").map(str::to_owned),
         uuid: text("uuid", "uuid").and_then(identifier),
         serial: text("serial", "serial").and_then(identifier),
         vbios_version: text("vbios_version", "vbios_version").map(str::to_owned),
         bus_id: text("pci/pci_bus_id", "pci.bus_id").map(str::to_uppercase),
-        pci_device_id: source.parsed("pci/pci_device_id", "pci.device_id", device_id)?,
-        memory_mib: source.parsed("fb_memory_usage/total", "memory.total", mebibytes)?,
-        virtualization: text("gpu_virtualization_mode/virtualization_mode", "").and_then(virtualization),
-        // A card that cannot do MIG says N/A.
-        mig: match source.raw("mig_mode/current_mig", "mig.mode.current") {
-            Some("N/A" | "[N/A]") => Some(false),
+        pci_device_id: fields.parsed("pci/pci_device_id", "pci.device_id", device_id)?,
+        memory_mib: fields.parsed("fb_memory_usage/total", "memory.total", mebibytes)?,
+        virtualization: fields.state("gpu_virtualization_mode/virtualization_mode", "", virtualization),
+        // A card that cannot do MIG says that it is not supported.
+        mig: match fields.raw("mig_mode/current_mig", "mig.mode.current").and_then(ErrorKind::recognise) {
+            Some(ErrorKind::NotSupported) => Some(false),
             _ => flag("mig_mode/current_mig", "mig.mode.current")?,
         },
-        pcie_max_generation: small("pci/pci_gpu_link_info/pcie_gen/max_link_gen", "pcie.link.gen.max")?,
-        pcie_card_generation: small(
-            "pci/pci_gpu_link_info/pcie_gen/max_device_link_gen",
-            "pcie.link.gen.gpumax",
-        )?,
-        pcie_current_generation: small(
-            "pci/pci_gpu_link_info/pcie_gen/current_link_gen",
-            "pcie.link.gen.current",
-        )?,
-        pcie_current_width: small(
-            "pci/pci_gpu_link_info/link_widths/current_link_width",
-            "pcie.link.width.current",
-        )?,
-        pcie_max_width: small("pci/pci_gpu_link_info/link_widths/max_link_width", "pcie.link.width.max")?,
-        fabric: source.fabric(),
+        pcie_max_generation: link("pcie_gen/max_link_gen", "pcie.link.gen.max")?,
+        pcie_card_generation: link("pcie_gen/max_device_link_gen", "pcie.link.gen.gpumax")?,
+        pcie_current_generation: link("pcie_gen/current_link_gen", "pcie.link.gen.current")?,
+        pcie_current_width: link("link_widths/current_link_width", "pcie.link.width.current")?,
+        pcie_max_width: link("link_widths/max_link_width", "pcie.link.width.max")?,
+        idle: flag("clocks_event_reasons/clocks_event_reason_gpu_idle", "clocks_event_reasons.gpu_idle")?.or(
+            flag(
+                "clocks_throttle_reasons/clocks_throttle_reason_gpu_idle",
+                "clocks_throttle_reasons.gpu_idle",
+            )?,
+        ),
         ecc: flag("ecc_mode/current_ecc", "ecc.mode.current")?,
-        uncorrected_ecc_errors: uncorrected.into_iter().flatten().reduce(u64::saturating_add),
-        correctable_remaps: large("remapped_rows/remapped_row_corr", "remapped_rows.correctable")?,
-        uncorrectable_remaps: large("remapped_rows/remapped_row_unc", "remapped_rows.uncorrectable")?,
-        remap_pending: flag("remapped_rows/remapped_row_pending", "remapped_rows.pending")?.max(retirement),
-        // A card that retires pages has no remapping to fail.
-        remap_failed: flag("remapped_rows/remapped_row_failure", "remapped_rows.failure")?
-            .or(retirement.map(|_| false)),
         ..Gpu::new(index)
-    })
+    };
+    gpu.record(signals::all().filter_map(|signal| Some((*signal, fields.reading(signal)?))));
+    fields.errors.take().into_iter().for_each(|error| gpu.record_error(error));
+    Ok(gpu)
 }
 
-struct Source<F> {
+/// One GPU's fields. An error that stands in place of a value is collected as the value is read.
+struct Fields<F> {
     index: u32,
+    form: Form,
     lookup: F,
+    errors: RefCell<Vec<DriverError>>,
 }
 
-impl<'a, F: Fn(Field) -> Option<&'a str>> Source<F> {
-    fn raw(&self, path: &'static str, column: &'static str) -> Option<&'a str> {
-        (self.lookup)(Field { path, column }).map(str::trim)
+impl<'a, F: Fn(&str) -> Option<&'a str>> Fields<F> {
+    fn raw(&self, path: &str, column: &str) -> Option<&'a str> {
+        let name = match self.form {
+            Form::Xml => path,
+            Form::Csv => column,
+        };
+        (self.lookup)(name).map(str::trim)
     }
 
-    fn text(&self, path: &'static str, column: &'static str) -> Option<&'a str> {
-        self.raw(path, column).filter(|text| !is_missing(text))
+    fn note(&self, path: &str, column: &str, message: &str) {
+        self.errors.borrow_mut().push(DriverError::new(label(path, column), message));
     }
 
-    fn parsed<T>(
-        &self,
-        path: &'static str,
-        column: &'static str,
-        parse: fn(&str) -> Option<T>,
-    ) -> Result<Option<T>, String> {
+    fn text(&self, path: &str, column: &str) -> Option<&'a str> {
+        let text = self.raw(path, column)?;
+        if ErrorKind::recognise(text).is_some() {
+            self.note(path, column, text.trim_matches(['[', ']']));
+        }
+        (!is_missing(text)).then_some(text)
+    }
+
+    /// A value of a fixed form. Anything else means that the file is damaged.
+    fn parsed<T>(&self, path: &str, column: &str, parse: fn(&str) -> Option<T>) -> Result<Option<T>, String> {
         let Some(text) = self.text(path, column) else { return Ok(None) };
-        let what = if column.is_empty() { path } else { column };
-        parse(text).map(Some).ok_or_else(|| format!("GPU {}'s {what} is {}", self.index, words::quote(text)))
+        let damaged = || format!("GPU {}'s {} is {}", self.index, label(path, column), words::quote(text));
+        parse(text).map(Some).ok_or_else(damaged)
     }
 
-    fn fabric(&self) -> Option<Fabric> {
-        let health = self.text("fabric/health/summary", "fabric.health.summary").map(str::to_lowercase);
-        let status = self.text("fabric/status", "fabric.status");
-        Some(match self.raw("fabric/state", "fabric.state")?.to_lowercase().trim_matches(['[', ']']) {
-            "n/a" | "not supported" => Fabric::NotSupported,
-            "not started" => Fabric::NotStarted,
-            "in progress" => Fabric::InProgress,
-            "completed" if !status?.eq_ignore_ascii_case("success") => Fabric::Failed,
-            "completed" if matches!(health.as_deref(), Some("unhealthy" | "limited capacity")) => {
-                Fabric::Degraded
-            }
-            "completed" => Fabric::Completed,
-            _ => return None,
-        })
+    /// One of a list of states, to which a later driver may add.
+    fn state<T>(&self, path: &str, column: &str, parse: fn(&str) -> Option<T>) -> Option<T> {
+        let text = self.text(path, column)?;
+        let state = parse(text);
+        if state.is_none() {
+            self.note(path, column, text);
+        }
+        state
+    }
+
+    fn reading(&self, signal: &Signal) -> Option<Reading> {
+        let names = match self.form {
+            Form::Xml => signal.xml,
+            Form::Csv => signal.csv,
+        };
+        names.iter().filter_map(|name| Reading::parse((self.lookup)(name)?.trim())).reduce(Reading::plus)
     }
 }
 
-/// nvidia-smi puts NVML's error where the value would be, in brackets in the CSV.
+/// The name of a field in messages. The column is the shorter one, where the CSV has the field.
+fn label<'a>(path: &'a str, column: &'a str) -> &'a str {
+    if column.is_empty() { path } else { column }
+}
+
+/// Whether there is no value, either because the text is empty or because it is the driver's error.
 pub(super) fn is_missing(text: &str) -> bool {
-    const ERRORS: [&str; 8] = [
-        "n/a",
-        "not supported",
-        "unknown",
-        "insufficient permissions",
-        "gpu is lost",
-        "gpu requires reset",
-        "err!",
-        "deprecated",
-    ];
-    let lower = text.to_lowercase();
-    text.is_empty() || text.starts_with('[') || ERRORS.iter().any(|error| lower.contains(error))
+    text.is_empty() || ErrorKind::recognise(text).is_some()
 }
 
 /// A whole number. nvidia-smi prints a width as `16x`, and a data frame saves it as `16.0`.
@@ -143,8 +137,8 @@ fn mebibytes(text: &str) -> Option<u64> {
 
 fn flag(text: &str) -> Option<bool> {
     match text.to_lowercase().as_str() {
-        "yes" | "enabled" | "true" | "1" => Some(true),
-        "no" | "disabled" | "false" | "0" => Some(false),
+        "yes" | "active" | "enabled" | "true" | "1" => Some(true),
+        "no" | "not active" | "disabled" | "false" | "0" => Some(false),
         _ => None,
     }
 }

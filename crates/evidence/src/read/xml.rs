@@ -2,15 +2,19 @@
 
 use roxmltree::{Document, Node};
 
-use super::{Reading, Unusable, values};
-use crate::{facts::Evidence, words};
+use super::{Found, Unusable, values};
+use crate::{
+    driver_error::DriverError,
+    facts::{Evidence, Gpu},
+    words,
+};
 
 pub(super) const KIND: &str = "the output of `nvidia-smi -q -x`";
 const END: &str = "</nvidia_smi_log>";
 /// The parser recurses, and nvidia-smi's own elements nest 6 deep.
 const MAX_DEPTH: usize = 32;
 
-pub(super) fn read(text: &str) -> Reading {
+pub(super) fn read(text: &str) -> Found {
     let Some(start) = text.find("<nvidia_smi_log") else { return Ok(None) };
     parse(text, start).map(Some).map_err(|reason| Unusable::Malformed { kind: KIND, reason })
 }
@@ -28,10 +32,7 @@ fn parse(text: &str, start: usize) -> Result<Evidence, String> {
     let document = Document::parse(&xml).map_err(|error| format!("it is not valid XML: {error}"))?;
     let root = document.root_element();
     let elements = root.children().filter(|node| node.has_tag_name("gpu"));
-    let gpus = (0..)
-        .zip(elements)
-        .map(|(index, gpu)| values::gpu(index, |field| find(gpu, field.path)))
-        .collect::<Result<Vec<_>, _>>()?;
+    let gpus = (0..).zip(elements).map(|(index, gpu)| describe(index, gpu)).collect::<Result<Vec<_>, _>>()?;
     let gpu_count = match find(root, "attached_gpus") {
         Some(count) => {
             count.trim().parse().map_err(|_| format!("attached_gpus is {}", words::quote(count)))?
@@ -47,11 +48,30 @@ fn parse(text: &str, start: usize) -> Result<Evidence, String> {
     })
 }
 
-/// The text at an exact path; MIG devices nest elements of the same names further down.
-fn find<'a>(node: Node<'a, '_>, path: &str) -> Option<&'a str> {
-    path.split('/')
-        .try_fold(node, |node, name| node.children().find(|child| child.has_tag_name(name)))?
-        .text()
+fn describe(index: u32, element: Node) -> Result<Gpu, String> {
+    let mut gpu = values::gpu(index, values::Form::Xml, |path| find(element, path))?;
+    // An error that calls the GPU unfit counts in any field, including those that are not otherwise read.
+    // The names of processes are left out, since a user chooses them.
+    let sections = element.children().filter(|section| !section.has_tag_name("processes"));
+    for node in sections.flat_map(|section| section.descendants()).filter(Node::is_element) {
+        let error = DriverError::new(node.tag_name().name(), node.text().unwrap_or_default().trim());
+        if error.kind().is_fault() {
+            gpu.record_error(error);
+        }
+    }
+    Ok(gpu)
+}
+
+/// The text at an exact path, since MIG devices nest elements of the same names further down. Where a
+/// whole section is replaced by `N/A` or an error, that text stands for each field of the section.
+fn find<'a>(mut node: Node<'a, '_>, path: &str) -> Option<&'a str> {
+    for (depth, name) in path.split('/').enumerate() {
+        match node.children().find(|child| child.has_tag_name(name)) {
+            Some(child) => node = child,
+            None => return node.text().filter(|text| depth > 0 && !text.trim().is_empty()),
+        }
+    }
+    node.text()
 }
 
 fn nests_too_deep(xml: &str) -> bool {

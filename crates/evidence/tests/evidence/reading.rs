@@ -16,6 +16,9 @@ fn pasted_text_reads_as_the_clean_text_does() {
             clean.replace('\n', "\n    "),
             clean.replace('\x1b', ""),
             clean.trim().to_owned(),
+            clean.lines().map(|line| format!("0: {line}\n")).collect(),
+            clean.lines().map(|line| format!("[1,0]<stdout>:{line}\n")).collect(),
+            clean.lines().map(|line| format!("gpu-n1.ams: {line}\n")).collect(),
             format!("\u{feff}{prompt}{clean}me@n1:~$ "),
             format!("Here it is, as asked:\n```\n{clean}```\nThanks, Support\n"),
         ] {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Chassis, LookAlike, Nvlink, PciDeviceId, Sku, Topology};
+use super::{Chassis, LookAlike, Nvlink, PciDeviceId, Sku, Topology, pcie_gbs};
 
 #[derive(Debug, thiserror::Error)]
 pub enum BadCatalogue {
@@ -44,6 +44,8 @@ struct Card {
     id: String,
     name: String,
     pci_device_id: PciDeviceId,
+    #[serde(default)]
+    other_pci_device_ids: Vec<PciDeviceId>,
     memory_mib: u64,
     pcie_generation: u32,
     pcie_width: Option<u32>,
@@ -71,11 +73,13 @@ enum Board {
     CubeMesh,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Floor {
     gpus: u32,
     gbs: f64,
+    sharp_gbs: Option<f64>,
+    source: Option<String>,
 }
 
 impl File {
@@ -141,15 +145,17 @@ impl Card {
     }
 
     fn skus(&self, chassis: &Chassis) -> Vec<Sku> {
-        let count = chassis.gpus;
+        let (count, pcie_width) = (chassis.gpus, self.pcie_width.unwrap_or(16));
+        let pcie = pcie_gbs(self.pcie_generation, pcie_width);
         let sku = |suffix: &str, topology, nvlink| Sku {
             name: format!("{count}x-{}{suffix}", self.id),
             card: self.id.clone(),
             gpu_name: self.name.clone(),
             pci_device_id: self.pci_device_id,
+            other_pci_device_ids: self.other_pci_device_ids.clone(),
             memory_mib: self.memory_mib,
             pcie_generation: self.pcie_generation,
-            pcie_width: self.pcie_width.unwrap_or(16),
+            pcie_width,
             topology,
             nvlink,
             chassis: chassis.clone(),
@@ -162,13 +168,13 @@ impl Card {
                 Board::Switch | Board::SwitchOrMesh => Topology::Switch,
                 Board::CubeMesh => Topology::CubeMesh,
             };
-            return vec![sku("", topology, Some(links.joining(count)))];
+            return vec![sku("", topology, Some(links.joining(count, pcie)))];
         }
         let mut skus = vec![plain];
         if let Some(&largest) = links.bridges.iter().filter(|&&cards| count.is_multiple_of(cards)).max() {
-            skus.push(sku("-nvlink", Topology::Bridged, Some(links.joining(largest))));
+            skus.push(sku("-nvlink", Topology::Bridged, Some(links.joining(largest, pcie))));
             if largest > 2 && links.bridges.contains(&2) && count.is_multiple_of(2) {
-                skus.push(sku("-nvlink-pairs", Topology::Bridged, Some(links.joining(2))));
+                skus.push(sku("-nvlink-pairs", Topology::Bridged, Some(links.joining(2, pcie))));
             }
         }
         skus
@@ -176,9 +182,32 @@ impl Card {
 }
 
 impl Links {
-    fn joining(&self, group: u32) -> Nvlink {
-        let all_reduce_gbs = self.all_reduce.iter().find(|floor| floor.gpus == group).map(|floor| floor.gbs);
-        Nvlink { links: self.links, gbs: self.gbs, group, all_reduce_gbs }
+    /// The links of a group of this many GPUs, whose PCIe links carry `pcie_gbs` in both directions together.
+    fn joining(&self, group: u32, pcie_gbs: f64) -> Nvlink {
+        let given = self.all_reduce.iter().find(|floor| floor.gpus == group).cloned();
+        let floor = given.unwrap_or_else(|| self.derived_floor(group, pcie_gbs));
+        Nvlink {
+            links: self.links,
+            gbs: self.gbs,
+            group,
+            all_reduce_gbs: Some(floor.gbs),
+            all_reduce_sharp_gbs: floor.sharp_gbs,
+            all_reduce_source: floor.source,
+        }
+    }
+
+    /// `config/catalogue.toml` gives the measurements that these shares rest on.
+    fn derived_floor(&self, gpus: u32, pcie_gbs: f64) -> Floor {
+        let percent = if gpus == 2 { 50.0 } else { 60.0 };
+        let (one_way, pcie) = (self.gbs / 2.0, pcie_gbs / 2.0);
+        let (gbs, source) = match (one_way * percent / 100.0).floor() {
+            share if share > pcie => (
+                share,
+                format!("derived: {percent}% of the {one_way} GB/s that the links carry in one direction"),
+            ),
+            _ => (pcie, "derived: what the card's PCIe link carries in one direction".to_owned()),
+        };
+        Floor { gpus, gbs, sharp_gbs: None, source: Some(source) }
     }
 }
 

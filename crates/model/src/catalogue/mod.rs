@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 pub use file::BadCatalogue;
 use file::File;
-pub use sku::{Chassis, LookAlike, Nvlink, PciDeviceId, Sku, Topology};
+pub use sku::{Chassis, LookAlike, Nvlink, PciDeviceId, Sku, Topology, pcie_gbs};
 
 static BUILT_IN: LazyLock<Catalogue> = LazyLock::new(|| {
     Catalogue::extended("").expect("a unit test shows that the built-in catalogue is valid")
@@ -101,6 +101,29 @@ mod tests {
                 "{name}"
             );
         }
+    }
+
+    #[test]
+    fn every_nvlink_sku_has_an_all_reduce_floor_with_its_source() {
+        for sku in Catalogue::built_in().skus() {
+            let Some(nvlink) = &sku.nvlink else { continue };
+            let floor = nvlink.all_reduce_gbs.unwrap();
+            assert!((0.5..0.8).contains(&(floor / (nvlink.gbs / 2.0))), "{}: {floor}", sku.name);
+            assert!(nvlink.all_reduce_source.is_some(), "{}", sku.name);
+        }
+        let floors = ["8x-a100-sxm4-80", "8x-b200", "2x-h100-nvl-nvlink", "2x-rtx-a6000-nvlink"]
+            .map(|name| sku(name).nvlink.as_ref().unwrap().all_reduce_gbs.unwrap());
+        assert_eq!(floors, [228.0, 540.0, 150.0, 32.0]);
+    }
+
+    #[test]
+    fn a_floor_in_an_operators_file_needs_no_source() {
+        let links = "nvlink = { links = 2, gbs = 100, bridges = [2], all_reduce = [{ gpus = 2, gbs = 41 }] }";
+        let catalogue = Catalogue::extended(&format!("{CARD}{links}")).unwrap();
+        assert_eq!(
+            catalogue.sku("2x-x1-nvlink").unwrap().nvlink.as_ref().unwrap().all_reduce_gbs,
+            Some(41.0)
+        );
     }
 
     #[test]

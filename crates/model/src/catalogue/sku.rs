@@ -15,7 +15,10 @@ pub struct Sku {
     /// The card's name as NVML gives it.
     pub gpu_name: String,
     pub pci_device_id: PciDeviceId,
-    /// Of one GPU, with ECC on.
+    /// Further ids under which NVIDIA sells the same card.
+    #[serde(default)]
+    pub other_pci_device_ids: Vec<PciDeviceId>,
+    /// The memory of one GPU, with ECC on.
     pub memory_mib: u64,
     pub pcie_generation: u32,
     pub pcie_width: u32,
@@ -48,8 +51,12 @@ pub struct Nvlink {
     pub gbs: f64,
     /// How many GPUs NVLink joins.
     pub group: u32,
-    /// The least all-reduce bus bandwidth of one group in GB/s, where a published figure exists.
+    /// The least all-reduce bus bandwidth of one group in GB/s. It is null only in older certificates.
     pub all_reduce_gbs: Option<f64>,
+    /// The higher figure to expect with NVLink SHARP, where the switches add up the data.
+    pub all_reduce_sharp_gbs: Option<f64>,
+    /// Who published the all-reduce figures, or how they were derived.
+    pub all_reduce_source: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -109,4 +116,9 @@ impl From<PciDeviceId> for String {
     fn from(id: PciDeviceId) -> Self {
         id.to_string()
     }
+}
+
+/// The bandwidth of a PCIe link in GB/s, both directions together, as vendors round it.
+pub fn pcie_gbs(generation: u32, width: u32) -> f64 {
+    2_f64.powi(generation.min(16) as i32 - 2) * f64::from(width)
 }
