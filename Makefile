@@ -3,7 +3,7 @@
 BENCHES := xdp detector leases
 # Those in tests/benches/lab, which run the real daemon in the lab.
 LAB_BENCHES := changes dns failures fairness fleet floods veth writers
-FUZZ_TARGETS := frames captures peers
+FUZZ_TARGETS := frames captures peers evidence
 FUZZ_SECONDS := 600
 
 CARGO := scripts/cargo.sh

@@ -1,9 +1,12 @@
 //! Fuzz targets. Each takes any bytes, and panics if the code under test does or if it breaks a promise.
 
 mod captures;
+mod evidence;
 mod frames;
 mod peers;
 mod router;
+#[path = "../../crates/evidence/tests/evidence/samples.rs"]
+mod samples;
 #[path = "../../crates/filter/tests/filter/site.rs"]
 mod site;
 
@@ -13,21 +16,22 @@ struct Target {
     name: &'static str,
     /// Well-formed inputs for the fuzzer to start from.
     seeds: fn() -> Vec<Vec<u8>>,
-    /// Returns how many of the input's frames or messages it understood.
+    /// Returns how many of the input's frames, messages or files it understood.
     run: fn(&[u8]) -> usize,
 }
 
-static TARGETS: [Target; 3] = [
+static TARGETS: [Target; 4] = [
     Target { name: "frames", seeds: frames::seeds, run: frames::run },
     Target { name: "captures", seeds: captures::seeds, run: captures::run },
     Target { name: "peers", seeds: peers::seeds, run: peers::run },
+    Target { name: "evidence", seeds: evidence::seeds, run: evidence::run },
 ];
 
 /// libFuzzer owns the command line, so the target's name comes from the environment.
 static CHOSEN: LazyLock<&Target> = LazyLock::new(|| {
     let name = env::var("GLACIS_FUZZ_TARGET").unwrap_or_default();
     let target = TARGETS.iter().find(|target| target.name == name);
-    target.expect("GLACIS_FUZZ_TARGET is frames, captures or peers")
+    target.expect("GLACIS_FUZZ_TARGET is frames, captures, peers or evidence")
 });
 
 /// Writes the chosen target's seeds into the folder `GLACIS_FUZZ_SEEDS`, if that is set.
