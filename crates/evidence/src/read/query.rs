@@ -60,6 +60,7 @@ fn parse(text: &str, delimiter: char, lines_above: u64) -> Result<Evidence, Stri
     let headers = reader.headers().map_err(|error| error.to_string())?;
     let mut columns: Vec<String> = headers.iter().map(column_name).collect();
     while columns.pop_if(|name| name.is_empty()).is_some() {}
+    let undotted: Vec<String> = columns.iter().map(|name| name.replace('.', "")).collect();
     let mut evidence = Evidence::default();
     for record in reader.records() {
         let record = record.map_err(|error| error.to_string())?;
@@ -79,8 +80,9 @@ fn parse(text: &str, delimiter: char, lines_above: u64) -> Result<Evidence, Stri
             return Err(format!("line {line} has {} values for {} columns", record.len(), columns.len()));
         }
         let cell = |name: &str| {
-            let name = column_name(name);
-            let at = columns.iter().position(|column| *column == name && !name.is_empty())?;
+            // A spreadsheet's header may part `thresholdExceeded` into two words, so the dots are ignored.
+            let name = column_name(name).replace('.', "");
+            let at = undotted.iter().position(|column| *column == name && !name.is_empty())?;
             record.get(at).map(|cell| cell.trim_matches('"'))
         };
         // An error that calls the GPU unfit counts in any column, including those that are not otherwise read.

@@ -53,6 +53,7 @@ fn a_fault_in_a_table_counts_in_any_column_and_any_pass_of_a_loop() {
     for (column, bad, good, cause) in [
         ("gpu_recovery_action", "Reset", "None", "recovery: GPU 1"),
         ("inforom.checksum_validation", "invalid", "valid", "inforom: GPU 1: the infoROM is invalid"),
+        ("ECC Errors Uncorrected Aggregate SRAM Threshold Exceeded", "TRUE", "FALSE", "memory_repair: GPU 1"),
         ("remapped_rows.pending", "Perhaps", "No", "remapped_rows: GPU 1: the driver answered \"perhaps\""),
         ("clocks_event_reasons.hw_slowdown", "Active", "Not Active", "slowdown: GPU 1"),
         (

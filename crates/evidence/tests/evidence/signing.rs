@@ -1,7 +1,9 @@
 use glacis_evidence::{
-    PublicKey, SecretKey, Verdict,
+    PublicKey, Scope, SecretKey, Verdict,
     attestation::{Certificate, Statement, same_gpus},
+    judge,
 };
+use glacis_model::catalogue::Catalogue;
 
 use crate::samples::{TOPO, read, uuid, xml};
 
@@ -35,4 +37,15 @@ fn gpus_are_the_same_only_if_every_uuid_is() {
     ] {
         assert_eq!(same_gpus(&certified, &read(&present)).verdict, verdict, "{present}");
     }
+}
+
+/// The API of the first release, 306528b, issued this certificate for two made-up H100s.
+#[test]
+fn a_certificate_of_the_first_release_opens_and_its_evidence_still_passes() {
+    let key = "8ecf338ea21001070e7b4758ea5779cf52d44968a6db5e1b6be86f18d6fbaf1c".parse().unwrap();
+    let signed = serde_json::from_str(include_str!("certificate-1.json")).unwrap();
+    let (certificate, evidence) = Certificate::open(&signed, &key).unwrap();
+    assert_eq!((certificate.report.verdict, evidence.gpus.len()), (Verdict::Pass, 2));
+    let again = judge(&evidence, &certificate.sku, Catalogue::built_in(), Scope::Machine);
+    assert_eq!(again.verdict, Verdict::Pass);
 }
