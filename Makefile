@@ -2,7 +2,7 @@
 
 BENCHES := xdp detector leases
 # Those in tests/benches/lab, which run the real daemon in the lab.
-LAB_BENCHES := changes dns failures fairness fleet floods veth writers
+LAB_BENCHES := changes dns drill failures fairness fleet floods veth writers
 FUZZ_TARGETS := frames captures peers evidence
 FUZZ_SECONDS := 600
 
@@ -35,6 +35,7 @@ lint:
 	$(CARGO) fmt --all --check
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 	npm --prefix console run --silent lint
+	tools=$$(scripts/python-tools.sh) && "$$tools/ruff" check --no-cache crates && "$$tools/ruff" format --no-cache --check crates
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	ebpf/build.sh --clippy
 	ebpf/build.sh --check

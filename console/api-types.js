@@ -3,10 +3,10 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import generate, { astToString } from "openapi-typescript";
 
-const SNAPSHOT = "../crates/api/tests/api/snapshots/api__protocol__openapi.snap";
+const SNAPSHOT = "../crates/api/tests/api/snapshots/api__openapi__document.snap";
 
-/** The snapshot only refers to the headers of answers. @param {string} key @param {unknown} value */
-const withoutHeaders = (key, value) => (key === "headers" ? undefined : value);
+/** The snapshot only refers to headers and problems. @param {string} key @param {unknown} value */
+const withoutShared = (key, value) => (key === "headers" || /^[45]\d\d$/.test(key) ? undefined : value);
 
 /** @type {Record<string, object>} */
 const paths = {};
@@ -14,7 +14,7 @@ const paths = {};
 const schemas = {};
 const snapshot = readFileSync(new URL(SNAPSHOT, import.meta.url), "utf8");
 for (const [, name, method, json] of snapshot.matchAll(/^(\S+)(?: (\w+))?\n {2}(\{.*)$/gm)) {
-  if (method) paths[name] = { ...paths[name], [method]: JSON.parse(json, withoutHeaders) };
+  if (method) paths[name] = { ...paths[name], [method]: JSON.parse(json, withoutShared) };
   else schemas[name] = JSON.parse(json);
 }
 const document = {

@@ -43,11 +43,11 @@ else
   options+=(--skip corpus)
 fi
 
-if schemathesis=${GLACIS_TEST_SCHEMATHESIS:-$(scripts/schemathesis.sh)}; then
-  export GLACIS_TEST_SCHEMATHESIS=$schemathesis
+if python_tools=${GLACIS_TEST_PYTHON_TOOLS:-$(scripts/python-tools.sh)}; then
+  export GLACIS_TEST_PYTHON_TOOLS=$python_tools
 else
-  do_without "Schemathesis could not be installed: leaving out the tests that use it."
-  options+=(--skip schemathesis)
+  do_without "The Python tools could not be installed: leaving out the tests that use them."
+  options+=(--skip python_tools::)
 fi
 
 if last_release=${GLACIS_TEST_LAST_RELEASE:-$(scripts/last-release.sh)}; then

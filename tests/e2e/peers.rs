@@ -272,3 +272,23 @@ fn a_router_and_a_peer_of_the_last_release_know_each_others_flows() -> Result<()
     }
     Ok(())
 }
+
+#[test]
+#[ignore = "needs root"]
+fn no_flow_is_lost_when_the_sites_secret_is_rotated() -> Result<()> {
+    let pair = Pair::start()?;
+    let (operator, routers) = (&pair.control.operator.0[0], &pair.site.routers);
+    let mut before = IdleFlows::open(&pair.internet, &pair.tenant)?;
+    operator.post("/v1/sites/ams/secret/rotate", json!({}))?;
+    pair.control.operator.wait_for_nodes(2)?;
+    let again = operator.request("POST", "/v1/sites/ams/secret/rotate", json!({}))?;
+    assert_eq!(again.problem(409)?, "rotated_lately");
+    pair.wait_for_peer(IN, true)?;
+    pair.wait_for_peer(OUT, true)?;
+
+    let mut after = IdleFlows::open(&pair.internet, &pair.tenant)?;
+    drop_strangers(operator, &pair.tenant.lease)?;
+    pair.control.operator.wait_for_nodes(2)?;
+    before.assert_known(&routers[IN])?;
+    after.assert_known(&routers[IN])
+}

@@ -10,7 +10,7 @@ import { example, fieldsOf, marked, typeOf } from "../parts/schema.js";
 /**
  * @typedef {import("../parts/schema.js").Schema} Schema
  * @typedef {import("../parts/schema.js").Schemas} Schemas
- * @typedef {{content?: Record<string, {schema?: Schema}>}} Message
+ * @typedef {{content?: Record<string, {schema?: Schema, example?: unknown}>, $ref?: string}} Message
  * @typedef {object} Operation
  * @property {string} summary
  * @property {string} [description]
@@ -73,16 +73,22 @@ function details(method, path, { description, parameters, requestBody, responses
     );
 
   const curl = [`curl -X ${method} '${API_URL}${path}'`, '-H "Authorization: Bearer $GLACIS_TOKEN"'];
-  const sent = requestBody?.content?.["application/json"]?.schema;
-  if (sent)
-    curl.push("-H 'Content-Type: application/json'", `-d '${JSON.stringify(example(sent, schemas))}'`);
+  const sent = requestBody?.content?.["application/json"];
+  if (sent?.schema) {
+    const json = JSON.stringify(sent.example ?? example(sent.schema, schemas));
+    curl.push("-H 'Content-Type: application/json'", `-d '${json}'`);
+  }
   const described = parameters.map(({ name, schema, required, description, in: place }) => ({
     name,
     type: `${typeOf(schema, schemas)} in the ${place}`,
     required,
     about: description,
   }));
-  const answers = Object.entries(responses).filter(([status]) => status !== "default");
+  const answers = Object.entries(responses).filter(([, answer]) => !answer.$ref);
+  // A shared problem is named after its codes.
+  const problems = Object.entries(responses).flatMap(([status, { $ref }]) =>
+    $ref ? [{ status, codes: $ref.slice($ref.lastIndexOf("/") + 1).replaceAll("-", ", ") }] : [],
+  );
   return [
     description && h("p", {}, marked(description)),
     h("pre", {}, curl.join(" \\\n  ")),
@@ -91,5 +97,10 @@ function details(method, path, { description, parameters, requestBody, responses
     answers.map(([status, answer]) =>
       answer.content ? body(`Answer ${status}`, answer) : h("h3", {}, `Answer ${status}, with no body`),
     ),
+    h("h3", {}, "Errors"),
+    table(problems, "None.", [
+      ["Status", (problem) => problem.status],
+      ["Codes", (problem) => problem.codes, "prose"],
+    ]),
   ];
 }

@@ -3,7 +3,7 @@
 import { download, get, page, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { time } from "../lib/format.js";
-import { action, button, field, why } from "../lib/forms.js";
+import { action, button, checkbox, field, why } from "../lib/forms.js";
 import { isOperator } from "../lib/session.js";
 import { badge, card, choices, code, facts, failure, heading, href, link } from "../lib/ui.js";
 import { addresses } from "../parts/addresses.js";
@@ -109,8 +109,22 @@ function move({ id, machine, site }) {
   return action("Move", {
     title: `Move the lease off ${machine}`,
     about: `Its addresses, records and grants go to a free machine at ${site}.`,
-    fields: () => [field("Replacement machine", "machine", { required: true }), why()],
-    run: ({ machine, why }) => send("post", "/v1/leases/{id}/move", { id }, { machine }, why),
+    fields: () => [
+      field("Replacement machine", "machine", { required: true }),
+      field("Its SKU", "sku", {}, "Needed only if it is another than this lease's."),
+      field("Its port, in Gbit/s", "port", { type: "number", min: 1 }, "Needed only if it is slower."),
+      checkbox("Move although its newest attestation failed", "despite"),
+      why(),
+    ],
+    run({ machine, sku, port, despite, why }) {
+      const to = {
+        machine,
+        sku: sku || null,
+        port_gbps: Number(port) || null,
+        despite_attestation: !!despite,
+      };
+      return send("post", "/v1/leases/{id}/move", { id }, to, why);
+    },
     done: "The lease is moved.",
   });
 }

@@ -14,8 +14,9 @@ use std::{
 
 use glacis_api::{Api, OPERATOR_TOKEN_FILE};
 use glacis_client::{Call, Client, Method};
+use glacis_control::{Control, Policy};
 use glacis_model::catalogue::Catalogue;
-use glacis_store::{Actor, Location, Policy, Store};
+use glacis_store::{Actor, Location};
 use glacis_wire::{
     api::lease::Lease,
     counters::{CounterReport, LeaseCounters, Traffic, Volume},
@@ -105,7 +106,7 @@ impl Site {
     async fn lease(&mut self) -> Result<Duration> {
         self.leases += 1;
         let body = json!({"machine": format!("n{}", self.leases % SPARE), "customer": "acme"});
-        let (lease, took) = self.timed::<Lease>(Call::new(Method::POST, &["leases"]).body(body)).await?;
+        let (lease, took) = self.timed::<Lease>(Call::new(Method::POST, &["leases"]).body(&body)).await?;
         self.client.call::<Value>(&Call::new(Method::DELETE, &["leases", &lease.id])).await?;
         Ok(took)
     }
@@ -131,7 +132,7 @@ impl Site {
     }
 }
 
-/// Fills the database through the store, in few transactions.
+/// Fills the database without HTTP, in few transactions.
 async fn seed(folder: &TempDir, size: &Size) -> Result<Lease> {
     let dns = from_value(
         json!({"domain": "gpu.test", "nameservers": ["ns.test"], "hostmaster": "me.test", "ttl": 30}),
@@ -141,8 +142,9 @@ async fn seed(folder: &TempDir, size: &Size) -> Result<Lease> {
         reserved_names: Vec::new(),
         rest: SignedDuration::ZERO,
         attestation: Default::default(),
+        audit_bytes_a_day: None,
     };
-    let store = Store::open(&Location::Sqlite(folder.path().join("glacis.db")), policy).await?;
+    let store = Control::open(&Location::Sqlite(folder.path().join("glacis.db")), policy).await?;
     let mut change = store.change(Actor::system()).await?;
     change.create_site(&from_value(json!({"id": "ams", "country": "NL", "city": "Amsterdam"}))?).await?;
     change.create_customer(&from_value(json!({"id": "acme"}))?).await?;
@@ -176,7 +178,7 @@ async fn seed(folder: &TempDir, size: &Size) -> Result<Lease> {
     Ok(leases.swap_remove(0))
 }
 
-async fn count(store: &Store, router: &str, leases: &[Lease], at: Timestamp, days: u64) -> Result<()> {
+async fn count(store: &Control, router: &str, leases: &[Lease], at: Timestamp, days: u64) -> Result<()> {
     let volume = Volume { packets: days * 7_000_000_001, bytes: days * 9_000_000_000_001 };
     let both = Traffic { inbound: volume, outbound: volume };
     let counters = |lease: &Lease| LeaseCounters {

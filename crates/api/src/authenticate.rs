@@ -6,7 +6,8 @@ use std::{
 };
 
 use axum::http::{header::AUTHORIZATION, request::Parts};
-use glacis_store::{Db, Lane};
+use glacis_control::{Authority, working};
+use glacis_store::Lane;
 use glacis_wire::{
     api::token::{Role, Token},
     problem::Code,
@@ -17,12 +18,9 @@ use ring::digest::{SHA256, digest};
 use crate::{
     App,
     connection_table::{Connection, Holder},
-    failure::Reply,
+    failure::{Failure, Reply},
     limits,
 };
-
-/// The id of the token that the nodes in the API's own process use. It is never stored.
-const LOCAL: &str = "local";
 
 /// The hashes of the secrets that were staff's or a node's when last used. Such a secret is looked up like any other,
 /// but does not queue behind unknown callers for that.
@@ -51,54 +49,49 @@ pub(crate) fn lane(token: &Token) -> Lane {
     }
 }
 
-pub(crate) async fn authenticate(parts: &Parts, app: &App) -> Reply<Token> {
+pub(crate) async fn authenticate(parts: &Parts, app: &App) -> Reply<Authority> {
+    let connection = parts.extensions.get::<Arc<Connection>>().expect("the listener adds it to each request");
+    let authority = match identify(parts, app, connection).await {
+        Err(Failure::Problem(problem)) if problem.is(Code::Unauthorized) => {
+            limits::charge_address(&parts.extensions, app, connection)?;
+            return Err(problem.into());
+        }
+        other => other?,
+    };
+    if authority.seen.is_none() {
+        connection.count_against(Holder::Staff("the nodes of this process".to_owned()));
+        return Ok(authority);
+    }
+    let (account, is_staff) = (account(&authority.token), lane(&authority.token) == Lane::Staff);
+    connection.count_against(if is_staff { Holder::Staff } else { Holder::Tenant }(account.clone()));
+    limits::charge_account(&parts.extensions, app, &account, is_staff)?;
+    if !is_staff && app.admission.seat_tenant(parts, &account).await {
+        authority.check(&mut app.control.in_lane(Lane::Customers).glance().await?, None).await?;
+    }
+    Ok(authority)
+}
+
+async fn identify(parts: &Parts, app: &App, connection: &Connection) -> Reply<Authority> {
     let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     let secret = (header.and_then(|header| header.split_once(' ')))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map(|(_, secret)| secret.trim())
         .ok_or_else(|| Code::Unauthorized.because("send a token as Authorization: Bearer"))?;
-    let connection = parts.extensions.get::<Arc<Connection>>().expect("the listener adds it to each request");
     if same_secret(secret, &app.local_node_token) {
-        connection.count_against(Holder::Staff("the nodes of this process".to_owned()));
-        return Ok(local_node());
+        return Ok(Authority { token: local_node(), seen: None, reason: None, condition: None });
     }
-    let token = look_up(app, connection, secret).await?;
-    let (account, is_staff) = (account(&token), lane(&token) == Lane::Staff);
-    connection.count_against(if is_staff { Holder::Staff } else { Holder::Tenant }(account.clone()));
-    limits::charge(parts, app, &account, is_staff)?;
-    if !is_staff && app.admission.seat_tenant(parts, &account).await {
-        check_again(&mut app.store.in_lane(Lane::Customers).glance().await?, &token).await?;
-    }
-    Ok(token)
-}
-
-async fn look_up(app: &App, connection: &Connection, secret: &str) -> Reply<Token> {
     let hash = digest(&SHA256, secret.as_bytes()).as_ref().to_vec();
     let was_staff = app.staff_secrets.lock().contains(&hash);
     let _turn = if was_staff { None } else { app.admission.address_turn(connection).await };
-    let store = app.store.in_lane(if was_staff { Lane::Staff } else { Lane::Public });
-    let token = working(store.glance().await?.token_with_secret(secret).await?);
+    let control = app.control.in_lane(if was_staff { Lane::Staff } else { Lane::Public });
+    let (token, seen) = control.glance().await?.token_with_secret(secret).await?.unzip();
+    let token = working(token);
     if token.as_ref().is_ok_and(|token| lane(token) == Lane::Staff) {
         app.staff_secrets.lock().insert(hash);
     } else if was_staff {
         app.staff_secrets.lock().remove(&hash);
     }
-    token
-}
-
-fn working(token: Option<Token>) -> Reply<Token> {
-    let why = match token {
-        Some(token) if token.works_at(Timestamp::now()) => return Ok(token),
-        Some(Token { revoked_at: Some(_), .. }) => "the token was revoked",
-        Some(_) => "the token has expired",
-        None => "the token is unknown",
-    };
-    Err(Code::Unauthorized.because(why).into())
-}
-
-/// Refuses a token that has stopped working since its request began. A client decides how long its body takes.
-pub(crate) async fn check_again(db: &mut Db, token: &Token) -> Reply<()> {
-    if token.id == LOCAL { Ok(()) } else { working(db.find_token(&token.id).await?).map(drop) }
+    Ok(Authority { token: token?, seen, reason: None, condition: None })
 }
 
 /// Takes the same time wherever they differ.
@@ -108,9 +101,10 @@ fn same_secret(given: &str, known: &str) -> bool {
     given.len() == known.len() && difference == 0
 }
 
+/// The token of the nodes in the API's own process. It is never stored.
 fn local_node() -> Token {
     Token {
-        id: LOCAL.to_owned(),
+        id: "local".to_owned(),
         name: None,
         role: Role::Node,
         customer: None,

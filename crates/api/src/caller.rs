@@ -8,20 +8,18 @@ use axum::{
     extract::FromRequestParts,
     http::{Extensions, request::Parts},
 };
+use glacis_control::{Authority, Change, Control};
 use glacis_model::names::Text;
-use glacis_store::{Actor, Change, Db, Lane, Store};
+use glacis_store::{Db, Lane};
 use glacis_wire::{
-    api::{
-        address::Address,
-        lease::Lease,
-        token::{Role, Token},
-    },
+    api::{address::Address, token::Role},
     problem::{Code, Problem},
 };
 
 use crate::{
     App,
-    authenticate::{authenticate, check_again, lane},
+    authenticate::{authenticate, lane},
+    conditional,
     failure::{Failure, Reply},
 };
 
@@ -52,6 +50,13 @@ pub(crate) type Anyone = Allowed<{ u8::MAX }>;
 /// A caller whose role is in the set `ROLES`.
 pub(crate) struct Allowed<const ROLES: u8>(Caller);
 
+impl<const ROLES: u8> Allowed<ROLES> {
+    pub(crate) fn roles() -> Vec<Role> {
+        let all = [Role::Operator, Role::Provisioner, Role::Customer, Role::Node, Role::Attester];
+        all.into_iter().filter(|role| ROLES & 1 << *role as u8 != 0).collect()
+    }
+}
+
 impl<const ROLES: u8> std::ops::Deref for Allowed<ROLES> {
     type Target = Caller;
 
@@ -72,13 +77,22 @@ impl<const ROLES: u8> FromRequestParts<App> for Allowed<ROLES> {
 #[derive(Clone)]
 pub(crate) struct Caller {
     pub(crate) app: App,
-    pub(crate) token: Token,
-    reason: Option<Text>,
+    pub(crate) authority: Authority,
+}
+
+/// This gives a caller's `token`.
+impl std::ops::Deref for Caller {
+    type Target = Authority;
+
+    fn deref(&self) -> &Authority {
+        &self.authority
+    }
 }
 
 impl Caller {
     async fn admit(parts: &mut Parts, app: &App, roles: u8) -> Reply<Self> {
-        let token = authenticate(parts, app).await?;
+        let mut authority = authenticate(parts, app).await?;
+        let token = &authority.token;
         if roles & 1 << token.role as u8 == 0 {
             let role = format!("{:?}", token.role).to_lowercase();
             return Err(Code::Forbidden.because(format!("the role {role} may not do this")).into());
@@ -86,12 +100,17 @@ impl Caller {
         if token.read_only && !parts.method.is_safe() {
             return Err(Code::Forbidden.because("the token is read-only").into());
         }
-        let reason =
-            parts.headers.get(REASON_HEADER).map(|text| String::from_utf8_lossy(text.as_bytes()).parse());
+        let reason = parts
+            .headers
+            .get(REASON_HEADER)
+            .map(|text| String::from_utf8_lossy(text.as_bytes()).parse::<Text>());
         let reason = reason
             .transpose()
             .map_err(|why| Code::BadParameter.because(format!("{REASON_HEADER}: {why}")))?;
-        let caller = Self { app: app.clone(), token, reason };
+        authority.reason = reason.as_ref().map(Text::to_string);
+        authority.condition =
+            conditional::prepare(parts, &app.control.in_lane(lane(&authority.token)), app).await?;
+        let caller = Self { app: app.clone(), authority };
         parts.extensions.insert(caller.clone());
         Ok(caller)
     }
@@ -107,47 +126,28 @@ impl Caller {
     }
 
     /// The database, as far as this caller's share of it goes.
-    fn store(&self) -> Store {
-        self.app.store.in_lane(lane(&self.token))
+    pub(crate) fn control(&self) -> Control {
+        self.app.control.in_lane(lane(&self.token))
     }
 
     pub(crate) async fn read(&self) -> Reply<Db> {
-        Ok(self.store().read().await?)
+        Ok(self.control().read().await?)
     }
 
     /// A cheaper [`Self::read`], for a look-up that needs no consistent view.
     pub(crate) async fn glance(&self) -> Reply<Db> {
-        Ok(self.store().glance().await?)
+        Ok(self.control().glance().await?)
     }
 
     /// The database, for work that is not a [`Self::change`], if the token still works.
-    pub(crate) async fn checked_store(&self) -> Reply<Store> {
-        check_again(&mut self.glance().await?, &self.token).await?;
-        Ok(self.store())
+    pub(crate) async fn checked_control(&self) -> Reply<Control> {
+        self.authority.check(&mut self.glance().await?, None).await?;
+        Ok(self.control())
     }
 
     /// Starts a change in the caller's name. A revocation either comes after it, or makes this fail.
     pub(crate) async fn change(&self) -> Reply<Change> {
-        self.authorise(self.store().change(self.actor()).await?).await
-    }
-
-    /// The same, for a change that may take long.
-    pub(crate) async fn long_change(&self) -> Reply<Change> {
-        self.authorise(self.store().long_change(self.actor()).await?).await
-    }
-
-    fn actor(&self) -> Actor {
-        Actor { id: self.token.id.clone(), reason: self.reason.as_ref().map(Text::to_string) }
-    }
-
-    async fn authorise(&self, mut change: Change) -> Reply<Change> {
-        check_again(&mut change, &self.token).await?;
-        if let Some((customer, bytes)) =
-            self.token.customer.as_ref().zip(self.app.config.limits.audit_bytes())
-        {
-            change.charge_to(customer, bytes);
-        }
-        Ok(change)
+        Ok(self.control().change_by(&self.authority).await?)
     }
 
     /// Whether the caller may know of what belongs to `customer`.
@@ -165,10 +165,20 @@ impl Caller {
         Ok(())
     }
 
-    /// The lease, unless it is another customer's.
-    pub(crate) async fn lease(&self, db: &mut Db, id: &str) -> Reply<Lease> {
-        let lease = db.lease(id).await?;
-        found(self.sees(Some(&lease.customer)), "lease", id).map(|()| lease)
+    /// The id of the lease that `name` stands for, unless that is another customer's. A lease's customer never changes.
+    pub(crate) async fn lease_id(&self, name: &str) -> Reply<String> {
+        let mut db = self.glance().await?;
+        let id = glacis_control::find_lease(&mut db, name).await?;
+        let lease = db.lease_rows(&[&id]).await?.pop();
+        found(lease.is_some_and(|lease| self.sees(Some(&lease.customer))), "lease", name).map(|()| id)
+    }
+
+    /// Lets a list's `lease` filter be a machine or an address.
+    pub(crate) async fn resolve_lease(&self, filter: &mut Option<String>) -> Reply<()> {
+        if let Some(name) = filter {
+            *name = glacis_control::find_lease(&mut self.glance().await?, name).await?;
+        }
+        Ok(())
     }
 
     /// The address, unless the caller is a customer that does not hold it.

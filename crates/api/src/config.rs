@@ -7,14 +7,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use glacis_control::{AttestationPolicy, Policy};
 use glacis_model::{
     catalogue::Catalogue,
     names::{HostName, Label, default_label_address},
     period::Period,
 };
 use glacis_reputation::{Source, SourceConfig};
-use glacis_store::{AttestationPolicy, Location, Policy};
+use glacis_store::Location;
 use glacis_wire::dns_state::Settings;
+use ipnet::IpNet;
 use jiff::SignedDuration;
 use serde::Deserialize;
 
@@ -22,7 +24,7 @@ use crate::{
     Error,
     limits::Limits,
     tls::{Identity, TlsConfig},
-    webhook::{self, Webhook},
+    webhook::{self, ConfiguredEndpoint},
 };
 
 const SQLITE_FILE: &str = "glacis.db";
@@ -74,8 +76,11 @@ pub struct Config {
     attestation_max_age: Option<Period>,
     /// How long a machine may take from getting a nonce to submitting its evidence.
     attestation_nonce_lifetime: Option<Period>,
-    /// Where to send the start and end of each attack.
+    /// One endpoint for events, besides those that are registered through the API.
     webhook: Option<webhook::Config>,
+    /// The operator's public networks outside the pools, which no customer's webhook may reach.
+    #[serde(default)]
+    operator_networks: Vec<IpNet>,
 }
 
 /// Text that stays out of logs.
@@ -147,8 +152,14 @@ impl Config {
         Ok(sources)
     }
 
-    pub(crate) fn webhook(&self) -> Result<Option<Webhook>, Error> {
+    pub(crate) fn webhook(&self) -> Result<Option<ConfiguredEndpoint>, Error> {
         self.webhook.as_ref().map(webhook::Config::load).transpose()
+    }
+
+    /// Whether the config shows an address to be the operator's own.
+    pub(crate) fn names_as_own(&self, ip: IpAddr) -> bool {
+        self.operator_networks.iter().any(|network| network.contains(&ip))
+            || self.glue.values().flatten().any(|glue| *glue == ip)
     }
 
     pub(crate) fn location(&self, state_dir: &Path) -> Result<Location, Error> {
@@ -206,6 +217,7 @@ impl Config {
                 .collect(),
             rest: self.rest.signed(),
             attestation: self.attestation()?,
+            audit_bytes_a_day: self.limits.audit_bytes(),
         })
     }
 

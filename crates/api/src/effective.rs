@@ -3,7 +3,8 @@
 use std::slice;
 
 use axum::Json;
-use glacis_store::{Change, Db, Result};
+use glacis_control::{Change, Result, add_address_effects, add_lease_effects, add_site_effects};
+use glacis_store::Db;
 use glacis_wire::{
     api::{Page, address::Address, lease::Lease, site::Site, token::Role},
     effective::Audience,
@@ -22,19 +23,19 @@ pub(crate) trait HasEffect: Sized {
 
 impl HasEffect for Site {
     async fn add_effects(db: &mut Db, sites: &mut [Self], audience: Audience) -> Result<()> {
-        db.add_site_effects(sites, audience).await
+        add_site_effects(db, sites, audience).await
     }
 }
 
 impl HasEffect for Lease {
     async fn add_effects(db: &mut Db, leases: &mut [Self], audience: Audience) -> Result<()> {
-        db.add_lease_effects(leases, audience).await
+        add_lease_effects(db, leases, audience).await
     }
 }
 
 impl HasEffect for Address {
     async fn add_effects(db: &mut Db, addresses: &mut [Self], audience: Audience) -> Result<()> {
-        db.add_address_effects(addresses, audience).await
+        add_address_effects(db, addresses, audience).await
     }
 }
 
@@ -64,6 +65,7 @@ impl Caller {
         mut change: Change,
         item: T,
     ) -> Reply<Json<T>> {
+        change.flush().await?;
         let answer = self.with_effect(&mut change, item).await?;
         change.commit().await?;
         Ok(answer)

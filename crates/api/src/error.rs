@@ -7,11 +7,11 @@ pub enum Error {
     #[error("[api] {key}: {why}")]
     Config { key: &'static str, why: String },
     #[error("could not open the database ({location})")]
-    Database { location: String, source: Box<glacis_store::Error> },
+    Database { location: String, source: Box<glacis_control::Error> },
     #[error("could not back up the database ({location})")]
-    Backup { location: String, source: Box<glacis_store::Error> },
+    Backup { location: String, source: Box<glacis_control::Error> },
     #[error("could not restore the database ({location})")]
-    Restore { location: String, source: Box<glacis_store::Error> },
+    Restore { location: String, source: Box<glacis_control::Error> },
     #[error("could not use {}", path.display())]
     File { path: PathBuf, source: io::Error },
 }

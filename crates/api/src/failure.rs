@@ -24,16 +24,22 @@ impl From<Problem> for Failure {
     }
 }
 
-impl From<glacis_store::Error> for Failure {
-    fn from(error: glacis_store::Error) -> Self {
+impl From<glacis_control::Error> for Failure {
+    fn from(error: glacis_control::Error) -> Self {
         Self::Problem(match error {
-            glacis_store::Error::Refused(problem) => problem,
-            error if error.is_unavailable() => {
+            glacis_control::Error::Refused(problem) => problem,
+            glacis_control::Error::Store(error) if error.is_unavailable() => {
                 warn!("{error}");
                 Code::Unavailable.because("the database is away or busy; try again")
             }
             error => internal(&error),
         })
+    }
+}
+
+impl From<glacis_store::Error> for Failure {
+    fn from(error: glacis_store::Error) -> Self {
+        glacis_control::Error::from(error).into()
     }
 }
 

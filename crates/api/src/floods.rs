@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use glacis_control::Result;
 use glacis_model::rule::Direction;
-use glacis_store::Result;
 use jiff::Timestamp;
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
@@ -15,7 +15,6 @@ use crate::{
     App,
     metrics::Labels,
     upkeep::{replace, report},
-    webhook,
 };
 
 const EVERY: Duration = Duration::from_secs(2);
@@ -35,10 +34,10 @@ impl FloodMetrics {
         let new = Self::default();
         registry.register("attacks", "Floods that began, by site and direction", new.begun.clone());
         registry.register("attacks_ongoing", "Floods under way, by site and direction", new.ongoing.clone());
-        registry.register("webhook_attempts", "Calls of the webhook, by outcome", new.deliveries.clone());
+        registry.register("webhook_attempts", "Calls of webhooks, by outcome", new.deliveries.clone());
         registry.register(
             "webhook_waiting",
-            "Events that the webhook has yet to deliver",
+            "Events that the staff's webhooks have yet to take",
             new.waiting.clone(),
         );
         new
@@ -52,26 +51,23 @@ pub(crate) fn labels(site: &str, direction: Direction) -> Labels {
 
 /// Runs until it is dropped.
 pub(crate) async fn run(app: &App) {
-    let watching = async {
-        let mut up_since = Instant::now();
-        loop {
-            let result = watch(app, up_since.elapsed() > ROUTERS_RETURN).await;
-            if result.is_err() {
-                up_since = Instant::now();
-            }
-            report("keep up with attacks and rules", result);
-            sleep(EVERY).await;
+    let mut up_since = Instant::now();
+    loop {
+        let result = watch(app, up_since.elapsed() > ROUTERS_RETURN).await;
+        if result.is_err() {
+            up_since = Instant::now();
         }
-    };
-    tokio::join!(watching, webhook::run(app));
+        report("keep up with attacks and rules", result);
+        sleep(EVERY).await;
+    }
 }
 
 async fn watch(app: &App, routers_could_report: bool) -> Result<()> {
-    app.store.expire_rules(app.store.trusted_now()).await?;
+    app.control.expire_rules(app.control.trusted_now()).await?;
     if routers_could_report {
-        app.store.end_silent_attacks(Timestamp::now()).await?;
+        app.control.end_silent_attacks(Timestamp::now()).await?;
     }
-    let mut db = app.store.read().await?;
+    let mut db = app.control.read().await?;
     let ongoing = db.ongoing_attacks().await?;
     let counts = ongoing.iter().map(|(site, direction, count)| (labels(site, *direction), *count));
     replace(&app.flood_metrics.ongoing, counts.collect());

@@ -3,8 +3,8 @@
 mod admission;
 mod authenticate;
 mod backup;
-mod blocklists;
 mod caller;
+mod conditional;
 mod config;
 mod confirm;
 mod connection_table;
@@ -30,17 +30,18 @@ use std::{io, path::Path, sync::Arc, time::Duration};
 
 use axum::{Extension, middleware};
 use futures_util::future::join_all;
+use glacis_control::{Blocklists, Control};
+pub use glacis_control::{RestoreOptions, Restored};
 use glacis_model::catalogue::Catalogue;
-pub use glacis_store::{RestoreOptions, Restored};
 use glacis_store::{Store, new_secret};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    admission::Admission, authenticate::StaffSecrets, blocklists::Blocklists, confirm::Confirmer,
-    connection_table::ConnectionTable, floods::FloodMetrics, limits::Meter, metrics::Metrics,
-    routes::health::ReadinessProbe, tls::Identity, webhook::Webhook,
+    admission::Admission, authenticate::StaffSecrets, confirm::Confirmer, connection_table::ConnectionTable,
+    floods::FloodMetrics, limits::Meter, metrics::Metrics, routes::health::ReadinessProbe, tls::Identity,
+    webhook::ConfiguredEndpoint,
 };
 pub use crate::{
     backup::{backup, restore},
@@ -55,7 +56,7 @@ const GRACE: Duration = Duration::from_secs(5);
 /// What all handlers share.
 struct Shared {
     config: Config,
-    store: Store,
+    control: Control,
     catalogue: Catalogue,
     blocklists: Blocklists,
     confirmer: Confirmer,
@@ -65,7 +66,7 @@ struct Shared {
     staff_secrets: StaffSecrets,
     readiness_probe: ReadinessProbe,
     flood_metrics: FloodMetrics,
-    webhook: Option<Webhook>,
+    webhook: Option<ConfiguredEndpoint>,
     local_node_token: String,
     stopping: CancellationToken,
 }
@@ -81,10 +82,12 @@ pub struct Api(App, Option<(TcpListener, Identity)>);
 /// Tries the database and gives a line about it. Changes nothing.
 pub async fn check(config: &Config, state_dir: &Path) -> Result<String, Error> {
     let location = config.location(state_dir)?;
-    match Store::inspect(&location, config.policy()?).await {
+    match Store::inspect(&location, config.policy()?.for_store()).await {
         Ok(Some(format)) => Ok(format!("The database ({location}) has format {format}.")),
         Ok(None) => Ok(format!("The database ({location}) will be set up at the first start.")),
-        Err(source) => Err(Error::Database { location: location.to_string(), source: Box::new(source) }),
+        Err(source) => {
+            Err(Error::Database { location: location.to_string(), source: Box::new(source.into()) })
+        }
     }
 }
 
@@ -95,24 +98,24 @@ impl Api {
             (config.location(state_dir)?, config.policy()?, config.catalogue()?);
         let sources = config.sources()?;
         let failed = |source| Error::Database { location: location.to_string(), source: Box::new(source) };
-        let store = Store::open(&location, policy).await.map_err(failed)?;
+        let control = Control::open(&location, policy).await.map_err(failed)?;
         config.warn_of_missing_glue();
-        for ids in async { store.read().await?.ids_alike().await }.await.map_err(failed)? {
+        for ids in async { Ok(control.read().await?.ids_alike().await?) }.await.map_err(failed)? {
             tracing::warn!(
                 "the {ids} differ only in case, so each matches only its own spelling; keep one of them"
             );
         }
-        operator_token::ensure(&store, state_dir, failed).await?;
+        operator_token::ensure(&control, state_dir, failed).await?;
         let webhook = config.webhook()?;
         if webhook.is_some() {
-            store.start_webhook().await.map_err(failed)?;
+            control.start_configured_webhook().await.map_err(failed)?;
         }
-        let blocklists = Blocklists::configure(&store, sources).await.map_err(failed)?;
+        let blocklists = Blocklists::configure(&control, sources).await.map_err(failed)?;
         Ok(Self(
             Arc::new(Shared {
                 confirmer: Confirmer::new(config.resolver),
                 config,
-                store,
+                control,
                 catalogue,
                 blocklists,
                 metrics: Metrics::new(registry.sub_registry_with_prefix("api")),
@@ -154,6 +157,7 @@ impl Api {
         let router = routes::router()
             .layer(Extension(registry))
             .layer(Extension(problems))
+            .layer(middleware::from_fn(conditional::tag))
             .layer(middleware::from_fn(admission::keep_turn))
             .layer(middleware::from_fn_with_state(app.clone(), limits::enforce))
             .layer(middleware::from_fn_with_state(app.clone(), routes::changes::stamp))
@@ -174,8 +178,8 @@ impl Api {
             () = background => {}
         }
         let closing = async {
-            blocklists::hand_over(&app).await;
-            app.store.close().await;
+            app.blocklists.hand_over().await;
+            app.control.close().await;
         };
         let _ = tokio::time::timeout(GRACE, closing).await;
         Ok(())

@@ -8,10 +8,11 @@ use std::{
 
 use axum::{
     extract::{MatchedPath, Request, State},
-    http::{HeaderMap, HeaderValue, request::Parts},
+    http::{Extensions, HeaderMap, HeaderValue},
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use glacis_model::net::Unit;
 use glacis_wire::problem::Code;
 use jiff::SignedDuration;
 use serde::Deserialize;
@@ -19,6 +20,7 @@ use tracing::warn;
 
 use crate::{
     App, Error,
+    connection_table::Connection,
     failure::{Failure, Reply},
 };
 
@@ -35,6 +37,8 @@ pub(crate) struct Limits {
     customer_requests_per_minute: u32,
     /// For each token of any other role.
     staff_requests_per_minute: u32,
+    /// For the requests with no valid token from one IPv4 address or /64.
+    address_requests_per_minute: u32,
     /// What a customer's own changes may add to the audit log, before its leases raise that; 0 is no limit.
     customer_audit_kib_per_day: u32,
     request_timeout: SignedDuration,
@@ -45,6 +49,7 @@ impl Default for Limits {
         Self {
             customer_requests_per_minute: 6000,
             staff_requests_per_minute: 600_000,
+            address_requests_per_minute: 600,
             customer_audit_kib_per_day: 16 << 10,
             request_timeout: SignedDuration::from_secs(60),
         }
@@ -67,7 +72,7 @@ impl Limits {
         let usual = self.request_timeout.unsigned_abs();
         match route.split('/').nth(2) {
             Some("feeds" | "changes") => usual + MAX_WAIT,
-            Some("import" | "export") => usual * BULK,
+            Some("import" | "export" | "traffic") => usual * BULK,
             _ => usual,
         }
     }
@@ -128,11 +133,23 @@ impl Quota {
 #[derive(Clone, Default)]
 struct Charged(Arc<OnceLock<Quota>>);
 
-/// Counts a request against its account, and refuses one too many.
-pub(crate) fn charge(parts: &Parts, app: &App, account: &str, is_staff: bool) -> Reply<()> {
+/// Counts a request against the account of its token.
+pub(crate) fn charge_account(request: &Extensions, app: &App, account: &str, is_staff: bool) -> Reply<()> {
     let limits = &app.config.limits;
     let limit = if is_staff { limits.staff_requests_per_minute } else { limits.customer_requests_per_minute };
-    let Some(Charged(charged)) = parts.extensions.get().filter(|_| limit > 0) else { return Ok(()) };
+    charge(request, app, account, limit)
+}
+
+/// Counts a request that has no valid token against the client's address. One with a valid token is never refused for
+/// this, since a proxy brings every client from one address.
+pub(crate) fn charge_address(request: &Extensions, app: &App, connection: &Connection) -> Reply<()> {
+    let account = format!("without a valid token, {}", Unit::of(connection.peer));
+    charge(request, app, &account, app.config.limits.address_requests_per_minute)
+}
+
+/// Refuses one request too many.
+fn charge(request: &Extensions, app: &App, account: &str, limit: u32) -> Reply<()> {
+    let Some(Charged(charged)) = request.get().filter(|_| limit > 0) else { return Ok(()) };
     let Quota { used, reset, .. } = *charged.get_or_init(|| app.meter.count(account, limit, Instant::now()));
     if used > limit {
         let detail = format!("{account} may make {limit} requests a minute; try again in {reset} s");

@@ -6,7 +6,8 @@ use std::{
     path::Path,
 };
 
-use glacis_store::{Actor, Store};
+use glacis_control::Control;
+use glacis_store::Actor;
 use glacis_wire::api::token::{NewToken, Role};
 use tempfile::NamedTempFile;
 use tracing::info;
@@ -18,9 +19,9 @@ pub const OPERATOR_TOKEN_FILE: &str = "operator.token";
 
 /// Writes a new token if the file is missing or from another database, or if no operator token works any more.
 pub(crate) async fn ensure(
-    store: &Store,
+    control: &Control,
     state_dir: &Path,
-    failed: impl Fn(glacis_store::Error) -> Error + Copy,
+    failed: impl Fn(glacis_control::Error) -> Error + Copy,
 ) -> Result<(), Error> {
     let path = state_dir.join(OPERATOR_TOKEN_FILE);
     let unusable = |source| Error::File { path: path.clone(), source };
@@ -28,9 +29,12 @@ pub(crate) async fn ensure(
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         read => read.map_err(unusable)?,
     };
-    let mut change = store.change(Actor::system()).await.map_err(failed)?;
-    let known = change.token_with_secret(String::from_utf8_lossy(&secret).trim()).await.map_err(failed)?;
-    if known.is_some() && change.has_operator().await.map_err(failed)? {
+    let mut change = control.change(Actor::system()).await.map_err(failed)?;
+    let secret = String::from_utf8_lossy(&secret);
+    let is_usable = async {
+        Ok(change.token_with_secret(secret.trim()).await?.is_some() && change.has_operator().await?)
+    };
+    if is_usable.await.map_err(failed)? {
         return Ok(());
     }
     let new = NewToken { name: OPERATOR_TOKEN_FILE.parse().ok(), ..NewToken::of(Role::Operator) };

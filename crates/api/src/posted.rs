@@ -5,7 +5,8 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
-use glacis_store::Change;
+use futures_util::future::BoxFuture;
+use glacis_control::{Change, Wanted};
 use glacis_wire::problem::Code;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -68,6 +69,28 @@ impl Once {
     pub(crate) async fn commit(&self, change: Change, made: impl Serialize) -> Reply<Response> {
         let reply = serde_json::to_string(&made).map_err(|error| internal(&error))?;
         self.commit_text(change, reply).await
+    }
+
+    /// Carries out `work`, which takes the `wanted` addresses, once the blocklists have been asked about them.
+    pub(crate) async fn deliver<R: Sync + ?Sized, T: Serialize>(
+        &self,
+        caller: &Caller,
+        wanted: Wanted<'_>,
+        request: &R,
+        work: for<'a> fn(&'a mut Change, &'a R) -> BoxFuture<'a, glacis_control::Result<T>>,
+    ) -> Reply<Response> {
+        let mut delivery = caller.app.blocklists.deliver(wanted).await?;
+        loop {
+            let mut change = self.begin(caller).await?;
+            delivery.restrict(&mut change).await?;
+            match work(&mut change, request).await {
+                Ok(made) => return self.commit(change, made).await,
+                Err(error) => {
+                    drop(change);
+                    delivery.recover_from(error).await?;
+                }
+            }
+        }
     }
 
     async fn commit_text(&self, mut change: Change, reply: String) -> Reply<Response> {

@@ -73,11 +73,11 @@ subject!(CustomerId(String), |parts, app| {
 });
 
 subject!(
-    /// A lease that exists. Its customer never changes, so this need not be checked again.
-    OwnLease(String),
+    /// A lease that exists, named by its id, its machine or one of its addresses.
+    LeaseId(String),
     |parts, app| {
         let (id, caller) = (path_id(parts, app).await?, Caller::of(&parts.extensions));
-        caller.lease(&mut caller.read().await?, &id).await?.id
+        caller.lease_id(&id).await?
     }
 );
 

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use glacis_store::Result;
+use glacis_control::{ListState, Result};
 use glacis_wire::api::{Paging, effect::RouterHealth, pool::PoolFilter};
 use jiff::SignedDuration;
 use prometheus_client::metrics::{family::Family, gauge::Gauge};
 use tokio::time::sleep;
 use tracing::{debug, warn};
 
-use crate::{App, blocklists, metrics::Labels};
+use crate::{App, metrics::Labels, webhook};
 
 const MEASURE_EVERY: Duration = Duration::from_secs(15);
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(5);
@@ -32,39 +32,60 @@ pub(crate) async fn run(app: &App) {
     };
     let beating = async {
         loop {
-            report("write to the database", app.store.heartbeat().await);
+            report("write to the database", app.control.heartbeat().await);
             sleep(HEARTBEAT_EVERY).await;
         }
     };
     let listening = async {
         loop {
             // The heartbeat warns of a database that is away, and feeds are polled meanwhile.
-            if let Err(error) = app.store.hear_replicas().await {
+            if let Err(error) = app.control.hear_replicas().await {
                 debug!("could not listen for the other replicas' changes: {error}");
             }
             sleep(LISTEN_AGAIN_AFTER).await;
         }
     };
-    let blocklists = async { tokio::join!(blocklists::sweep(app), blocklists::stay_agreed(app)) };
-    tokio::join!(crate::floods::run(app), measuring, tidying, beating, listening, blocklists);
+    let resuming = async {
+        loop {
+            report("complete another process's import", app.control.resume_import().await);
+            sleep(HEARTBEAT_EVERY).await;
+        }
+    };
+    let observe = |name: &str, state| {
+        let labels = vec![("blocklist", name.to_owned())];
+        app.metrics.blocklist_suspended.get_or_create(&labels).set((state == ListState::Suspended).into());
+        app.metrics.blocklist_broken.get_or_create(&labels).set((state == ListState::Broken).into());
+    };
+    let blocklists = async { tokio::join!(app.blocklists.sweep(&observe), app.blocklists.stay_agreed()) };
+    tokio::join!(
+        crate::floods::run(app),
+        webhook::run(app),
+        measuring,
+        tidying,
+        beating,
+        listening,
+        resuming,
+        blocklists
+    );
 }
 
-pub(crate) fn report(what: &str, result: Result<()>) {
+pub(crate) fn report(what: &str, result: Result<(), impl std::error::Error>) {
     if let Err(error) = result {
         warn!("could not {what}: {error}");
     }
 }
 
 async fn tidy(app: &App) -> Result<()> {
-    if app.store.take_duty("tidy", TIDY_EVERY * 2).await? {
-        app.store.prune(app.store.trusted_now()).await?;
-        app.store.roll_up_traffic(app.store.trusted_now()).await?;
+    if app.control.take_duty("tidy", TIDY_EVERY * 2).await? {
+        app.control.prune(app.control.trusted_now()).await?;
+        app.control.retire_former_secrets(app.control.trusted_now()).await?;
+        app.control.roll_up_traffic(app.control.trusted_now()).await?;
     }
     Ok(())
 }
 
 async fn measure(app: &App) -> Result<()> {
-    let (metrics, mut db) = (&app.metrics, app.store.read().await?);
+    let (metrics, mut db) = (&app.metrics, app.control.read().await?);
     let all = Paging { cursor: None, limit: Some(u32::MAX - 1) };
     metrics.state_number.set(db.cursor().await?.number as i64);
     metrics.leased_listed.set(db.leased_and_listed().await? as i64);
@@ -82,7 +103,7 @@ async fn measure(app: &App) -> Result<()> {
     }
     replace(&metrics.pool_addresses, counts);
 
-    let nodes = db.nodes(&all).await?.items;
+    let nodes = glacis_control::nodes(&mut db, &all).await?.items;
     let label = |id: &String| vec![("node", id.clone())];
     replace(&metrics.node_behind, nodes.iter().map(|node| (label(&node.id), node.behind as i64)).collect());
     replace(

@@ -83,7 +83,7 @@ pub(crate) fn enrol(args: Enrol) -> Result<Outcome> {
     let key = SecretKey::from_seed(rand::random());
     let body = json!(MachineKey { public_key: key.public() });
     let issued: IssuedToken =
-        api.call(Call::new(Method::POST, &["machines", &machine, "enrol"]).body(body))?;
+        api.call(Call::new(Method::POST, &["machines", &machine, "enrol"]).body(&body))?;
     let text = format!("Enrolled as machine {machine}, with the key {}.\n", key.public());
     let enrolment = Enrolment { urls: args.url, machine, token: issued.token, secret_key: key.to_hex() };
     let path = args.state.file();
@@ -112,7 +112,7 @@ pub(crate) fn submit(args: &Submit) -> Result<Outcome> {
     }
     let call = Call::new(Method::POST, &["machines", &machine, "attest"]);
     let signed = Statement { machine, nonce, evidence }.sign(&key);
-    let attestation: Attestation = api.call(call.body(json!(signed)))?;
+    let attestation: Attestation = api.call(call.body(&signed))?;
     if args.json {
         return Outcome::json(&attestation, attestation.verdict);
     }

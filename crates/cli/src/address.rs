@@ -1,16 +1,28 @@
 //! `glacis address`.
 
 use clap::Subcommand;
-use jiff::Timestamp;
-use serde_json::json;
+use glacis_model::names::Text;
+use glacis_wire::api::{
+    Empty,
+    address::{Finding, Holders, NewAddress, Reason, Swap},
+};
+use serde::Deserialize;
+use serde_json::Value;
+use std::net::Ipv4Addr;
 
-use super::{Plan, input::past};
+use super::{
+    Plan,
+    input::{LEASE, moment},
+    table,
+};
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
   glacis address list --state leased --site ams
   glacis address show 203.0.113.10
   glacis address add LEASE
+  glacis address add n1 --address 203.0.113.50
+  glacis address primary 203.0.113.50
   glacis address release 203.0.113.11
   glacis address reserve 203.0.113.1 --reason gateway
   glacis address unreserve 203.0.113.1
@@ -18,7 +30,8 @@ use super::{Plan, input::past};
   glacis address unhold 203.0.113.11
   glacis address check 203.0.113.11
   glacis address swap 203.0.113.10 --hold 'blocked by a registry'
-  glacis address holders 203.0.113.10 --at 2026-03-01T14:05:00Z")]
+  glacis address holders 203.0.113.10 --at 2026-03-01T14:05:00Z
+  glacis address holders 203.0.113.10 --from 2026-03-01 --to 2026-03-07")]
 pub(crate) enum Verb {
     /// List IPv4 addresses and /64s
     List {
@@ -39,14 +52,22 @@ pub(crate) enum Verb {
     /// Show an address
     Show { ip: String },
     /// Add an IPv4 address to a lease
-    Add { lease: String },
+    Add {
+        #[arg(help = LEASE)]
+        lease: String,
+        /// This free address, in place of the one that has rested longest
+        #[arg(long, value_name = "IP")]
+        address: Option<Ipv4Addr>,
+    },
+    /// Make an IPv4 address the first of its lease, so that the former first can be given back
+    Primary { ip: String },
     /// Give back an extra address
     Release { ip: String },
     /// Reserve an address or /64 as the operator's own
     Reserve {
         ip: String,
         #[arg(long)]
-        reason: String,
+        reason: Text,
     },
     /// Give a reserved address back to its pool
     Unreserve { ip: String },
@@ -54,7 +75,7 @@ pub(crate) enum Verb {
     Hold {
         ip: String,
         #[arg(long)]
-        reason: String,
+        reason: Text,
     },
     /// Lift a hold that was made by hand
     Unhold { ip: String },
@@ -65,14 +86,20 @@ pub(crate) enum Verb {
         ip: String,
         /// Also hold the old one by hand
         #[arg(long, value_name = "REASON")]
-        hold: Option<String>,
+        hold: Option<Text>,
     },
     /// List who has held an address
     Holders {
         ip: String,
-        /// Only at this time
-        #[arg(long, value_parser = past, value_name = "WHEN")]
-        at: Option<Timestamp>,
+        /// Only at this time or, for a date, at any time of that day in UTC
+        #[arg(long, value_parser = moment, value_name = "WHEN", conflicts_with_all = ["from", "to"])]
+        at: Option<String>,
+        /// Only at or after this time or date
+        #[arg(long, value_parser = moment, value_name = "WHEN")]
+        from: Option<String>,
+        /// Only at or before this time, or the end of this date
+        #[arg(long, value_parser = moment, value_name = "WHEN")]
+        to: Option<String>,
     },
 }
 
@@ -90,28 +117,49 @@ impl From<Verb> for Plan {
             .query("lease", lease)
             .query("customer", customer),
             Verb::Show { ip } => Self::get(&["addresses", &ip]),
-            Verb::Add { lease } => Self::post(&["leases", &lease, "addresses"], json!({})),
+            Verb::Add { lease, address } => {
+                Self::post(&["leases", &lease, "addresses"], &NewAddress { address })
+            }
+            Verb::Primary { ip } => Self::put(&["addresses", &ip, "primary"], &Empty {}),
             Verb::Release { ip } => Self::delete(&["addresses", &ip], format!("Gave back {ip}."))
                 .ask(format!("Give back {ip}, with its DNS records and port 25?")),
-            Verb::Reserve { ip, reason } => {
-                Self::put(&["addresses", &ip, "reservation"], json!({"reason": reason}))
-            }
-            Verb::Hold { ip, reason } => Self::put(&["addresses", &ip, "hold"], json!({"reason": reason})),
+            Verb::Reserve { ip, reason } => Self::put(&["addresses", &ip, "reservation"], &Reason { reason }),
+            Verb::Hold { ip, reason } => Self::put(&["addresses", &ip, "hold"], &Reason { reason }),
             Verb::Unhold { ip } => {
                 Self::delete(&["addresses", &ip, "hold"], format!("{ip} is not held by hand."))
             }
-            Verb::Check { ip } => Self::post(&["addresses", &ip, "check"], json!({})),
-            Verb::Swap { ip, hold } => Self::post(&["addresses", &ip, "swap"], json!({"hold": hold}))
+            Verb::Check { ip } => Self::post(&["addresses", &ip, "check"], &Empty {}),
+            Verb::Swap { ip, hold } => Self::post(&["addresses", &ip, "swap"], &Swap { hold })
                 .ask(format!("Take {ip} from its machine, which must then configure the new address?")),
-            Verb::Holders { ip, at } => Self::list(
-                &["addresses", &ip, "holders"],
-                &["since", "until", "customer", "lease", "external_ref"],
-            )
-            .query("at", at),
+            Verb::Holders { ip, at, from, to } => Self::list(&["addresses", &ip, "holders"], &[])
+                .query("at", at)
+                .query("from", from)
+                .query("to", to)
+                .shown_by(holders),
             Verb::Unreserve { ip } => {
                 Self::delete(&["addresses", &ip, "reservation"], format!("{ip} is not reserved."))
                     .ask(format!("Delete the PTRs of {ip}, and let it be handed out?"))
             }
+        }
+    }
+}
+
+/// The table of holders, or why there is none.
+fn holders(answer: &Value) -> String {
+    let Ok(Holders { finding, records_since, .. }) = Holders::deserialize(answer) else {
+        return table::fields(answer);
+    };
+    let since = records_since.map(|since| format!("{since:.0}")).unwrap_or_default();
+    match finding {
+        Finding::Held => {
+            table::table(&["since", "until", "customer", "lease", "external_ref"], &answer["items"])
+        }
+        Finding::Nobody => {
+            "Nobody: the address is in one of our pools, and no lease had it then.\n".to_owned()
+        }
+        Finding::NotOurs => "Not ours: the address is in none of our pools.\n".to_owned(),
+        Finding::BeforeRecords => {
+            format!("Before our records: no holder is known, but those of this address begin at {since}.\n")
         }
     }
 }

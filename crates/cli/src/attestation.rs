@@ -2,8 +2,9 @@
 
 use clap::Subcommand;
 use glacis_evidence::{Report, render};
+use glacis_wire::api::Empty;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     Plan,
@@ -66,7 +67,7 @@ pub(crate) enum Verb {
 impl From<Verb> for Plan {
     fn from(verb: Verb) -> Self {
         match verb {
-            Verb::Token { machine } => Self::post(&["machines", &machine, "tokens"], json!({})),
+            Verb::Token { machine } => Self::post(&["machines", &machine, "tokens"], &Empty {}),
             Verb::List { machine, lease, customer, verdict, gpus_changed } => {
                 Self::list(&["attestations"], COLUMNS)
                     .query("machine", machine)
@@ -87,7 +88,7 @@ impl From<Verb> for Plan {
                 Self::get(&["certificate-key"]).shown_by(if all { all_keys } else { present_key })
             }
             Verb::RotateKey => {
-                Self::post(&["certificate-key", "rotate"], json!({})).shown_by(present_key).ask(
+                Self::post(&["certificate-key", "rotate"], &Empty {}).shown_by(present_key).ask(
                     "Replace the key that signs certificates? You will have to publish the new one."
                         .to_owned(),
                 )

@@ -1,7 +1,7 @@
 //! `glacis blocklist`.
 
 use clap::Subcommand;
-use serde_json::json;
+use glacis_wire::api::{Empty, blocklist::BlocklistPatch};
 
 use super::Plan;
 
@@ -34,10 +34,14 @@ impl From<Verb> for Plan {
                 &["name", "action", "state", "entries", "listed", "due", "problem"],
             ),
             Verb::Show { name } => Self::get(&["blocklists", &name]),
-            Verb::Sweep { name } => Self::post(&["blocklists", &name, "sweep"], json!({})),
-            Verb::Suspend { name } => Self::patch(&["blocklists", &name], json!({"suspended": true}), &[])
-                .ask(format!("Deliver addresses that {name} has not checked?")),
-            Verb::Resume { name } => Self::patch(&["blocklists", &name], json!({"suspended": false}), &[]),
+            Verb::Sweep { name } => Self::post(&["blocklists", &name, "sweep"], &Empty {}),
+            Verb::Suspend { name } => {
+                Self::patch(&["blocklists", &name], &BlocklistPatch { suspended: true })
+                    .ask(format!("Deliver addresses that {name} has not checked?"))
+            }
+            Verb::Resume { name } => {
+                Self::patch(&["blocklists", &name], &BlocklistPatch { suspended: false })
+            }
         }
     }
 }

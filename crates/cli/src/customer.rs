@@ -1,7 +1,8 @@
 //! `glacis customer`.
 
 use clap::{Args, Subcommand};
-use serde_json::json;
+use glacis_model::names::{CustomerId, Text};
+use glacis_wire::api::customer::{CustomerPatch, NewCustomer};
 
 use super::Plan;
 
@@ -24,7 +25,7 @@ pub(crate) enum Verb {
     /// Create a customer
     Create {
         /// A DNS label; the customer's names end in it
-        id: String,
+        id: CustomerId,
         #[command(flatten)]
         details: Details,
     },
@@ -44,10 +45,10 @@ pub(crate) enum Verb {
 #[derive(Args)]
 pub(crate) struct Details {
     #[arg(long)]
-    name: Option<String>,
+    name: Option<Text>,
     /// The billing system's own id
     #[arg(long)]
-    external_ref: Option<String>,
+    external_ref: Option<Text>,
 }
 
 impl From<Verb> for Plan {
@@ -59,10 +60,13 @@ impl From<Verb> for Plan {
             }
             Verb::Show { id } => Self::get(&["customers", &id]),
             Verb::Create { id, details: Details { name, external_ref } } => {
-                Self::post(&["customers"], json!({"id": id, "name": name, "external_ref": external_ref}))
+                Self::post(&["customers"], &NewCustomer { id, name, external_ref })
             }
             Verb::Update { id, details: Details { name, external_ref }, clear } => {
-                Self::patch(&["customers", &id], json!({"name": name, "external_ref": external_ref}), &clear)
+                Self::patch_clearing(&["customers", &id], clear, |clear| CustomerPatch {
+                    name: clear.field("name", name),
+                    external_ref: clear.field("external-ref", external_ref),
+                })
             }
             Verb::Delete { id } => Self::delete(&["customers", &id], format!("Deleted customer {id}."))
                 .ask(format!("Delete customer {id} and revoke its tokens? Its id can never be used again.")),

@@ -133,7 +133,7 @@ impl Import {
         let call = Call::new(Method::POST, &["import"])
             .query("progress", Some(true))
             .reason(self.options.why.clone());
-        let answer = self.options.client()?.stream(&call.body(json!(import))).await;
+        let answer = self.options.client()?.stream(&call.body(&import)).await;
         let mut lines = answer.map_err(explained)?.lines();
         // It shows only on a terminal, and clears itself when dropped.
         let bar = ProgressBar::new(import.rows.len() as u64)

@@ -1,12 +1,15 @@
 //! `glacis lease`.
 
 use clap::Subcommand;
-use serde_json::json;
+use glacis_model::names::{Id, Text};
+use glacis_wire::api::lease::{LeaseMove, LeasePatch, NewLease};
 
 use super::{Plan, modes::Modes};
 
 #[derive(Subcommand)]
-#[command(after_help = "Examples:
+#[command(after_help = "LEASE is a lease's id, or its machine, or one of its addresses.
+
+Examples:
   glacis lease list --customer acme
   glacis lease show LEASE
   glacis lease network LEASE --format netplan > /etc/netplan/50-glacis.yaml
@@ -14,6 +17,7 @@ use super::{Plan, modes::Modes};
   glacis lease create --machine n1 --customer acme
   glacis lease update LEASE --port-gbps 10
   glacis lease move LEASE --machine n2
+  glacis lease move LEASE --machine n3 --sku 1x-rtx-4090 --port-gbps 1
   glacis lease modes LEASE
   glacis lease modes LEASE --ddos monitor --clear smtp
   glacis lease modes LEASE --reset
@@ -45,12 +49,15 @@ pub(crate) enum Verb {
     /// Lease a machine, with an IPv4 address and a /64
     Create {
         #[arg(long)]
-        machine: String,
+        machine: Id,
         #[arg(long)]
-        customer: String,
+        customer: Id,
         /// The billing system's own id
         #[arg(long)]
-        external_ref: Option<String>,
+        external_ref: Option<Text>,
+        /// Lease it although its newest attestation failed
+        #[arg(long)]
+        despite_attestation: bool,
         /// 10, to start with the upgraded port
         #[arg(long)]
         port_gbps: Option<u32>,
@@ -59,7 +66,7 @@ pub(crate) enum Verb {
     Update {
         id: String,
         #[arg(long)]
-        external_ref: Option<String>,
+        external_ref: Option<Text>,
         /// 10 upgrades the port; the SKU's own speed takes that back
         #[arg(long)]
         port_gbps: Option<u32>,
@@ -71,7 +78,16 @@ pub(crate) enum Verb {
     Move {
         id: String,
         #[arg(long)]
-        machine: String,
+        machine: Id,
+        /// The machine's SKU, which must be named if it is not the lease's
+        #[arg(long)]
+        sku: Option<Id>,
+        /// The port's speed on that machine, which must be named if it is lower than the lease's
+        #[arg(long)]
+        port_gbps: Option<u32>,
+        /// Move to it although its newest attestation failed
+        #[arg(long)]
+        despite_attestation: bool,
     },
     /// Show the modes of the filter's jobs and what is in effect, or change the jobs that are named
     Modes {
@@ -110,17 +126,25 @@ impl From<Verb> for Plan {
             .query("state", ended.then_some("ended")),
             Verb::Show { id } => Self::get(&["leases", &id]),
             Verb::Network(network) => network.into(),
-            Verb::Create { machine, customer, external_ref, port_gbps } => Self::post(
+            Verb::Create { machine, customer, external_ref, port_gbps, despite_attestation } => Self::post(
                 &["leases"],
-                json!({"machine": machine, "customer": customer, "external_ref": external_ref, "port_gbps": port_gbps}),
+                &NewLease { machine, customer, external_ref, port_gbps, despite_attestation },
             ),
-            Verb::Update { id, external_ref, port_gbps, clear } => Self::patch(
-                &["leases", &id],
-                json!({"external_ref": external_ref, "port_gbps": port_gbps}),
-                &clear,
-            ),
-            Verb::Move { id, machine } => Self::post(&["leases", &id, "move"], json!({"machine": machine}))
-                .ask(format!("Move {id} to {machine}? The machine that it is on loses its addresses.")),
+            Verb::Update { id, external_ref, port_gbps, clear } => {
+                Self::patch_clearing(&["leases", &id], clear, |clear| LeasePatch {
+                    external_ref: clear.field("external-ref", external_ref),
+                    port_gbps,
+                })
+            }
+            Verb::Move { id, machine, sku, port_gbps, despite_attestation } => {
+                let question =
+                    format!("Move {id} to {machine}? The machine that it is on loses its addresses.");
+                Self::post(
+                    &["leases", &id, "move"],
+                    &LeaseMove { machine, sku, port_gbps, despite_attestation },
+                )
+                .ask(question)
+            }
             Verb::Modes { id, modes } => modes.plan("leases", &id),
             Verb::Overrides(verb) => verb.into(),
             Verb::End { id } => Self::delete(&["leases", &id], format!("Ended {id}.")).ask(format!(

@@ -27,6 +27,7 @@ mod ptr;
 mod record;
 mod rule;
 mod rule_input;
+mod search;
 mod site;
 mod sku;
 mod smtp;
@@ -34,6 +35,7 @@ mod table;
 mod token;
 mod top;
 mod traffic;
+mod webhook;
 mod zone;
 
 use anyhow::Result;
@@ -83,7 +85,11 @@ pub enum Command {
     Node(Noun<node::Verb>),
     /// The audit log
     Event(Noun<event::Verb>),
-    /// Move a running site in, all or nothing, from CSV, NetBox exports or reverse zone files
+    /// Endpoints that are told of events
+    Webhook(Noun<webhook::Verb>),
+    /// Find leases, machines and customers by a part of an id, a name, a reference or an address
+    Search(search::Search),
+    /// Move a running site in, all or nothing, from CSV, workbooks, NetBox or phpIPAM exports, or reverse zone files
     Import(import::Import),
     /// Print sites, pools, customers, machines, leases and records as CSV that `import` reads
     Export(Options),
@@ -126,6 +132,8 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Token(noun) => noun.planned(),
         Command::Node(noun) => noun.planned(),
         Command::Event(noun) => noun.planned(),
+        Command::Webhook(noun) => noun.planned(),
+        Command::Search(search) => search.planned(),
         Command::Sku(noun) => noun.planned(),
         Command::Attestation(noun) => noun.planned(),
         Command::Import(import) => return import.run().await,

@@ -1,7 +1,9 @@
 //! `glacis machine`.
 
 use clap::{Args, Subcommand};
-use serde_json::{Value, json};
+use glacis_model::{mac::Mac, names::Id};
+use glacis_wire::api::machine::{MachinePatch, NewMachine};
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::Plan;
 
@@ -26,9 +28,9 @@ pub(crate) enum Verb {
     Show { id: String },
     /// Register a machine
     Create {
-        id: String,
+        id: Id,
         #[arg(long)]
-        site: String,
+        site: Id,
         /// As in 1x-l40s or 8x-h100-sxm5
         #[arg(long)]
         sku: String,
@@ -57,40 +59,38 @@ pub(crate) struct Link {
     vlan: Option<u16>,
     /// A MAC address that its packets may come from; up to four
     #[arg(long = "mac", value_name = "MAC", value_delimiter = ',')]
-    macs: Option<Vec<String>>,
+    macs: Option<Vec<Mac>>,
     /// Its own IPv4 address on the link, to route through; without one, its leased addresses are on-link
     #[arg(long, value_name = "IP")]
-    next_hop4: Option<String>,
+    next_hop4: Option<Ipv4Addr>,
     /// Its own IPv6 address on the link, to route through; without one, its /64 is routed through PREFIX::1
     #[arg(long, value_name = "IP")]
-    next_hop6: Option<String>,
-}
-
-impl Link {
-    fn body(self, id: Option<String>, site: Option<String>, sku: Option<String>) -> Value {
-        let Self { vlan, macs, next_hop4, next_hop6 } = self;
-        json!({
-            "id": id, "site": site, "sku": sku,
-            "vlan": vlan, "macs": macs, "next_hop4": next_hop4, "next_hop6": next_hop6,
-        })
-    }
+    next_hop6: Option<Ipv6Addr>,
 }
 
 impl From<Verb> for Plan {
     fn from(verb: Verb) -> Self {
         match verb {
-            Verb::List { site, sku, leased } => {
-                Self::list(&["machines"], &["id", "site", "sku", "port_gbps", "vlan", "lease"])
-                    .query("site", site)
-                    .query("sku", sku)
-                    .query("leased", leased)
-            }
+            Verb::List { site, sku, leased } => Self::list(
+                &["machines"],
+                &["id", "site", "sku", "port_gbps", "vlan", "lease", "attestation.verdict"],
+            )
+            .query("site", site)
+            .query("sku", sku)
+            .query("leased", leased),
             Verb::Show { id } => Self::get(&["machines", &id]),
-            Verb::Create { id, site, sku, link } => {
-                Self::post(&["machines"], link.body(Some(id), Some(site), Some(sku)))
-            }
+            Verb::Create { id, site, sku, link: Link { vlan, macs, next_hop4, next_hop6 } } => Self::post(
+                &["machines"],
+                &NewMachine { id, site, sku, vlan, macs: macs.unwrap_or_default(), next_hop4, next_hop6 },
+            ),
             Verb::Update { id, sku, link, clear } => {
-                Self::patch(&["machines", &id], link.body(None, None, sku), &clear)
+                Self::patch_clearing(&["machines", &id], clear, |clear| MachinePatch {
+                    sku,
+                    vlan: clear.field("vlan", link.vlan),
+                    macs: clear.field("macs", link.macs),
+                    next_hop4: clear.field("next-hop4", link.next_hop4),
+                    next_hop6: clear.field("next-hop6", link.next_hop6),
+                })
             }
             Verb::Delete { id } => Self::delete(&["machines", &id], format!("Deleted machine {id}."))
                 .ask(format!("Delete machine {id}?")),

@@ -1,7 +1,7 @@
 //! The verb `outbound-limit`, which sites and leases share.
 
 use clap::Args;
-use serde_json::json;
+use glacis_wire::api::rule;
 
 use super::Plan;
 
@@ -21,7 +21,7 @@ impl OutboundLimit {
     pub(super) fn plan(self, collection: &str) -> Plan {
         let path = [collection, &self.id, "outbound-limit"];
         match self.openings {
-            Some(openings) => Plan::put(&path, json!({"openings_per_second": openings})),
+            Some(openings_per_second) => Plan::put(&path, &rule::OutboundLimit { openings_per_second }),
             None => Plan::delete(&path, format!("{} has no outbound limit of its own.", self.id)),
         }
     }

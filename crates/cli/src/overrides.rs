@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use clap::Subcommand;
+use glacis_model::names::Text;
 use glacis_model::rule::{Limit, TrafficClass};
-use serde_json::json;
+use glacis_wire::api::rule::{Ceilings, NewSuspension};
 
 use super::{
     Plan,
@@ -32,7 +33,7 @@ pub(crate) enum Verb {
         id: String,
         /// The customer can read it
         #[arg(long)]
-        reason: String,
+        reason: Text,
     },
     /// End a suspension
     Resume { id: String },
@@ -46,11 +47,11 @@ impl From<Verb> for Plan {
                 for (class, limit) in ceilings {
                     body.entry(class).and_modify(|known| *known = both_units(*known, limit)).or_insert(limit);
                 }
-                Self::put(&["leases", &id, "ceilings"], json!(body))
+                Self::put(&["leases", &id, "ceilings"], &Ceilings(body))
             }
             Verb::OutboundLimit(limit) => limit.plan("leases"),
             Verb::Suspend { id, reason } => {
-                Self::put(&["leases", &id, "suspension"], json!({"reason": reason}))
+                Self::put(&["leases", &id, "suspension"], &NewSuspension { reason })
                     .ask(format!("Suspend {id}? Its machine loses every connection to the outside."))
             }
             Verb::Resume { id } => {

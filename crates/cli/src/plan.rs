@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use glacis_client::{Call, Client, Method};
 use glacis_wire::api::{Page, Paging};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
@@ -31,6 +32,25 @@ pub(crate) struct Plan {
     prepare_row: fn(&mut Value),
 }
 
+/// The fields that are named in `--clear`.
+pub(super) struct Clear {
+    names: Vec<String>,
+    mistake: Option<String>,
+}
+
+impl Clear {
+    /// A field of a PATCH: left out, set to `value`, or cleared.
+    pub(super) fn field<T>(&mut self, name: &str, value: Option<T>) -> Option<Option<T>> {
+        if !self.names.iter().any(|cleared| cleared == name) {
+            return value.map(Some);
+        }
+        if value.is_some() {
+            self.mistake = Some(format!("{name} is both set and named in --clear; give only one"));
+        }
+        Some(None)
+    }
+}
+
 enum View {
     /// Each field on a line.
     Fields,
@@ -40,8 +60,12 @@ enum View {
     Follow(Columns, Option<String>),
     /// As a function writes it.
     Text(fn(&Value) -> String),
+    /// The same for a list. The function gets the first page, with the items of all.
+    ListText(fn(&Value) -> String),
     /// For an answer with no body.
     Done(String),
+    /// Text that the API has laid out, such as CSV.
+    Verbatim,
     /// Plain text, with one item on each line.
     Lines,
     /// A file to save; `-` is standard output.
@@ -62,7 +86,7 @@ impl Plan {
         }
     }
 
-    fn with_body(mut self, body: Value) -> Self {
+    fn with_body(mut self, body: &impl Serialize) -> Self {
         self.call = self.call.body(body);
         self
     }
@@ -87,6 +111,10 @@ impl Plan {
         Self { view: View::Lines, ..Self::get(path) }
     }
 
+    pub(super) fn verbatim(path: &[&str]) -> Self {
+        Self { view: View::Verbatim, ..Self::get(path) }
+    }
+
     pub(super) fn save(path: &[&str], file: PathBuf) -> Self {
         Self { view: View::File(file), ..Self::get(path) }
     }
@@ -95,23 +123,27 @@ impl Plan {
         Self { view: View::ConfigFiles(dir), ..Self::get(path) }
     }
 
-    pub(super) fn post(path: &[&str], body: Value) -> Self {
-        Self::new(Method::POST, path).with_body(without_nulls(body))
+    pub(super) fn post(path: &[&str], body: &impl Serialize) -> Self {
+        Self::new(Method::POST, path).with_body(body)
     }
 
-    pub(super) fn put(path: &[&str], body: Value) -> Self {
-        Self::new(Method::PUT, path).with_body(without_nulls(body))
+    pub(super) fn put(path: &[&str], body: &impl Serialize) -> Self {
+        Self::new(Method::PUT, path).with_body(body)
     }
 
-    /// Changes the fields of `body` that are not null, and clears those named in `clear`.
-    pub(super) fn patch(path: &[&str], body: Value, clear: &[String]) -> Self {
-        let mut body = without_nulls(body);
-        let mistake = (clear.iter().find(|field| body.get(field.replace('-', "_")).is_some()))
-            .map(|field| format!("{field} is both set and named in --clear; give only one"));
-        for field in clear {
-            body[field.replace('-', "_")] = Value::Null;
-        }
-        Self { mistake, ..Self::new(Method::PATCH, path).with_body(body) }
+    pub(super) fn patch(path: &[&str], body: &impl Serialize) -> Self {
+        Self::new(Method::PATCH, path).with_body(body)
+    }
+
+    /// A PATCH whose fields can be named in `--clear`.
+    pub(super) fn patch_clearing<T: Serialize>(
+        path: &[&str],
+        clear: Vec<String>,
+        body: impl FnOnce(&mut Clear) -> T,
+    ) -> Self {
+        let mut clear = Clear { names: clear, mistake: None };
+        let plan = Self::patch(path, &body(&mut clear));
+        Self { mistake: clear.mistake, ..plan }
     }
 
     pub(super) fn delete(path: &[&str], done: String) -> Self {
@@ -124,7 +156,9 @@ impl Plan {
     }
 
     pub(super) fn shown_by(self, write: fn(&Value) -> String) -> Self {
-        Self { view: View::Text(write), ..self }
+        let view =
+            if matches!(self.view, View::Table(..)) { View::ListText(write) } else { View::Text(write) };
+        Self { view, ..self }
     }
 
     pub(super) fn rows_by(self, prepare_row: fn(&mut Value)) -> Self {
@@ -168,23 +202,32 @@ impl Plan {
                 let (text, value) = network::deliver(&files, dir.as_deref())?;
                 return print(&if options.json { format!("{value:#}\n") } else { text }).map(drop);
             }
+            View::Verbatim => return print(&download(&client, &call).await?).map(drop),
             View::Lines => {
                 json!({"items": Vec::from_iter(String::from_utf8(download(&client, &call).await?)?.lines())})
             }
             View::Table(_, limit) => json!(pages(&client, &call, *limit).await?),
+            View::ListText(_) => {
+                let mut first: Value = send(&client, &call).await?;
+                if !first["next_cursor"].is_null() {
+                    first["items"] = pages(&client, &call, None).await?.items.into();
+                    first["next_cursor"] = Value::Null;
+                }
+                first
+            }
             View::Fields | View::Text(_) | View::Done(_) => send(&client, &call).await?,
         };
         let text = match self.view {
             _ if options.json && answer.is_null() => "{}\n".to_owned(),
             _ if options.json => format!("{answer:#}\n"),
-            View::Fields | View::File(_) | View::ConfigFiles(_) => {
+            View::Fields | View::File(_) | View::ConfigFiles(_) | View::Verbatim => {
                 effective::qualify(&mut answer);
                 table::fields(&answer)
             }
             View::Lines => (answer["items"].as_array().into_iter().flatten())
                 .map(|line| printable(line.as_str().unwrap_or_default()) + "\n")
                 .collect(),
-            View::Text(write) => write(&answer),
+            View::Text(write) | View::ListText(write) => write(&answer),
             View::Table(columns, _) | View::Follow(columns, _) => {
                 answer["items"].as_array_mut().into_iter().flatten().for_each(self.prepare_row);
                 table::table(columns, &answer["items"])
@@ -197,13 +240,6 @@ impl Plan {
             _ => Ok(()),
         }
     }
-}
-
-fn without_nulls(mut body: Value) -> Value {
-    if let Some(fields) = body.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
-    }
-    body
 }
 
 pub(super) async fn send<T: serde::de::DeserializeOwned>(client: &Client, call: &Call) -> Result<T> {

@@ -1,7 +1,11 @@
 //! `glacis pool`.
 
 use clap::Subcommand;
-use serde_json::json;
+use glacis_model::{names::Id, net::PoolPrefix};
+use glacis_wire::api::{
+    pool::{NewPool, PoolPatch},
+    zone::ClasslessName,
+};
 
 use super::{Plan, table::Columns};
 
@@ -38,15 +42,15 @@ pub(crate) enum Verb {
     Show { prefix: String },
     /// Add a pool to a site
     Create {
-        prefix: String,
+        prefix: PoolPrefix,
         #[arg(long)]
-        site: String,
+        site: Id,
         /// For a pool in someone else's /24, the name that they gave its zone (RFC 2317), such as 0/25
         #[arg(long, value_name = "NAME")]
-        reverse_zone: Option<String>,
+        reverse_zone: Option<ClasslessName>,
     },
     /// Give a pool smaller than a /24 a zone of its own (RFC 2317), or with no name put it in its /24's
-    ReverseZone { prefix: String, name: Option<String> },
+    ReverseZone { prefix: String, name: Option<ClasslessName> },
     /// Hand out nothing more from a pool
     Drain { prefix: String },
     /// Hand out addresses from a draining pool again
@@ -61,15 +65,18 @@ impl From<Verb> for Plan {
             Verb::List { site } => Self::list(&["pools"], COLUMNS).query("site", site),
             Verb::Show { prefix } => Self::get(&["pools", &prefix]),
             Verb::Create { prefix, site, reverse_zone } => {
-                Self::post(&["pools"], json!({"site": site, "prefix": prefix, "reverse_zone": reverse_zone}))
+                Self::post(&["pools"], &NewPool { site, prefix, reverse_zone })
             }
             Verb::ReverseZone { prefix, name } => {
-                let clear = Vec::from_iter(name.is_none().then(|| "reverse_zone".to_owned()));
-                Self::patch(&["pools", &prefix], json!({"reverse_zone": name}), &clear)
+                Self::patch(&["pools", &prefix], &PoolPatch { draining: None, reverse_zone: Some(name) })
                     .ask(format!("Move the reverse DNS of {prefix} to another zone?"))
             }
-            Verb::Drain { prefix } => Self::patch(&["pools", &prefix], json!({"draining": true}), &[]),
-            Verb::Resume { prefix } => Self::patch(&["pools", &prefix], json!({"draining": false}), &[]),
+            Verb::Drain { prefix } => {
+                Self::patch(&["pools", &prefix], &PoolPatch { draining: Some(true), reverse_zone: None })
+            }
+            Verb::Resume { prefix } => {
+                Self::patch(&["pools", &prefix], &PoolPatch { draining: Some(false), reverse_zone: None })
+            }
             Verb::Delete { prefix } => Self::delete(&["pools", &prefix], format!("Deleted pool {prefix}."))
                 .ask(format!("Delete pool {prefix}, with its reservations, holds and reverse DNS?")),
         }

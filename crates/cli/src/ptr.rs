@@ -1,7 +1,8 @@
 //! `glacis ptr`.
 
 use clap::Subcommand;
-use serde_json::json;
+use glacis_model::names::HostName;
+use glacis_wire::api::record::{SetDelegation, SetPtr};
 
 use super::Plan;
 
@@ -20,14 +21,14 @@ pub(crate) enum Verb {
     /// Show what reverse DNS answers for an address
     Show { ip: String },
     /// Set the PTR of an address
-    Set { ip: String, name: String },
+    Set { ip: String, name: HostName },
     /// Delete a PTR; an IPv4 address gets its default name back
     Delete { ip: String },
     /// Have your own name servers answer for a /64; its PTRs are kept, but not served
     Delegate {
         ip: String,
         #[arg(required = true)]
-        nameservers: Vec<String>,
+        nameservers: Vec<HostName>,
     },
     /// Show the name servers that a /64 is delegated to
     Delegation { ip: String },
@@ -42,9 +43,9 @@ impl From<Verb> for Plan {
                 Self::list(&["addresses", &ip, "ptrs"], &["address", "name", "confirmation"])
             }
             Verb::Show { ip } => Self::get(&["addresses", &ip, "ptr"]),
-            Verb::Set { ip, name } => Self::put(&["addresses", &ip, "ptr"], json!({"name": name})),
+            Verb::Set { ip, name } => Self::put(&["addresses", &ip, "ptr"], &SetPtr { name }),
             Verb::Delegate { ip, nameservers } => {
-                Self::put(&["addresses", &ip, "delegation"], json!({"nameservers": nameservers}))
+                Self::put(&["addresses", &ip, "delegation"], &SetDelegation { nameservers })
             }
             Verb::Delegation { ip } => Self::get(&["addresses", &ip, "delegation"]),
             Verb::Undelegate { ip } => {

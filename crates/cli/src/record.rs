@@ -1,9 +1,10 @@
 //! `glacis record`.
 
 use clap::Subcommand;
-use serde_json::json;
+use glacis_wire::api::record::SetRecord;
+use std::net::IpAddr;
 
-use super::Plan;
+use super::{Plan, input::address};
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
@@ -22,8 +23,8 @@ pub(crate) enum Verb {
     Set {
         customer: String,
         label: String,
-        #[arg(required_unless_present = "txt")]
-        addresses: Vec<String>,
+        #[arg(required_unless_present = "txt", value_parser = address)]
+        addresses: Vec<IpAddr>,
         /// A TXT record; can be repeated
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         txt: Vec<String>,
@@ -42,10 +43,9 @@ impl From<Verb> for Plan {
                 Self::list(&["customers", &customer, "records"], &["name", "addresses", "txt"])
             }
             Verb::Show { customer, label } => Self::get(&["customers", &customer, "records", &label]),
-            Verb::Set { customer, label, addresses, txt, ptr } => Self::put(
-                &["customers", &customer, "records", &label],
-                json!({"addresses": addresses, "txt": txt, "ptr": ptr}),
-            ),
+            Verb::Set { customer, label, addresses, txt, ptr } => {
+                Self::put(&["customers", &customer, "records", &label], &SetRecord { addresses, txt, ptr })
+            }
             Verb::Delete { customer, label } => Self::delete(
                 &["customers", &customer, "records", &label],
                 format!("Deleted {label}.{customer}."),

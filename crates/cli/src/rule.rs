@@ -2,13 +2,17 @@
 
 use clap::{ArgGroup, Args, Subcommand};
 use glacis_model::rule::{Limit, Span};
+use glacis_model::{
+    names::{Id, Text},
+    rule::{Action, Direction},
+};
 use glacis_wire::api::rule::Prefix;
+use glacis_wire::api::rule::{NewLift, NewRule};
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::{
     Plan,
-    input::future,
+    input::{future, one_of},
     rule_input::{PrefixList, both_units, prefix_file, protocol, rate, span},
 };
 
@@ -59,8 +63,8 @@ pub(crate) enum Verb {
 #[derive(Args)]
 #[command(group(ArgGroup::new("scope").required(true).args(["site", "lease"])))]
 pub(crate) struct New {
-    #[arg(value_parser = ["drop", "limit", "allow"])]
-    action: String,
+    #[arg(value_parser = one_of::<Action>(&["drop", "limit", "allow"]))]
+    action: Action,
     /// For every pool address of this site
     #[arg(long)]
     site: Option<String>,
@@ -96,30 +100,30 @@ pub(crate) struct New {
     expires: Option<Timestamp>,
     /// What the rule is for
     #[arg(long)]
-    note: Option<String>,
+    note: Option<Text>,
     /// A rule that goes at the same moment
     #[arg(long, value_name = "RULE")]
-    replaces: Option<String>,
+    replaces: Option<Id>,
 }
 
 impl From<New> for Plan {
     fn from(mut new: New) -> Self {
         new.prefix.extend(new.prefix_file.into_iter().flat_map(|list| list.0));
-        let body = json!({
-            "action": new.action,
-            "direction": new.outbound.then_some("outbound"),
-            "protocol": new.protocol,
-            "source_ports": new.source_ports,
-            "destination_ports": new.destination_ports,
-            "lengths": new.lengths,
-            "prefixes": Some(new.prefix).filter(|prefixes| !prefixes.is_empty()),
-            "limit": new.rate.into_iter().reduce(both_units),
-            "expires_at": new.expires,
-            "note": new.note,
-            "replaces": new.replaces,
-        });
+        let body = NewRule {
+            action: new.action,
+            direction: if new.outbound { Direction::Outbound } else { Direction::Inbound },
+            protocol: new.protocol,
+            source_ports: new.source_ports,
+            destination_ports: new.destination_ports,
+            lengths: new.lengths,
+            prefixes: Some(new.prefix).filter(|prefixes| !prefixes.is_empty()),
+            limit: new.rate.into_iter().reduce(both_units),
+            expires_at: new.expires,
+            note: new.note,
+            replaces: new.replaces,
+        };
         let noun = if new.site.is_some() { "sites" } else { "leases" };
-        Self::post(&[noun, &new.site.or(new.lease).unwrap_or_default(), "rules"], body)
+        Self::post(&[noun, &new.site.or(new.lease).unwrap_or_default(), "rules"], &body)
     }
 }
 
@@ -137,7 +141,7 @@ impl From<Verb> for Plan {
             Verb::Delete { id } => {
                 Self::delete(&["rules", &id], format!("Deleted {id}.")).ask(format!("Delete the rule {id}?"))
             }
-            Verb::Lift { id, until } => Self::put(&["lifts", &id], json!({"until": until})),
+            Verb::Lift { id, until } => Self::put(&["lifts", &id], &NewLift { until }),
             Verb::Lifts => Self::list(&["lifts"], &["rule", "site", "lease", "until"]),
             Verb::Restore { id } => Self::delete(&["lifts", &id], format!("{id} is not lifted any more.")),
         }

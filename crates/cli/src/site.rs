@@ -1,7 +1,12 @@
 //! `glacis site`.
 
 use clap::{Args, Subcommand};
-use serde_json::{Value, json};
+use glacis_model::names::{Country, Id, Region, Text};
+use glacis_wire::api::{
+    Empty,
+    site::{NewSite, SitePatch},
+};
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::{Plan, modes::Modes, outbound_limit::OutboundLimit};
 
@@ -17,6 +22,7 @@ use super::{Plan, modes::Modes, outbound_limit::OutboundLimit};
   glacis site outbound-limit ams 2000
   glacis site outbound-limit ams --default
   glacis site confirm ams
+  glacis site rotate-secret ams
   glacis site delete ams")]
 pub(crate) enum Verb {
     /// List the sites
@@ -25,12 +31,12 @@ pub(crate) enum Verb {
     Show { id: String },
     /// Create a site
     Create {
-        id: String,
+        id: Id,
         /// Two letters, as in NL
         #[arg(long)]
-        country: String,
+        country: Country,
         #[arg(long)]
-        city: String,
+        city: Text,
         #[command(flatten)]
         details: Details,
     },
@@ -38,9 +44,9 @@ pub(crate) enum Verb {
     Update {
         id: String,
         #[arg(long)]
-        country: Option<String>,
+        country: Option<Country>,
         #[arg(long)]
-        city: Option<String>,
+        city: Option<Text>,
         #[command(flatten)]
         details: Details,
         /// Unset a field
@@ -57,6 +63,8 @@ pub(crate) enum Verb {
     OutboundLimit(OutboundLimit),
     /// After a restore, let a site lease addresses and open port 25 as the backup has it
     Confirm { id: String },
+    /// Give a site's routers a new secret; no flow is lost
+    RotateSecret { id: String },
     /// Delete a site that has no pools and no machines
     Delete { id: String },
 }
@@ -65,26 +73,16 @@ pub(crate) enum Verb {
 pub(crate) struct Details {
     /// For the geofeed, as in NL-NH
     #[arg(long)]
-    region: Option<String>,
+    region: Option<Region>,
     /// What the uplinks carry together, for the traffic report
     #[arg(long)]
     uplink_gbps: Option<u32>,
     /// The machines' IPv4 default route; it is reserved if it lies in a pool
     #[arg(long, value_name = "IP")]
-    gateway4: Option<String>,
+    gateway4: Option<Ipv4Addr>,
     /// The machines' IPv6 default route, such as fe80::1; its /64 is reserved if it lies in a pool
     #[arg(long, value_name = "IP")]
-    gateway6: Option<String>,
-}
-
-impl Details {
-    fn body(self, id: Option<String>, country: Option<String>, city: Option<String>) -> Value {
-        let Self { region, uplink_gbps, gateway4, gateway6 } = self;
-        json!({
-            "id": id, "country": country, "city": city,
-            "region": region, "uplink_gbps": uplink_gbps, "gateway4": gateway4, "gateway6": gateway6,
-        })
-    }
+    gateway6: Option<Ipv6Addr>,
 }
 
 impl From<Verb> for Plan {
@@ -94,15 +92,29 @@ impl From<Verb> for Plan {
                 Self::list(&["sites"], &["id", "country", "city", "gateway4", "gateway6", "modes", "filter"])
             }
             Verb::Show { id } => Self::get(&["sites", &id]),
-            Verb::Create { id, country, city, details } => {
-                Self::post(&["sites"], details.body(Some(id), Some(country), Some(city)))
-            }
+            Verb::Create {
+                id,
+                country,
+                city,
+                details: Details { region, uplink_gbps, gateway4, gateway6 },
+            } => Self::post(
+                &["sites"],
+                &NewSite { id, country, region, city, uplink_gbps, gateway4, gateway6 },
+            ),
             Verb::Update { id, country, city, details, clear } => {
-                Self::patch(&["sites", &id], details.body(None, country, city), &clear)
+                Self::patch_clearing(&["sites", &id], clear, |clear| SitePatch {
+                    country,
+                    city,
+                    region: clear.field("region", details.region),
+                    uplink_gbps: clear.field("uplink-gbps", details.uplink_gbps),
+                    gateway4: clear.field("gateway4", details.gateway4),
+                    gateway6: clear.field("gateway6", details.gateway6),
+                })
             }
+            Verb::RotateSecret { id } => Self::post(&["sites", &id, "secret", "rotate"], &Empty {}),
             Verb::Modes { id, modes } => modes.plan("sites", &id),
             Verb::OutboundLimit(limit) => limit.plan("sites"),
-            Verb::Confirm { id } => Self::post(&["sites", &id, "confirm"], json!({})).ask(format!(
+            Verb::Confirm { id } => Self::post(&["sites", &id, "confirm"], &Empty {}).ask(format!(
                 "Have you closed the ports and held the addresses of site {id} that changed after the backup?"
             )),
             Verb::Delete { id } => Self::delete(&["sites", &id], format!("Deleted site {id}."))

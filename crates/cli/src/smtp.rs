@@ -1,7 +1,8 @@
 //! `glacis smtp`.
 
 use clap::Subcommand;
-use serde_json::json;
+use glacis_model::names::Text;
+use glacis_wire::api::address::{Reason, SmtpDecision};
 
 use super::{Plan, table::Columns};
 
@@ -21,7 +22,7 @@ pub(crate) enum Verb {
         ip: String,
         /// What mail will be sent
         #[arg(long)]
-        reason: String,
+        reason: Text,
     },
     /// List the requests that await an answer
     Queue,
@@ -32,7 +33,7 @@ pub(crate) enum Verb {
         ip: String,
         /// The customer sees it
         #[arg(long)]
-        reason: Option<String>,
+        reason: Option<Text>,
     },
     /// Close port 25, or refuse a request
     #[command(visible_alias = "refuse")]
@@ -40,18 +41,17 @@ pub(crate) enum Verb {
         ip: String,
         /// The customer sees it
         #[arg(long)]
-        reason: Option<String>,
+        reason: Option<Text>,
     },
 }
 
 impl From<Verb> for Plan {
     fn from(verb: Verb) -> Self {
-        let decide = |ip: &str, open, reason| {
-            Self::put(&["addresses", ip, "smtp"], json!({"open": open, "reason": reason}))
-        };
+        let decide =
+            |ip: &str, open, reason| Self::put(&["addresses", ip, "smtp"], &SmtpDecision { open, reason });
         match verb {
             Verb::Request { ip, reason } => {
-                Self::post(&["addresses", &ip, "smtp", "request"], json!({"reason": reason}))
+                Self::post(&["addresses", &ip, "smtp", "request"], &Reason { reason })
             }
             Verb::Queue => Self::list(&["addresses"], COLUMNS).query("smtp", Some("requested")),
             Verb::List => Self::list(&["addresses"], COLUMNS).query("smtp", Some("open")),

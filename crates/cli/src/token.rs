@@ -1,10 +1,15 @@
 //! `glacis token`.
 
 use clap::Subcommand;
+use glacis_model::names::{Id, Text};
+use glacis_wire::api::token::{NewCustomerToken, NewToken, Role};
 use jiff::Timestamp;
-use serde_json::json;
 
-use super::{Plan, input::future, table::Columns};
+use super::{
+    Plan,
+    input::{future, one_of},
+    table::Columns,
+};
 
 const ROLES: [&str; 5] = ["operator", "provisioner", "customer", "node", "attester"];
 const COLUMNS: Columns = &["id", "role", "customer", "site", "machine", "read_only", "expires_at", "name"];
@@ -29,20 +34,20 @@ pub(crate) enum Verb {
     Show { id: String },
     /// Make a token; its secret is shown this once
     Create {
-        #[arg(long, value_parser = ROLES, default_value = "customer")]
-        role: String,
+        #[arg(long, value_parser = one_of::<Role>(&ROLES), default_value = "customer")]
+        role: Role,
         /// For the role customer
         #[arg(long, required_unless_present = "role", conflicts_with_all = ["site", "machine"])]
-        customer: Option<String>,
+        customer: Option<Id>,
         /// For the role node
         #[arg(long)]
-        site: Option<String>,
+        site: Option<Id>,
         /// For the role attester
         #[arg(long)]
-        machine: Option<String>,
+        machine: Option<Id>,
         /// What it is for
         #[arg(long)]
-        name: Option<String>,
+        name: Option<Text>,
         /// It can change nothing
         #[arg(long)]
         read_only: bool,
@@ -61,18 +66,19 @@ impl From<Verb> for Plan {
                 Self::list(&["tokens"], COLUMNS).query("role", role).query("customer", customer)
             }
             Verb::Show { id } => Self::get(&["tokens", &id]),
-            Verb::Create { role, customer: Some(id), name, read_only, expires, .. } if role == "customer" => {
+            Verb::Create {
+                role: Role::Customer,
+                customer: Some(id),
+                name,
+                read_only,
+                expires: expires_at,
+                ..
+            } => Self::post(&["customers", &id, "tokens"], &NewCustomerToken { name, read_only, expires_at }),
+            Verb::Create { role, customer, site, machine, name, read_only, expires: expires_at } => {
                 Self::post(
-                    &["customers", &id, "tokens"],
-                    json!({"name": name, "read_only": read_only, "expires_at": expires}),
+                    &["tokens"],
+                    &NewToken { role, customer, site, machine, name, read_only, expires_at },
                 )
-            }
-            Verb::Create { role, customer, site, machine, name, read_only, expires } => {
-                let body = json!({
-                    "role": role, "customer": customer, "site": site, "machine": machine,
-                    "name": name, "read_only": read_only, "expires_at": expires,
-                });
-                Self::post(&["tokens"], body)
             }
             Verb::Revoke { id } => {
                 Self::delete(&["tokens", &id], format!("Revoked {id}.")).ask(format!("Revoke {id}?"))

@@ -2,7 +2,9 @@
 
 use clap::{Args, Subcommand};
 use glacis_wire::{
-    api::traffic::{LeaseTraffic, Rate, SiteTraffic, SiteUplinks, TrafficPoint, TrafficReport, UplinkUse},
+    api::traffic::{
+        LeaseTraffic, MonthTraffic, Rate, SiteTraffic, SiteUplinks, TrafficPoint, TrafficReport, UplinkUse,
+    },
     samples::{csv, site_csv},
 };
 use jiff::Timestamp;
@@ -20,7 +22,8 @@ use super::{
 #[command(after_help = "Examples:
   glacis traffic lease LEASE
   glacis traffic lease LEASE --from 2026-03-01 --to 2026-04-01 --step 5m --csv
-  glacis traffic site ams --from 1h")]
+  glacis traffic site ams --from 1h
+  glacis traffic month 2026-03 --csv")]
 pub(crate) enum Verb {
     /// A lease's traffic
     Lease {
@@ -33,6 +36,18 @@ pub(crate) enum Verb {
         id: String,
         #[command(flatten)]
         range: Range,
+    },
+    /// A month's traffic, with a row for each lease that ran in it
+    Month {
+        /// As in 2026-03 [default: this one]
+        month: Option<String>,
+        #[arg(long)]
+        site: Option<String>,
+        #[arg(long)]
+        customer: Option<String>,
+        /// Print the rows as CSV
+        #[arg(long, conflicts_with = "json")]
+        csv: bool,
     },
 }
 
@@ -55,6 +70,17 @@ pub(crate) struct Range {
 impl From<Verb> for Plan {
     fn from(verb: Verb) -> Self {
         let (path, show, range): (_, fn(&Value) -> String, _) = match &verb {
+            Verb::Month { month, site, customer, csv } => {
+                let plan = if *csv {
+                    Self::verbatim(&["traffic"]).query("format", Some("csv"))
+                } else {
+                    Self::get(&["traffic"]).shown_by(|answer| typed(answer, show_month))
+                };
+                return plan
+                    .query("month", month.as_ref())
+                    .query("site", site.as_ref())
+                    .query("customer", customer.as_ref());
+            }
             Verb::Lease { id, range } if range.csv => {
                 (["leases", id], |answer| typed(&answer["series"], |series: Vec<_>| csv(&series)), range)
             }
@@ -72,6 +98,23 @@ impl From<Verb> for Plan {
 /// An answer of another shape, as from another version, is shown field by field.
 fn typed<T: DeserializeOwned>(answer: &Value, show: fn(T) -> String) -> String {
     T::deserialize(answer).map_or_else(|_| fields(answer), show)
+}
+
+fn show_month(traffic: MonthTraffic) -> String {
+    let headings = ["LEASE", "REFERENCE", "CUSTOMER", "MACHINE", "IN", "OUT", "P95 IN", "P95 OUT"];
+    let mut rows = vec![headings.map(String::from).to_vec()];
+    for port in traffic.leases {
+        let names = [port.lease, port.external_ref.unwrap_or("-".to_owned()), port.customer, port.machine]
+            .map(|name| printable(&name));
+        let amounts = [
+            (port.in_bytes, "B"),
+            (port.out_bytes, "B"),
+            (port.in_p95_bps, "bit/s"),
+            (port.out_p95_bps, "bit/s"),
+        ];
+        rows.push([names, amounts.map(|(amount, unit)| scaled(amount, unit))].concat());
+    }
+    format!("{} to {}\n\n{}", traffic.from, traffic.to, aligned(&rows))
 }
 
 fn show_lease(traffic: LeaseTraffic) -> String {

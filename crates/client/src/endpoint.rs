@@ -1,6 +1,9 @@
 //! One URL of the API.
 
-use std::{net::IpAddr, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use glacis_wire::problem::Problem;
 use reqwest::{Certificate, RequestBuilder, Response, StatusCode, Url, redirect};
@@ -99,6 +102,12 @@ impl Endpoint {
 /// An HTTP client for `url` that follows no redirect, and reaches loopback without a proxy.
 pub fn http_client(url: &Url) -> Result<reqwest::Client, Error> {
     build(reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT), url)
+}
+
+/// The same, for connections that go straight to one of `addresses`, whatever the URL's name resolves to by then.
+pub fn pinned_http_client(url: &Url, addresses: &[SocketAddr]) -> Result<reqwest::Client, Error> {
+    let http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).no_proxy();
+    build(http.resolve_to_addrs(url.host_str().unwrap_or_default(), addresses), url)
 }
 
 fn build(http: reqwest::ClientBuilder, url: &Url) -> Result<reqwest::Client, Error> {

@@ -16,9 +16,9 @@ use futures_util::TryStreamExt;
 use glacis_wire::{counters::CounterReport, feed::FeedQuery, held_state::HeldState};
 use reqwest::{
     Certificate, RequestBuilder, Response,
-    header::{AUTHORIZATION, HeaderValue},
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue},
 };
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::io::AsyncBufRead;
 use tokio_util::io::StreamReader;
 
@@ -26,7 +26,10 @@ use crate::endpoint::Endpoint;
 
 pub use reqwest::Method;
 
-pub use crate::{endpoint::http_client, error::Error};
+pub use crate::{
+    endpoint::{http_client, pinned_http_client},
+    error::Error,
+};
 
 /// How long an answer may take to begin, beyond any wait that was asked for.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -48,7 +51,7 @@ pub struct Call {
     method: Method,
     path: String,
     query: Vec<(&'static str, String)>,
-    body: Option<serde_json::Value>,
+    body: Option<Vec<u8>>,
     idempotency_key: Option<String>,
     reason: Option<String>,
 }
@@ -78,8 +81,8 @@ impl Call {
     }
 
     #[must_use]
-    pub fn body(mut self, body: serde_json::Value) -> Self {
-        self.body = Some(body);
+    pub fn body(mut self, body: &impl Serialize) -> Self {
+        self.body = Some(serde_json::to_vec(body).expect("a request has no map whose keys are not text"));
         self
     }
 
@@ -203,7 +206,7 @@ impl Client {
                 request = request.header("Glacis-Reason", reason.replace(char::is_control, " ").into_bytes());
             }
             if let Some(body) = &call.body {
-                request = request.json(body);
+                request = request.header(CONTENT_TYPE, "application/json").body(body.clone());
             }
             request.query(&call.query)
         };

@@ -8,15 +8,21 @@ use crate::{Evidence, Matrix, facts::Gpu};
 /// The GPUs that a machine reported, and the links between them. Null stands for what was not seen.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Hardware {
+    /// The version of NVIDIA's driver.
     pub driver_version: Option<String>,
+    /// Each GPU that the driver saw.
     pub gpus: Vec<HardwareGpu>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct HardwareGpu {
+    /// Its number, as in `nvidia-smi`.
     pub index: u32,
+    /// The product's name.
     pub name: Option<String>,
+    /// It names this one card for life.
     pub uuid: Option<String>,
+    /// Its memory, in MiB.
     pub memory_mib: Option<u64>,
     /// How many NVLinks join it to each GPU, in the order of `gpus`; 0 to itself.
     pub nvlinks: Vec<Option<u32>>,

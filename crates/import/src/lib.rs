@@ -7,7 +7,6 @@
 mod cells;
 mod columns;
 mod dates;
-mod guard;
 mod ipam;
 mod own;
 mod parsed;

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use crate::{
     Hints, MAX_FILE_BYTES, Message, Parsed, cells, columns,
     dates::DateColumn,
-    guard::guarded,
     quote,
     table::{Line, Table},
 };
+use glacis_model::cell::guarded;
 
 /// About what one name in a list takes in memory besides its letters.
 const ITEM_BYTES: usize = 48;

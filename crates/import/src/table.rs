@@ -4,7 +4,9 @@ use std::fmt::Display;
 
 use csv::{ReaderBuilder, StringRecord};
 
-use crate::{Message, Parsed, columns, guard, parsed::Columns, quote};
+use glacis_model::cell;
+
+use crate::{Message, Parsed, columns, parsed::Columns, quote};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// The header is among this many first lines that are not blank.
@@ -185,12 +187,12 @@ pub(crate) struct Line<'a> {
 impl<'a> Line<'a> {
     /// A cell's text, if it has any.
     pub(crate) fn cell(&self, field: &str) -> Option<&'a str> {
-        let cell = self.record.get(self.columns.get(field)? - 1)?.trim_matches(guard::is_padding);
+        let cell = self.record.get(self.columns.get(field)? - 1)?.trim_matches(cell::is_padding);
         // A quote after a space is not CSV's, and `="…"` is how a spreadsheet is made to keep text.
         let quoted =
             cell.strip_prefix("=\"").or(cell.strip_prefix('"')).and_then(|rest| rest.strip_suffix('"'));
         let cell = quoted.filter(|inner| !inner.contains('"')).unwrap_or(cell);
-        (!guard::is_blank(cell)).then(|| guard::unguarded(cell))
+        (!cell::is_blank(cell)).then(|| cell::unguarded(cell))
     }
 
     /// The text of the row's one cell, if all the others are empty.

@@ -23,7 +23,9 @@ pub struct Breakdown {
     pub addresses: Vec<PrefixCount>,
     /// The /24s and /48s that most packets came from, or that most of an outbound flood went to.
     pub top_networks: Vec<PrefixCount>,
+    /// The source ports with the most sampled packets.
     pub top_source_ports: Vec<PortCount>,
+    /// The destination ports with the most sampled packets.
     pub top_destination_ports: Vec<PortCount>,
 }
 
@@ -40,6 +42,7 @@ pub enum AttackMode {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct PrefixCount {
+    /// The network of the far end.
     #[schema(value_type = String)]
     pub prefix: IpNet,
     /// Estimated from samples, before any drop.
@@ -48,7 +51,9 @@ pub struct PrefixCount {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct PortCount {
+    /// Whose port it is.
     pub protocol: Transport,
+    /// The port's number.
     pub port: u16,
     /// Estimated from samples, before any drop.
     pub packets: u64,

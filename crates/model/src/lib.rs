@@ -2,7 +2,9 @@
 
 pub mod breakdown;
 pub mod catalogue;
+pub mod cell;
 pub mod mac;
+pub mod moment;
 pub mod names;
 pub mod net;
 pub mod period;

@@ -54,7 +54,7 @@ pub fn parse_address(text: &str) -> Result<IpAddr, BadAddress> {
 }
 
 /// What a pool hands out: an IPv4 address or an IPv6 /64.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Unit(IpAddr);
 
 impl Unit {
@@ -77,6 +77,24 @@ impl Unit {
 
     pub fn prefix(self) -> IpNet {
         IpNet::new_assert(self.0, self.family().unit_len())
+    }
+
+    /// The address that stands in this unit where `address` stands in its own.
+    pub fn counterpart(self, address: IpAddr) -> IpAddr {
+        match (address, self.0) {
+            (IpAddr::V6(old), IpAddr::V6(new)) => {
+                Ipv6Addr::from_bits(new.to_bits() | u128::from(old.to_bits() as u64)).into()
+            }
+            (_, new) => new,
+        }
+    }
+
+    /// The unit that follows it, if there is one in its family.
+    pub fn next(self) -> Option<Self> {
+        Some(Self(match self.0 {
+            IpAddr::V4(address) => Ipv4Addr::from_bits(address.to_bits().checked_add(1)?).into(),
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits().checked_add(1 << 64)?).into(),
+        }))
     }
 
     /// An IPv4 address ending in .0 or .255, which some networks drop.
@@ -197,6 +215,27 @@ pub fn reverse_zones(pool: IpNet) -> Vec<(String, IpNet)> {
         Err(_) => vec![IpNet::new_assert(pool.addr(), length).trunc()],
     };
     prefixes.into_iter().map(|prefix| (format!("{}.{suffix}", reversed_labels(prefix)), prefix)).collect()
+}
+
+/// Whether an address can be a host's on the internet. Addresses that only carry another inside them are not: those of
+/// NAT64, 6to4 and Teredo, and IPv4 addresses in the form of IPv6.
+pub fn is_public(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => !matches!(
+            address.octets(),
+            [0 | 10 | 127 | 224.., ..]
+                | [100, 64..=127, ..]
+                | [169, 254, ..]
+                | [172, 16..=31, ..]
+                | [192, 0, 0, _]
+                | [192, 168, ..]
+                | [198, 18 | 19, ..]
+        ),
+        IpAddr::V6(address) => {
+            let [first, second, ..] = address.segments();
+            (0x2000..0x4000).contains(&first) && !matches!((first, second), (0x2001, 0) | (0x2002, _))
+        }
+    }
 }
 
 #[cfg(test)]

@@ -52,7 +52,9 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Span {
+    /// The lowest number, up to 65535.
     pub first: u16,
+    /// The highest number, which is included.
     pub last: u16,
 }
 
@@ -60,19 +62,25 @@ pub struct Span {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limit {
+    /// The most packets a second. Null is no limit on packets.
     pub packets_per_second: Option<u64>,
+    /// The most bits a second. Null is no limit on bits.
     pub bits_per_second: Option<u64>,
 }
 
 /// What a rule matches, which is all that it names, and what it does.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct RuleSpec {
+    /// Whether it is about what machines receive, or what they send.
     #[serde(default)]
     pub direction: Direction,
+    /// What is done with the packets that match.
     pub action: Action,
     /// An IP protocol number. Ports need 6 (TCP) or 17 (UDP).
     pub protocol: Option<u8>,
+    /// The TCP or UDP source ports that it matches. Null matches any.
     pub source_ports: Option<Span>,
+    /// The TCP or UDP destination ports that it matches. Null matches any.
     pub destination_ports: Option<Span>,
     /// Of the IP packet.
     pub lengths: Option<Span>,

@@ -1,26 +1,66 @@
-//! The state of pool addresses, and the operator's own among them.
+//! Reading the state of pool addresses.
 
 use std::net::IpAddr;
 
-use glacis_model::{names::default_label, net::Unit};
-use glacis_wire::{
-    api::{
-        Page, Paging,
-        address::{Address, AddressFilter, AddressState, Smtp, SmtpState},
-    },
-    filter_state::{FilterEntry, FilterKey},
-    problem::{Code, Problem},
+use glacis_model::net::Unit;
+use glacis_wire::api::{
+    Page, Paging,
+    address::{Address, AddressFilter, AddressState, Smtp, SmtpState},
 };
+use ipnet::IpNet;
 use jiff::Timestamp;
-use serde_json::json;
 
 use crate::{
-    Change, Db, Feed, Named, Result,
+    Db, Error, Named, Result,
     pools::{PoolRow, pool_id},
     sql::{Row, Sql, page},
 };
 
 const IS_LISTED: &str = "CASE WHEN EXISTS (SELECT 1 FROM checks c WHERE c.unit = a.unit AND c.outcome = 'listed') THEN 1 ELSE 0 END =";
+
+/// What is stored of an IPv4 address or a /64.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UnitRow {
+    /// Whether nothing but a blocklist's answer is lacking before it can be handed out.
+    pub is_free: bool,
+    pub lease: Option<String>,
+    /// Its place among the lease's units of its family; 0 is the first.
+    pub place: u64,
+    /// These two hold the reason, when they apply.
+    pub reserved: Option<String>,
+    pub hold: Option<String>,
+    pub smtp: SmtpState,
+    /// `None` until someone asks for port 25 or decides on it for this holder.
+    pub smtp_at: Option<Timestamp>,
+    /// The servers to which its reverse zone is delegated.
+    pub nameservers: Option<Vec<String>>,
+}
+
+impl UnitRow {
+    /// The state of a unit that has no row yet.
+    pub fn untouched(unit: Unit) -> Self {
+        let (is_free, smtp) = (!unit.is_edge(), SmtpState::Closed);
+        Self {
+            is_free,
+            lease: None,
+            place: 0,
+            reserved: None,
+            hold: None,
+            smtp,
+            smtp_at: None,
+            nameservers: None,
+        }
+    }
+}
+
+fn read_unit_row(row: &Row) -> Result<(Unit, UnitRow)> {
+    let is_free = matches!(row.get("state")?, AddressState::Free | AddressState::Unchecked);
+    let place = row.get::<Option<u64>>("place")?.unwrap_or(0);
+    Ok((
+        row.get("unit")?,
+        read!(row => UnitRow { lease, reserved, hold, smtp, smtp_at, nameservers; is_free, place }),
+    ))
+}
 
 impl Db {
     /// Appends the table of addresses, as `a`, with each one's `state`.
@@ -82,18 +122,45 @@ impl Db {
         Ok(page(addresses, paging, |address| address.address.to_string()))
     }
 
-    pub(crate) async fn is_reserved(&mut self, ip: IpAddr) -> Result<bool> {
+    pub async fn is_reserved(&mut self, ip: IpAddr) -> Result<bool> {
         self.exists(sql!("SELECT 1 FROM addresses WHERE unit = $1 AND reserved IS NOT NULL", Unit::of(ip)))
             .await
     }
 
     async fn pool_of(&mut self, ip: IpAddr) -> Result<PoolRow> {
-        Ok(self.pool_around(ip).await?.ok_or_else(|| Problem::not_found("address", ip))?)
+        self.pool_around(ip).await?.ok_or_else(|| Error::missing("address", ip))
     }
 
-    pub(crate) fn default_name(&self, ip: IpAddr) -> Option<String> {
-        let IpAddr::V4(ip) = ip else { return None };
-        Some(format!("{}.{}", default_label(ip), self.policy().dns.domain))
+    /// Those of `units` that have a row.
+    pub async fn unit_rows(&mut self, units: &[Unit]) -> Result<Vec<(Unit, UnitRow)>> {
+        let select = self.select_unit_rows().push("a.unit IN");
+        self.rows_among(select, units, read_unit_row).await
+    }
+
+    /// The units of these leases.
+    pub async fn unit_rows_of(&mut self, leases: &[&str]) -> Result<Vec<(Unit, UnitRow)>> {
+        let select = self.select_unit_rows().push("a.lease IN");
+        self.rows_among(select, leases, read_unit_row).await
+    }
+
+    fn select_unit_rows(&self) -> Sql {
+        self.with_states(sql!("SELECT a.*, d.nameservers FROM"))
+            .push("LEFT JOIN delegations d ON d.unit = a.unit WHERE")
+    }
+
+    /// Every leased unit, with the id of its lease and that of its machine.
+    pub async fn all_leased_units(&mut self) -> Result<Vec<(Unit, String, String)>> {
+        let leased = sql!("SELECT unit, l.id, l.machine FROM addresses a JOIN leases l ON l.id = a.lease");
+        self.all(leased, |row| Ok((row.get("unit")?, row.get("id")?, row.get("machine")?))).await
+    }
+
+    pub async fn reserved_in_pool(&mut self, pool: IpNet) -> Result<Vec<Unit>> {
+        let reserved = "SELECT unit FROM addresses WHERE unit >= $1 AND unit <= $2 AND reserved IS NOT NULL";
+        self.all(sql!(reserved, pool.network(), pool.broadcast()), |row| row.get("unit")).await
+    }
+
+    fn default_name(&self, ip: IpAddr) -> Option<String> {
+        self.policy().dns.default_name(ip)
     }
 
     fn read_address(&self, address: IpAddr, row: &Row) -> Result<Address> {
@@ -123,8 +190,8 @@ impl Db {
             address,
             prefix: unit.prefix(),
             state: if unit.is_edge() { AddressState::Reserved } else { self.untouched_state().await? },
+            pool: pool.prefix.id(),
             site: pool.site,
-            pool: pool.id,
             lease: None,
             customer: None,
             primary: false,
@@ -140,63 +207,5 @@ impl Db {
             rests_until: None,
             reputation: Default::default(),
         })
-    }
-}
-
-impl Change {
-    /// Gives an address of a pool a row, if it has none yet.
-    pub async fn track(&mut self, ip: IpAddr) -> Result<()> {
-        let pool = self.pool_of(ip).await?;
-        self.add_units(&pool, vec![Unit::of(ip)]).await
-    }
-
-    /// The address, which gets a row if it had none. It must not be leased.
-    pub(crate) async fn unleased(&mut self, ip: IpAddr) -> Result<Address> {
-        self.track(ip).await?;
-        let address = self.address(ip).await?;
-        match &address.lease {
-            Some(lease) => {
-                Err(Code::InUse.because(format!("{} belongs to lease {lease}", Unit::of(ip))).into())
-            }
-            None => Ok(address),
-        }
-    }
-
-    /// Makes an address or /64 the operator's own.
-    pub async fn reserve(&mut self, ip: IpAddr, reason: &str) -> Result<Address> {
-        let (address, unit) = (self.unleased(ip).await?, Unit::of(ip));
-        self.run(sql!("UPDATE addresses SET reserved = $2 WHERE unit = $1", unit, reason)).await?;
-        self.publish(Feed::Site(&address.site), FilterEntry::Reserved { prefix: unit.prefix() }).await?;
-        self.because(reason);
-        self.audit("address.reserve", &unit.to_string(), &json!({})).await?;
-        self.address(ip).await
-    }
-
-    /// Gives a reserved address back to its pool, without its PTRs.
-    pub async fn unreserve(&mut self, ip: IpAddr) -> Result<()> {
-        let (address, unit) = (self.address(ip).await?, Unit::of(ip));
-        if !self.is_reserved(ip).await? {
-            return Ok(());
-        }
-        let site = self.site(&address.site).await?;
-        if site.gateways().any(|gateway| Unit::of(gateway) == unit) {
-            return Err(Code::InUse.because(format!("{unit} holds the gateway of {}", site.id)).into());
-        }
-        if let Some((machine, _)) = self.next_hops_in(unit.prefix()).await?.first() {
-            return Err(Code::InUse
-                .because(format!("{unit} holds the next hop of machine {machine}"))
-                .into());
-        }
-        self.drop_reservation(unit, &site.id).await?;
-        self.audit("address.unreserve", &unit.to_string(), &json!({})).await
-    }
-
-    pub(crate) async fn drop_reservation(&mut self, unit: Unit, site: &str) -> Result<()> {
-        self.withdraw_ptrs(unit).await?;
-        // Routers let any machine send from the operator's addresses, so they must hear of this first.
-        self.retract(Feed::Site(site), FilterKey::Reserved(unit.prefix())).await?;
-        self.run(sql!("UPDATE addresses SET reserved = NULL, fence = $2 WHERE unit = $1", unit, self.number))
-            .await
-            .map(drop)
     }
 }

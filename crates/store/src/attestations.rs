@@ -1,47 +1,35 @@
-//! Verdicts on machines' hardware, their certificates, and the rule that a lease needs a fresh pass.
+//! Verdicts on machines' hardware, and their certificates.
+
+use std::collections::HashMap;
 
 use glacis_evidence::{
-    Scope, Signed, Verdict,
+    Signed, Verdict,
     api::{Attestation, AttestationFilter},
-    attestation::{Certificate, gpu_uuids},
-    judge,
 };
-use glacis_model::catalogue::Catalogue;
-use glacis_wire::{
-    api::{Page, Paging, lease::Lease},
-    problem::{Code, Problem},
+use glacis_wire::api::{
+    Page, Paging,
+    lease::Lease,
+    machine::{Machine, MachineAttestation, MachineVerdict},
 };
-use jiff::SignedDuration;
-use serde_json::json;
+use jiff::Timestamp;
 
 use crate::{
-    Change, Db, Named, Result, new_id,
+    Change, Db, Error, Named, Result,
     sql::{Row, cursor, page},
 };
-
-/// Bounds what a machine's root user can add to the database.
-const MAX_A_DAY: u64 = 100;
 
 const ATTESTATIONS: &str =
     "SELECT a.id, a.number, a.machine, a.sku, a.lease, verdict, checks, gpus_changed, gpus_added,
     gpus_removed, a.created_at FROM attestations a LEFT JOIN leases l ON l.id = a.lease WHERE TRUE";
 
-#[derive(Clone, Copy, Debug)]
-pub struct AttestationPolicy {
-    /// Whether a machine is leased only with a pass no older than `max_age`.
-    pub required: bool,
-    pub max_age: SignedDuration,
-    pub nonce_lifetime: SignedDuration,
-}
-
-impl Default for AttestationPolicy {
-    fn default() -> Self {
-        Self {
-            required: false,
-            max_age: SignedDuration::from_hours(24),
-            nonce_lifetime: SignedDuration::from_mins(5),
-        }
-    }
+/// An attestation, with what only the database keeps of it.
+pub struct NewAttestation<'a> {
+    pub attestation: &'a Attestation,
+    /// The id of the token that goes with the machine's key.
+    pub enrolment: &'a str,
+    /// The UUIDs, if every GPU was identified.
+    pub gpus: Option<Vec<String>>,
+    pub certificate: Signed,
 }
 
 fn read_attestation(row: &Row) -> Result<Attestation> {
@@ -54,11 +42,7 @@ impl Db {
     /// The attestation, unless `customer` is given and it belongs to no lease of that customer.
     pub async fn attestation(&mut self, id: &str, customer: Option<&str>) -> Result<Attestation> {
         let sql = sql!(ATTESTATIONS).bind("AND a.id =", id).and("l.customer =", customer);
-        Ok(self
-            .all(sql, read_attestation)
-            .await?
-            .pop()
-            .ok_or_else(|| Problem::not_found("attestation", id))?)
+        Ok(self.all(sql, read_attestation).await?.pop().ok_or_else(|| Error::missing("attestation", id))?)
     }
 
     /// The newest first.
@@ -84,7 +68,7 @@ impl Db {
     pub async fn certificate(&mut self, attestation: &Attestation) -> Result<Signed> {
         let sql = sql!("SELECT certificate FROM attestations WHERE id = $1", attestation.id);
         let found = self.all(sql, |row| row.get("certificate")).await?.pop();
-        Ok(found.ok_or_else(|| Problem::not_found("attestation", &attestation.id))?)
+        Ok(found.ok_or_else(|| Error::missing("attestation", &attestation.id))?)
     }
 
     /// The newest certificate for the machine that the lease is on.
@@ -92,135 +76,86 @@ impl Db {
         let newest = "SELECT certificate FROM attestations WHERE lease = $1 AND machine = $2 ORDER BY number DESC LIMIT 1";
         let found =
             self.all(sql!(newest, lease.id, lease.machine), |row| row.get("certificate")).await?.pop();
-        Ok(found.ok_or_else(|| Problem::not_found("certificate for lease", &lease.id))?)
+        Ok(found.ok_or_else(|| Error::missing("certificate for lease", &lease.id))?)
     }
 
-    /// Why the machine may not be delivered on its newest attestation, if it may not.
-    fn objection(&self, newest: Option<&Attestation>, sku: &str) -> Option<String> {
-        let Some(newest) = newest else {
-            return Some("it has not attested since it was last enrolled or leased".to_owned());
-        };
-        let max_age = self.policy().attestation.max_age;
-        if newest.verdict != Verdict::Pass {
-            let counted =
-                newest.checks.iter().filter(|check| check.required || check.verdict == Verdict::Fail);
-            let causes: Vec<&str> = counted
-                .filter(|check| check.verdict == newest.verdict)
-                .map(|check| check.name.as_str())
-                .collect();
-            Some(format!("the verdict of {} is {}, on {}", newest.id, newest.verdict, causes.join(", ")))
-        } else if newest.sku != sku {
-            Some(format!("it passed as {}, and is now sold as {sku}", newest.sku))
-        } else {
-            (newest.created_at + max_age < self.now)
-                .then(|| format!("its pass at {} is more than {max_age:#} old", newest.created_at))
+    /// The machine's newest attestation under its present enrolment.
+    pub async fn enrolled_attestation(&mut self, machine: &str) -> Result<Option<Attestation>> {
+        let newest = sql!(ATTESTATIONS)
+            .bind("AND a.machine =", machine)
+            .push("AND enrolment = (SELECT token FROM enrolments WHERE machine = $1) ORDER BY a.number DESC LIMIT 1");
+        self.first(newest, read_attestation).await
+    }
+
+    /// Fills in the `attestation` of each machine. One from before the machine was registered was of another machine.
+    pub(crate) async fn add_verdicts(&mut self, machines: &mut [Machine]) -> Result<()> {
+        let newest = "SELECT a.* FROM machines m JOIN attestations a
+            ON a.number = (SELECT MAX(number) FROM attestations WHERE machine = m.id)
+            WHERE a.created_at >= m.created_at AND m.id IN";
+        let ids = Vec::from_iter(machines.iter().map(|machine| machine.id.as_str()));
+        let newest = self.rows_among(sql!(newest), &ids, read_attestation).await?;
+        let newest = HashMap::<_, _>::from_iter(newest.iter().map(|one| (one.machine.as_str(), one)));
+        for machine in machines {
+            machine.attestation = newest.get(machine.id.as_str()).map(|one| summary(one));
         }
+        Ok(())
+    }
+
+    pub async fn count_attestations(
+        &mut self,
+        machine: &str,
+        enrolment: &str,
+        since: Timestamp,
+    ) -> Result<u64> {
+        let count = "SELECT COUNT(*) AS n FROM attestations WHERE machine = $1 AND enrolment = $2 AND created_at > $3";
+        self.count(sql!(count, machine, enrolment, since)).await
+    }
+
+    /// The UUIDs from when the machine last identified all its GPUs.
+    pub async fn last_gpus(&mut self, machine: &str) -> Result<Option<Vec<String>>> {
+        let last = "SELECT gpus FROM attestations WHERE machine = $1 AND gpus IS NOT NULL ORDER BY number DESC LIMIT 1";
+        self.first(sql!(last, machine), |row| row.get("gpus")).await
+    }
+}
+
+fn summary(attestation: &Attestation) -> MachineAttestation {
+    let failed = attestation.checks.iter().filter(|check| check.verdict == Verdict::Fail);
+    MachineAttestation {
+        id: attestation.id.clone(),
+        verdict: match attestation.verdict {
+            Verdict::Pass => MachineVerdict::Pass,
+            Verdict::Fail => MachineVerdict::Fail,
+            _ => MachineVerdict::Unknown,
+        },
+        failed_checks: failed.map(|check| check.name.clone()).collect(),
+        created_at: attestation.created_at,
     }
 }
 
 impl Change {
-    /// Judges a machine's statement against its SKU, and keeps the verdict, whatever it is.
-    pub async fn attest(
-        &mut self,
-        machine: &str,
-        signed: Signed,
-        catalogue: &Catalogue,
-    ) -> Result<Attestation> {
-        let (statement, machine_key) = self.accept_statement(machine, &signed).await?;
-        let enrolment = self.actor.id.clone();
-        let today = "SELECT COUNT(*) AS n FROM attestations WHERE machine = $1 AND enrolment = $2 AND created_at > $3";
-        let today = sql!(today, machine, enrolment, self.now - SignedDuration::from_hours(24));
-        if self.count(today).await? >= MAX_A_DAY {
-            return Err(Code::AttestationLimit
-                .because(format!("a machine can attest {MAX_A_DAY} times a day"))
-                .into());
-        }
-        let sold = self.machine(machine).await?;
-        let sku = catalogue
-            .sku(&sold.sku)
-            .map_err(|why| Code::Invalid.because(format!("machine {machine}: {why}")))?;
-        let report = judge(&statement.evidence, sku, catalogue, Scope::Machine);
-        let gpus = gpu_uuids(&statement.evidence);
-        let (added, removed) = self.gpu_changes(machine, gpus.as_deref()).await?;
-        let (id, changed) = (new_id("att", self.now), !(added.is_empty() && removed.is_empty()));
-        self.audit(
-            "machine.attest",
-            machine,
-            &json!({"attestation": id, "sku": sku.name, "verdict": report.verdict}),
-        )
-        .await?;
-        if changed {
-            self.audit(
-                "machine.gpus_changed",
-                machine,
-                &json!({"attestation": id, "added": added, "removed": removed}),
-            )
-            .await?;
-        }
-        let number = self.count(sql!("SELECT MAX(number) AS n FROM attestations")).await? + 1;
-        let mut row = values![
+    pub async fn insert_attestation(&mut self, new: NewAttestation<'_>) -> Result<()> {
+        let Attestation {
             id,
-            number,
             machine,
-            enrolment,
-            sku.name,
-            sold.lease,
-            report.verdict,
-            report.checks,
-            gpus
-        ];
-        let certificate = Certificate {
-            machine: sold.id,
-            issued_at: self.now,
-            sku: sku.clone(),
-            report,
-            machine_key,
-            statement: signed,
-        };
-        row.extend(values![changed, added, removed, certificate.sign(&self.signing_key().await?), self.now]);
-        let insert = sql!(
+            sku,
+            lease,
+            verdict,
+            checks,
+            gpus_changed,
+            gpus_added,
+            gpus_removed,
+            created_at,
+        } = new.attestation;
+        let number = self.count(sql!("SELECT MAX(number) AS n FROM attestations")).await? + 1;
+        let mut row = values![id, number, machine, new.enrolment, sku, lease, verdict, checks, new.gpus];
+        row.extend(values![gpus_changed, gpus_added, gpus_removed, new.certificate, created_at]);
+        let insert =
             "INSERT INTO attestations (id, number, machine, enrolment, sku, lease, verdict, checks, gpus,
-             gpus_changed, gpus_added, gpus_removed, certificate, created_at) VALUES"
-        );
-        self.run(insert.tuple(row)).await?;
-        self.attestation(&id, None).await
+            gpus_changed, gpus_added, gpus_removed, certificate, created_at) VALUES";
+        self.run(sql!(insert).tuple(row)).await.map(drop)
     }
 
-    /// The UUIDs that came and went since the machine last identified all its GPUs.
-    async fn gpu_changes(
-        &mut self,
-        machine: &str,
-        gpus: Option<&[String]>,
-    ) -> Result<(Vec<String>, Vec<String>)> {
-        let last = "SELECT gpus FROM attestations WHERE machine = $1 AND gpus IS NOT NULL ORDER BY number DESC LIMIT 1";
-        let before = self.all::<Vec<String>>(sql!(last, machine), |row| row.get("gpus")).await?.pop();
-        let only_in = |these: &[String], those: &[String]| {
-            these.iter().filter(|uuid| !those.contains(uuid)).cloned().collect()
-        };
-        Ok(gpus
-            .zip(before)
-            .map(|(now, before)| (only_in(now, &before), only_in(&before, now)))
-            .unwrap_or_default())
-    }
-
-    /// Gives a lease the newest attestation of the machine that it is coming to. Where a pass is required,
-    /// refuses the machine without one.
-    pub(crate) async fn deliver_attested(&mut self, machine: &str, lease: &str) -> Result<()> {
-        let newest = sql!(ATTESTATIONS)
-            .bind("AND a.machine =", machine)
-            .push("AND enrolment = (SELECT token FROM enrolments WHERE machine = $1) ORDER BY a.number DESC LIMIT 1");
-        let newest = self.all(newest, read_attestation).await?.pop();
-        if self.policy().attestation.required {
-            let sku = self.machine(machine).await?.sku;
-            if let Some(why) = self.objection(newest.as_ref(), &sku) {
-                return Err(Code::NotAttested
-                    .because(format!("machine {machine} cannot be leased: {why}"))
-                    .into());
-            }
-        }
-        if let Some(newest) = newest {
-            self.run(sql!("UPDATE attestations SET lease = $2 WHERE id = $1", newest.id, lease)).await?;
-        }
-        Ok(())
+    pub async fn give_attestation_to(&mut self, lease: &str, attestation: &str) -> Result<()> {
+        self.run(sql!("UPDATE attestations SET lease = $2 WHERE id = $1", attestation, lease)).await.map(drop)
     }
 }

@@ -1,24 +1,20 @@
 //! The configured blocklists and their health.
 
-use glacis_wire::{
-    api::{
-        Page, Paging,
-        blocklist::{Blocklist, BlocklistAction, BlocklistState},
-    },
-    problem::Problem,
+use glacis_wire::api::{
+    Page, Paging,
+    blocklist::{Blocklist, BlocklistAction, BlocklistState},
 };
 use jiff::Timestamp;
-use serde_json::json;
 
 use crate::{
-    Change, Db, Result,
+    Change, Db, Error, Result,
     sql::{Row, page},
 };
 
-/// A blocklist as the config has it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Configured<'a> {
-    pub name: &'a str,
+/// A blocklist as a config has it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Configured {
+    pub name: String,
     pub action: BlocklistAction,
     /// When this changes, the list's clean results stop counting.
     pub identity: u32,
@@ -58,7 +54,7 @@ impl Db {
     pub async fn blocklist(&mut self, name: &str) -> Result<Blocklist> {
         let found =
             self.all(sql!(BLOCKLISTS, self.now).bind("AND name =", name), read_blocklist).await?.pop();
-        Ok(found.ok_or_else(|| Problem::not_found("blocklist", name))?)
+        Ok(found.ok_or_else(|| Error::missing("blocklist", name))?)
     }
 
     pub async fn blocklists(&mut self, paging: &Paging) -> Result<Page<Blocklist>> {
@@ -72,10 +68,9 @@ impl Db {
         Ok(self.all(sql!("SELECT * FROM blocklists WHERE name = $1", name), read_health).await?.pop())
     }
 
-    /// The name, action and identity of each list.
-    pub(crate) async fn configured_blocklists(&mut self) -> Result<Vec<(String, BlocklistAction, u32)>> {
-        self.all::<(String, BlocklistAction, u32)>(sql!("SELECT * FROM blocklists"), |row| {
-            Ok((row.get("name")?, row.get("action")?, row.get("identity")?))
+    pub async fn configured_blocklists(&mut self) -> Result<Vec<Configured>> {
+        self.all(sql!("SELECT * FROM blocklists"), |row| {
+            Ok(read!(row => Configured { name, action, identity }))
         })
         .await
     }
@@ -87,76 +82,43 @@ impl Db {
 }
 
 impl Change {
-    /// Makes these the blocklists. One that is no longer among them loses its holds.
-    pub async fn configure_blocklists(&mut self, lists: &[Configured<'_>]) -> Result<()> {
-        let known = self.configured_blocklists().await?;
-        let before = self.audit_id;
-        for (name, ..) in known.iter().filter(|(name, ..)| !lists.iter().any(|list| list.name == name)) {
-            self.run(sql!("DELETE FROM blocklists WHERE name = $1", name)).await?;
-            self.audit("blocklist.remove", name, &json!({})).await?;
-        }
-        for &Configured { name, action, identity } in lists {
-            let old = known
-                .iter()
-                .find(|(known, ..)| known == name)
-                .map(|(_, action, identity)| (*action, *identity));
-            if old == Some((action, identity)) {
-                continue;
-            }
-            let put = "INSERT INTO blocklists (name, action, identity) VALUES ($1, $2, $3)
-                       ON CONFLICT (name) DO UPDATE SET action = $2, identity = $3";
-            self.run(sql!(put, name, action, identity)).await?;
-            if old.is_some_and(|(_, old)| old != identity) {
-                self.run(sql!("UPDATE blocklists SET entries = NULL WHERE name = $1", name)).await?;
-                self.run(sql!("UPDATE checks SET clean_until = 0, due_at = 0 WHERE source = $1", name))
-                    .await?;
-            }
-            self.audit("blocklist.configure", name, &json!({"action": action})).await?;
-        }
-        if self.audit_id != before {
-            self.open_checks(None).await?;
-            self.sum_up_checks(None).await?;
-        }
-        Ok(())
+    pub async fn save_blocklist(&mut self, list: &Configured) -> Result<()> {
+        let put = "INSERT INTO blocklists (name, action, identity) VALUES ($1, $2, $3)
+            ON CONFLICT (name) DO UPDATE SET action = $2, identity = $3";
+        self.run(sql!(put, list.name, list.action, list.identity)).await.map(drop)
     }
 
-    pub async fn suspend_blocklist(&mut self, name: &str, suspended: bool) -> Result<Blocklist> {
-        self.blocklist(name).await?;
+    /// Its checks go with it.
+    pub async fn remove_blocklist(&mut self, name: &str) -> Result<()> {
+        self.run(sql!("DELETE FROM blocklists WHERE name = $1", name)).await?;
+        self.forget_download(name).await
+    }
+
+    /// Forgets a list's last copy and its clean results, and makes every address due for its sweep.
+    pub async fn void_blocklist(&mut self, name: &str) -> Result<()> {
+        self.run(sql!("UPDATE blocklists SET entries = NULL WHERE name = $1", name)).await?;
+        self.run(sql!("UPDATE checks SET clean_until = 0, due_at = 0 WHERE source = $1", name)).await?;
+        self.forget_download(name).await
+    }
+
+    /// A list that is resumed forgets the size of its last good copy, so that one of any size is taken next.
+    pub async fn save_blocklist_suspension(&mut self, name: &str, suspended: bool) -> Result<()> {
         let update = "UPDATE blocklists SET suspended = $2, entries = CASE WHEN $2 = 1 THEN entries END WHERE name = $1";
-        self.run(sql!(update, name, suspended)).await?;
-        self.sum_up_checks(None).await?;
-        self.audit(if suspended { "blocklist.suspend" } else { "blocklist.resume" }, name, &json!({}))
-            .await?;
-        self.blocklist(name).await
+        self.run(sql!(update, name, suspended)).await.map(drop)
+    }
+
+    /// Saves all but whether it is suspended.
+    pub async fn save_blocklist_health(&mut self, name: &str, health: &Health) -> Result<()> {
+        let Health { problem, since, entries, checksum, .. } = health;
+        let save =
+            "UPDATE blocklists SET problem = $2, since = $3, entries = $4, checksum = $5 WHERE name = $1";
+        self.run(sql!(save, name, problem, since, entries, checksum)).await.map(drop)
     }
 
     /// Makes every address due for the list's sweep.
-    pub async fn start_sweep(&mut self, name: &str) -> Result<Blocklist> {
+    pub async fn make_all_due(&mut self, name: &str) -> Result<()> {
         self.run(sql!("UPDATE checks SET due_at = $2 WHERE source = $1 AND due_at > $2", name, self.now))
-            .await?;
-        self.blocklist(name).await
-    }
-
-    pub async fn note_blocklist_broken(&mut self, name: &str, problem: &str) -> Result<()> {
-        let note = "UPDATE blocklists SET since = CASE WHEN problem IS NULL THEN $3 ELSE since END, problem = $2 WHERE name = $1";
-        self.run(sql!(note, name, problem, self.now)).await?;
-        self.audit("blocklist.broken", name, &json!({"problem": problem})).await
-    }
-
-    /// Notes that a list works, with a feed's entries and checksum. A feed that has changed is swept anew.
-    pub async fn note_blocklist_working(&mut self, name: &str, edition: Option<(u64, u32)>) -> Result<()> {
-        let Some(before) = self.blocklist_health(name).await? else { return Ok(()) };
-        let (entries, checksum) = edition.unzip();
-        let since = before.since.filter(|_| before.problem.is_none()).unwrap_or(self.now);
-        let note =
-            "UPDATE blocklists SET problem = NULL, since = $2, entries = $3, checksum = $4 WHERE name = $1";
-        self.run(sql!(note, name, since, entries, checksum)).await?;
-        if checksum != before.checksum {
-            self.start_sweep(name).await?;
-        }
-        if before.problem.is_some() {
-            self.audit("blocklist.mended", name, &json!({})).await?;
-        }
-        Ok(())
+            .await
+            .map(drop)
     }
 }

@@ -4,7 +4,6 @@ use glacis_evidence::{
     SecretKey,
     api::{CertificateKey, RetiredKey},
 };
-use serde_json::json;
 
 use crate::{Change, Db, Error, Result};
 
@@ -19,7 +18,7 @@ impl Db {
         self.run(sql!(insert, new_secret())).await.map(drop)
     }
 
-    pub(crate) async fn signing_key(&mut self) -> Result<SecretKey> {
+    pub async fn signing_key(&mut self) -> Result<SecretKey> {
         let secret = self.all::<String>(sql!("SELECT secret FROM certificate_key"), |row| row.get("secret"));
         let key = secret.await?.first().and_then(|hex| SecretKey::from_hex(hex));
         key.ok_or_else(|| Error::Unreadable("certificate_key".to_owned()))
@@ -35,13 +34,10 @@ impl Db {
 
 impl Change {
     /// Replaces the key. Only the public half of the old one is kept, so that its certificates still verify.
-    pub async fn rotate_certificate_key(&mut self) -> Result<CertificateKey> {
+    pub async fn replace_certificate_key(&mut self) -> Result<()> {
         let old = self.signing_key().await?.public();
         self.run(sql!("INSERT INTO retired_keys VALUES ($1, $2) ON CONFLICT DO NOTHING", old, self.now))
             .await?;
-        self.run(sql!("UPDATE certificate_key SET secret = $1", new_secret())).await?;
-        let keys = self.certificate_key().await?;
-        let detail = json!({"public_key": keys.public_key, "retired": old});
-        self.audit("certificate_key.rotate", "certificate_key", &detail).await.map(|()| keys)
+        self.run(sql!("UPDATE certificate_key SET secret = $1", new_secret())).await.map(drop)
     }
 }

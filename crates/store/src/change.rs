@@ -1,7 +1,8 @@
 //! A change of desired state.
 //!
 //! Changes run one at a time, on any number of replicas: what a change has read stays true, and its numbers follow
-//! commit order. Those that wait in one process share a transaction, as [`crate::group`] describes.
+//! commit order. Those that wait in one process share a transaction, as [`crate::group`] describes. No change may be
+//! long, so an import is cut into many ([`crate::imports`]).
 
 use std::{
     collections::BTreeSet,
@@ -9,16 +10,15 @@ use std::{
     time::Duration,
 };
 
-use glacis_model::net::Unit;
 use tokio::{
     sync::{OwnedSemaphorePermit, oneshot},
     time::timeout,
 };
 
 use crate::{
-    Db, Error, Lane, Result, Store,
-    audit::Allowance,
+    Db, Error, Lane, Result, Store, Subject,
     group::{Group, Turn},
+    outbox::Outbox,
     recovery::TIMELINE,
     sql::{Sql, now},
 };
@@ -43,43 +43,44 @@ impl Actor {
     }
 }
 
+/// The counts in the row of `head`. Each change takes them over from the one before, and the commit saves them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Tally {
+    pub(crate) epoch: u64,
+    /// The last state number that was given out.
+    pub(crate) number: u64,
+    /// The last id in the audit log.
+    pub(crate) audit: u64,
+    pub(crate) revocations: u64,
+    /// See [`crate::ImportState`].
+    pub(crate) import_step: Option<u64>,
+}
+
 /// A transaction that may change anything. Dropping it undoes all that it did.
 ///
 /// It can read what earlier changes have yet to commit. So whoever acts on what it has read must commit it first, even
 /// if it has written nothing.
 pub struct Change {
-    turn: Turn,
+    pub(crate) turn: Turn,
     _lane_permit: Option<OwnedSemaphorePermit>,
-    pub(crate) actor: Actor,
-    pub(crate) epoch: u64,
-    /// The last state number and audit id given out.
-    pub(crate) number: u64,
-    pub(crate) audit_id: u64,
-    /// The zones whose serials rise at the commit.
-    pub(crate) touched_zones: BTreeSet<String>,
-    /// The feeds whose nodes are woken after the commit.
-    pub(crate) touched_feeds: BTreeSet<String>,
-    /// If set, the only units that may be handed out.
-    pub(crate) vetted: Option<Vec<Unit>>,
-    /// If set, the audit entries count against a customer.
-    pub(crate) allowance: Option<Allowance>,
+    pub actor: Actor,
+    pub(crate) tally: Tally,
+    pub(crate) outbox: Outbox,
+    /// Whether it has written the outbox of the group's earlier members into the tables, along with its own.
+    pub(crate) has_flushed: bool,
+    /// What it has written that an import could rely on.
+    pub(crate) subjects: BTreeSet<Subject>,
+    /// Whether it is a step of the import.
+    pub(crate) is_import: bool,
+    pub(crate) logged_bytes: u64,
 }
 
 impl Store {
     pub async fn change(&self, actor: Actor) -> Result<Change> {
-        self.begin_change(actor, false).await
-    }
-
-    /// Begins a change that may take long, so the changes before it are committed first.
-    pub async fn long_change(&self, actor: Actor) -> Result<Change> {
-        self.begin_change(actor, true).await
-    }
-
-    async fn begin_change(&self, actor: Actor, is_long: bool) -> Result<Change> {
         let permit = self.queue(true).await;
         let beginning = async {
             let mut turn = Turn::wait(self).await;
-            while turn.group().is_some_and(|group| is_long || group.is_due()) {
+            while turn.group().is_some_and(Group::is_due) {
                 turn = close(turn).await.map_err(|_| sqlx::Error::WorkerCrashed)?;
             }
             if turn.group().is_some() {
@@ -104,18 +105,20 @@ impl Db {
 
     /// Locks the one row of `head`, which keeps other replicas from making changes until the commit.
     async fn open_group(mut self, mut turn: Turn) -> Result<Change> {
-        let select = sql!("SELECT epoch, number, audit, timeline,")
+        let select = sql!("SELECT epoch, number, audit, revocations, import_step, timeline,")
             .push(if self.store.0.has_timeline { TIMELINE } else { "timeline" })
             .push("AS current FROM head")
             .push(if self.store.0.postgres { "FOR UPDATE" } else { "" });
-        let head = self.row(select).await?.ok_or_else(|| Error::Unreadable("head".to_owned()))?;
-        turn.open(Group::new(self, head.get("epoch")?, head.get("number")?, head.get("audit")?));
+        let head = self.head_row(select).await?;
+        turn.open(Group::new(self, read!(head => Tally { epoch, number, audit, revocations, import_step })));
         let mut change = Change::resume(turn);
         let (last, current): (Option<String>, Option<String>) = (head.get("timeline")?, head.get("current")?);
         if last != current {
             change.run(sql!("UPDATE head SET timeline = $1", current)).await?;
             if last.is_some() {
                 Box::pin(change.recover_from_failover()).await?;
+                // The entry about the failover does not count against the caller's allowance.
+                change.logged_bytes = 0;
             }
         }
         Ok(change)
@@ -128,30 +131,35 @@ impl Change {
         turn.db.now = now();
         Self {
             actor: Actor::system(),
-            epoch: turn.cursor.epoch,
-            number: turn.cursor.number,
-            audit_id: turn.audit_id,
-            touched_zones: BTreeSet::new(),
-            touched_feeds: BTreeSet::new(),
-            vetted: None,
-            allowance: None,
+            tally: turn.tally,
+            outbox: Outbox::default(),
+            has_flushed: false,
+            subjects: BTreeSet::new(),
+            is_import: false,
+            logged_bytes: 0,
             _lane_permit: None,
             turn,
         }
     }
 
-    /// Adds what this change has counted and touched to its group.
+    /// Hands what this change has counted and announced to its group.
     fn into_turn(mut self) -> Turn {
-        (self.turn.cursor.epoch, self.turn.cursor.number) = (self.epoch, self.number);
-        self.turn.audit_id = self.audit_id;
-        self.turn.touched_zones.append(&mut self.touched_zones);
-        self.turn.touched_feeds.append(&mut self.touched_feeds);
+        self.turn.tally = self.tally;
+        if self.has_flushed {
+            self.turn.outbox.forget_rows();
+        }
+        self.turn.outbox.append(self.outbox);
         self.turn
+    }
+
+    /// The last state number that was given out.
+    pub fn state_number(&self) -> u64 {
+        self.tally.number
     }
 
     /// Returns once the change is on disk.
     pub async fn commit(mut self) -> Result<()> {
-        self.charge_allowance().await?;
+        self.respect_claims().await?;
         let (mut turn, (member, outcome)) = (self.into_turn(), oneshot::channel());
         if turn.end_member(member) == 1 {
             // The changes that are waiting now come before this in the queue, and so join the group.
@@ -174,12 +182,14 @@ fn close(mut turn: Turn) -> tokio::task::JoinHandle<Turn> {
         if turn.group().is_none() {
             return turn;
         }
-        let mut ready = turn.undo_abandoned().await;
+        let undone = turn.undo_abandoned().await;
         let mut change = Change::resume(turn);
-        if ready.is_ok() {
-            change.touched_zones = std::mem::take(&mut change.turn.touched_zones);
-            ready = change.raise_serials().await;
-        }
+        let ready = async {
+            undone?;
+            change.raise_serials().await?;
+            change.flush().await
+        };
+        let ready = ready.await;
         let mut turn = change.into_turn();
         turn.commit(ready).await;
         turn

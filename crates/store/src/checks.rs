@@ -10,17 +10,12 @@ use glacis_wire::api::{
     address::Address,
     blocklist::{Listing, Outcome, ReputationStatus},
 };
-use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
+use jiff::Timestamp;
 
 use crate::{
     Change, Db, Result,
     sql::{Row, Sql},
-    value::ToSql,
 };
-
-/// How soon an address is asked about again when the list had no answer for it.
-const RETRY: SignedDuration = SignedDuration::from_mins(5);
 
 const SUM_UP: &str = "UPDATE addresses SET
     listed = CASE WHEN EXISTS (SELECT 1 FROM checks c JOIN blocklists b ON b.name = c.source
@@ -28,21 +23,31 @@ const SUM_UP: &str = "UPDATE addresses SET
     clean_until = COALESCE((SELECT MIN(c.clean_until) FROM checks c JOIN blocklists b ON b.name = c.source
         WHERE c.unit = addresses.unit AND b.action = 'hold' AND b.suspended = 0), 9223372036854775807)";
 
-/// One list's answers about some addresses.
+/// A list's last definite answer about a unit, if it has given any.
 #[derive(Clone, Debug)]
-pub struct Findings {
-    pub source: String,
-    pub as_of: Timestamp,
-    /// How long a clean result allows delivery.
-    pub fresh_for: SignedDuration,
-    /// When to ask again.
-    pub interval: SignedDuration,
-    /// The outcome, if there was one, and its reason.
-    pub each: Vec<(Unit, Option<Outcome>, Option<String>)>,
+pub struct CheckRow {
+    pub outcome: Option<Outcome>,
+    /// Since when the answer has been this one.
+    pub since: Option<Timestamp>,
+    pub at: Option<Timestamp>,
+    /// The lease that has the unit, and its customer.
+    pub lease: Option<String>,
+    pub customer: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct NewCheck {
+    pub unit: Unit,
+    pub outcome: Outcome,
+    pub reason: Option<String>,
+    pub since: Timestamp,
+    pub at: Timestamp,
+    pub clean_until: Timestamp,
+    pub due_at: Timestamp,
 }
 
 pub(crate) fn among(sql: Sql, units: impl IntoIterator<Item = Unit>) -> Sql {
-    sql.push("unit IN").tuple(units.into_iter().map(|unit| unit.to_sql()).collect())
+    sql.push("unit IN").list(&Vec::from_iter(units))
 }
 
 impl Db {
@@ -50,6 +55,15 @@ impl Db {
     pub async fn due_for_sweep(&mut self, source: &str, limit: u32) -> Result<Vec<Unit>> {
         let due = "SELECT unit FROM checks WHERE source = $1 AND due_at <= $2 ORDER BY due_at, unit LIMIT $3";
         self.all(sql!(due, source, self.now, limit), |row| row.get("unit")).await
+    }
+
+    pub async fn checks_of(&mut self, source: &str, units: &[Unit]) -> Result<Vec<(Unit, CheckRow)>> {
+        let checks = "SELECT c.*, a.lease, l.customer FROM checks c JOIN addresses a ON a.unit = c.unit
+            LEFT JOIN leases l ON l.id = a.lease WHERE c.source = $1 AND c.unit IN";
+        self.rows_among(sql!(checks, source), units, |row| {
+            Ok((row.get("unit")?, read!(row => CheckRow { outcome, since, at, lease, customer })))
+        })
+        .await
     }
 
     /// How many leased addresses some list has.
@@ -102,78 +116,51 @@ impl Db {
 }
 
 impl Change {
-    /// Keeps each answer that is no older than the one it replaces.
-    pub async fn record_findings(&mut self, findings: &Findings) -> Result<()> {
-        let Findings { source, as_of, fresh_for, interval, each } = findings;
-        if each.is_empty() {
-            return Ok(());
-        }
-        let units = || each.iter().map(|(unit, ..)| *unit);
-        let before = among(sql!("SELECT * FROM checks WHERE source = $1 AND", source), units());
-        let before: HashMap<Unit, Row> = self
-            .rows(before)
-            .await?
-            .into_iter()
-            .map(|row| Ok((row.get("unit")?, row)))
-            .collect::<Result<_>>()?;
-
-        let (mut rows, mut unanswered) = (Vec::new(), Vec::new());
-        for (unit, outcome, reason) in each {
-            // Its pool, or the list, may have gone since the question.
-            let Some(old) = before.get(unit) else { continue };
-            let (old_outcome, old_at): (Option<Outcome>, Option<Timestamp>) =
-                (old.get("outcome")?, old.get("at")?);
-            let Some(outcome) = outcome.filter(|_| old_at <= Some(*as_of)) else {
-                unanswered.push(*unit);
-                continue;
-            };
-            let listed = outcome == Outcome::Listed;
-            if listed != (old_outcome == Some(Outcome::Listed)) {
-                let action = if listed { "address.listed" } else { "address.delisted" };
-                self.audit(action, &unit.to_string(), &json!({"source": source, "reason": reason})).await?;
-            }
-            let since = if old_outcome == Some(outcome) { old.get("since")? } else { self.now };
-            let clean_until = if listed { Timestamp::UNIX_EPOCH } else { *as_of + *fresh_for };
-            rows.push(values![
-                unit,
-                source,
-                outcome,
-                reason,
-                since,
-                as_of,
-                clean_until,
-                self.now + *interval
-            ]);
-        }
+    pub async fn save_checks(&mut self, source: &str, checks: &[NewCheck]) -> Result<()> {
+        let row = |NewCheck { unit, outcome, reason, since, at, clean_until, due_at }: &NewCheck| {
+            values![unit, source, outcome, reason, since, at, clean_until, due_at]
+        };
         let insert =
             "INSERT INTO checks (unit, source, outcome, reason, since, at, clean_until, due_at) VALUES";
         let replace = "ON CONFLICT (unit, source) DO UPDATE SET outcome = excluded.outcome, reason = excluded.reason,
             since = excluded.since, at = excluded.at, clean_until = excluded.clean_until, due_at = excluded.due_at";
-        self.insert(insert, rows, replace).await?;
-        if !unanswered.is_empty() {
-            let later = sql!(
-                "UPDATE checks SET due_at = $2 WHERE source = $1 AND",
-                source,
-                self.now + RETRY.min(*interval)
-            );
-            self.run(among(later, unanswered)).await?;
+        self.insert(insert, checks.iter().map(row).collect(), replace).await?;
+        self.sum_up_checks_of(&Vec::from_iter(checks.iter().map(|check| check.unit))).await
+    }
+
+    pub async fn postpone_checks(&mut self, source: &str, units: &[Unit], due_at: Timestamp) -> Result<()> {
+        self.run_among(
+            sql!("UPDATE checks SET due_at = $2 WHERE source = $1 AND unit IN", source, due_at),
+            units,
+        )
+        .await
+    }
+
+    /// Gives every address its row for every list, and sums all of them up anew. Call it when the lists have changed.
+    pub async fn review_checks(&mut self) -> Result<()> {
+        let open = "INSERT INTO checks (unit, source) SELECT unit, name FROM blocklists CROSS JOIN addresses WHERE TRUE ON CONFLICT DO NOTHING";
+        self.run(sql!(open)).await?;
+        self.run(sql!(SUM_UP)).await.map(drop)
+    }
+
+    /// Gives each of these units, which may be new, its row for every list.
+    pub(crate) async fn open_checks_of(&mut self, units: &[Unit]) -> Result<()> {
+        if units.is_empty() || !self.exists(sql!("SELECT 1 FROM blocklists")).await? {
+            return Ok(());
         }
-        self.run(among(sql!(SUM_UP).push("WHERE"), units())).await.map(drop)
+        for units in units.chunks(256) {
+            let open = sql!(
+                "INSERT INTO checks (unit, source) SELECT unit, name FROM blocklists CROSS JOIN addresses WHERE unit IN"
+            );
+            if self.run(open.list(units).push("ON CONFLICT DO NOTHING")).await? > 0 {
+                self.sum_up_checks_of(units).await?;
+            }
+        }
+        Ok(())
     }
 
-    /// Gives each address, or each in a range, its row for every list, and tells whether any was new.
-    pub(crate) async fn open_checks(&mut self, range: Option<(Unit, Unit)>) -> Result<bool> {
-        let (first, last) = range.unzip();
-        let insert = sql!(
-            "INSERT INTO checks (unit, source) SELECT unit, name FROM blocklists CROSS JOIN addresses WHERE TRUE"
-        );
-        Ok(self.run(insert.and("unit >=", first).and("unit <=", last).push("ON CONFLICT DO NOTHING")).await?
-            > 0)
-    }
-
-    pub(crate) async fn sum_up_checks(&mut self, range: Option<(Unit, Unit)>) -> Result<()> {
-        let (first, last) = range.unzip();
-        self.run(sql!(SUM_UP).push("WHERE TRUE").and("unit >=", first).and("unit <=", last)).await.map(drop)
+    async fn sum_up_checks_of(&mut self, units: &[Unit]) -> Result<()> {
+        self.run_among(sql!(SUM_UP).push("WHERE unit IN"), units).await
     }
 
     /// What was clean under its last holder is not trusted: the address is checked again when its rest ends.
@@ -184,7 +171,7 @@ impl Change {
             .await?
             > 0
         {
-            self.sum_up_checks(Some((unit, unit))).await?;
+            self.sum_up_checks_of(&[unit]).await?;
         }
         Ok(())
     }

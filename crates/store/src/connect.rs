@@ -16,7 +16,7 @@ use sqlx::{
 use tokio::sync::watch;
 
 use crate::{
-    Actor, Error, Lane, Policy, Result, Shared, Store,
+    Error, Lane, Policy, Result, Shared, Store,
     clock::TrustedClock,
     lanes::{Lanes, READERS},
     new_id,
@@ -38,6 +38,11 @@ const SQLITE_WRITER_SETUP: &str =
 /// The second setting frees the lock on `head` when a replica is cut off in the middle of a change.
 const POSTGRES_SETUP: &str = "SET lock_timeout = '15s'; SET idle_in_transaction_session_timeout = '20s'; \
                               SET client_min_messages = warning";
+/// Writers look rows up by their keys. PostgreSQL would keep the plans that it made while a table was small, and scan it
+/// whole all through an import. It compiles a plan that it takes for costly, which here only wastes time.
+const POSTGRES_WRITER_SETUP: &str = "SET enable_seqscan = off; SET jit = off";
+/// An insert of many rows is another statement for each number of rows.
+const POSTGRES_STATEMENTS: &str = "400";
 
 /// Where the database is.
 #[derive(Clone)]
@@ -83,7 +88,14 @@ impl Location {
                 let escaped: String = path.as_os_str().as_encoded_bytes().iter().map(escape).collect();
                 format!("sqlite://{escaped}").parse()?
             }
-            Self::Postgres(url) => url.parse()?,
+            Self::Postgres(url) => {
+                let mut options: AnyConnectOptions = url.parse()?;
+                options
+                    .database_url
+                    .query_pairs_mut()
+                    .append_pair("statement-cache-capacity", POSTGRES_STATEMENTS);
+                options
+            }
         })
     }
 }
@@ -95,9 +107,6 @@ impl Store {
         let store = Self::connect(location, policy).await?;
         store.migrate().await?;
         store.resume_clock().await?;
-        let mut change = store.change(Actor::system()).await?;
-        change.apply_dns_settings().await?;
-        change.commit().await?;
         Ok(store)
     }
 
@@ -140,8 +149,10 @@ impl Store {
                 .after_connect(move |connection, _| {
                     Box::pin(async move {
                         connection.execute(if postgres { POSTGRES_SETUP } else { SQLITE_SETUP }).await?;
-                        if writes && !postgres {
-                            connection.execute(SQLITE_WRITER_SETUP).await?;
+                        if writes {
+                            connection
+                                .execute(if postgres { POSTGRES_WRITER_SETUP } else { SQLITE_WRITER_SETUP })
+                                .await?;
                         }
                         Ok(())
                     })
@@ -168,6 +179,11 @@ impl Store {
             }),
             Lane::Staff,
         ))
+    }
+
+    /// Whether other replicas may be using the database. SQLite serves one process.
+    pub fn is_shared(&self) -> bool {
+        self.0.postgres
     }
 
     /// Waits for the transactions under way, and closes the connections.

@@ -1,30 +1,16 @@
-//! Turning routers' cumulative counters into five-minute samples.
-//!
-//! What a counter has gained is added in the transaction that stores its new value, so a report that is sent
-//! twice, late, or across a crash adds each packet once.
+//! The highest counts that each router has reported, and the five-minute samples that their gains are added to.
 
 use std::collections::BTreeMap;
 
-use glacis_model::names::Id;
-use glacis_wire::{
-    api::traffic::Drops,
-    counters::{CounterReport, LeaseCounters, MAX_LEASES_PER_REPORT},
-    problem::{Code, Problem},
-    samples::{Counts, MAX_COUNT, spread},
-};
-use jiff::{SignedDuration, Timestamp};
+use glacis_wire::samples::Counts;
+use glacis_wire::{api::traffic::Drops, counters::CounterReport};
+use jiff::Timestamp;
 
 use crate::{
-    Db, Result, Store,
+    Db, Result, Sampled,
     value::{ToSql, json},
 };
 
-/// The longest silence over which a gain is spread.
-pub(crate) const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(24);
-
-const MAX_DROP_REASONS: usize = 64;
-/// How many sets of kernel maps a site can report from within a day. A router gets a new set when it boots.
-const MAX_REPORTERS: u64 = 1000;
 /// The most that one report adds to a count of a sample: five minutes of bytes at 7.5 Tbit/s. A sample whose counts
 /// add up to twice this takes no more, so no sum of samples can overflow, whatever a router reports.
 const MAX_GAIN: u64 = 1 << 48;
@@ -40,133 +26,95 @@ const ADD_SAMPLES: &str = "ON CONFLICT (subject, start) DO UPDATE SET
     + samples.out_bytes6 + samples.in_packets6 + samples.out_packets6 + samples.filtered_bytes
     + samples.filtered_packets < 562949953421312";
 
-pub(crate) fn site_subject(site: &str) -> String {
-    format!("site:{site}")
-}
-
 /// What the ids of a site's reporters, or of one router's, begin with. An id is a JSON array of the site, the router
 /// and the instance of its maps.
-pub(crate) fn reporters_prefix(site: &str, router: Option<&str>) -> String {
+fn reporters_prefix(site: &str, router: Option<&str>) -> String {
     let mut prefix = json(&Vec::from_iter([site].into_iter().chain(router)));
     prefix.pop();
     prefix + ","
 }
 
-fn check(report: &CounterReport) -> Result<BTreeMap<&str, &LeaseCounters>, Problem> {
-    let invalid = |detail: String| Code::Invalid.because(detail);
-    if report.leases.len() > MAX_LEASES_PER_REPORT {
-        return Err(invalid(format!("leases: a report can have {MAX_LEASES_PER_REPORT}")));
-    }
-    for (field, name) in [("router", &report.router), ("instance", &report.instance)] {
-        if !(1..=255).contains(&name.len()) || name.contains(char::is_control) {
-            return Err(invalid(format!("{field}: expected 1 to 255 characters and no control characters")));
-        }
-    }
-    let mut counts = BTreeMap::new();
-    for lease in &report.leases {
-        lease.lease.parse::<Id>().map_err(|error| invalid(format!("lease: {error}")))?;
-        let given = Counts::from(lease);
-        if given.0.iter().any(|count| *count > MAX_COUNT) {
-            return Err(invalid(format!("a counter of {} is above {MAX_COUNT}", lease.lease)));
-        }
-        for reason in lease.drops.keys() {
-            reason.parse::<Id>().map_err(|error| invalid(format!("drops: {error}")))?;
-        }
-        if counts.insert(lease.lease.as_str(), lease).is_some() {
-            return Err(invalid(format!("leases: {} is there twice", lease.lease)));
-        }
-    }
-    Ok(counts)
+/// A lease, with the highest counts and drops that one reporter has given for it.
+pub struct CounterRow {
+    pub lease: String,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    pub counts: Counts,
+    pub drops: Drops,
 }
 
-impl Store {
-    /// Records a report from a router of `site`. Leases that the site never had are skipped.
-    pub async fn record_counters(&self, site: &str, report: &CounterReport, now: Timestamp) -> Result<()> {
-        let counts = check(report)?;
-        let reporter = serde_json::json!([site, report.router, report.instance]).to_string();
-        let to = report.at.min(now);
-        let mut db = self.write().await?;
-        let from = db.note_reading(&reporter, to).await?;
-        if from.is_none() {
-            db.check_reporters(site, now).await?;
-        }
-        if counts.is_empty() {
-            return db.commit().await;
-        }
-
-        let known = sql!(
-            "SELECT l.id, l.started_at, l.ended_at, c.counts, c.drops FROM leases l
-             LEFT JOIN counters c ON c.reporter = $1 AND c.lease = l.id WHERE l.site = $2 AND l.id IN",
-            reporter,
-            site
-        );
-        let (mut counters, mut samples) = (Vec::new(), BTreeMap::<(String, i64), Counts>::new());
-        for row in db.rows(known.tuple(counts.keys().map(ToSql::to_sql).collect())).await? {
-            let (lease, started): (String, Timestamp) = (row.get("id")?, row.get("started_at")?);
-            let mut highest = Counts(row.get::<Option<_>>("counts")?.unwrap_or_default());
-            let Some(given) = counts.get(lease.as_str()) else { continue };
-            let gain = Counts::from(*given).gain_over(highest);
-            if gain == Counts::default() {
-                continue;
-            }
-            highest += gain;
-            let mut drops: Drops = row.get::<Option<_>>("drops")?.unwrap_or_default();
-            for (reason, packets) in &given.drops {
-                if drops.len() < MAX_DROP_REASONS || drops.contains_key(reason) {
-                    let highest = drops.entry(reason.clone()).or_default();
-                    *highest = (*highest).max(*packets);
-                }
-            }
-            counters.push(values![reporter, lease, highest.0, drops]);
-            // Whatever the router's clock says, the traffic belongs within the lease.
-            let to = to.min(row.get::<Option<_>>("ended_at")?.unwrap_or(to)).max(started);
-            let from = from.unwrap_or(started).max(started).max(to - LONGEST_GAP).min(to);
-            for (start, share) in spread(gain, from, to) {
-                *samples.entry((lease.clone(), start)).or_default() += share;
-                *samples.entry((site_subject(site), start)).or_default() += share;
-            }
-        }
-        let replace =
-            "ON CONFLICT (lease, reporter) DO UPDATE SET counts = excluded.counts, drops = excluded.drops";
-        db.insert("INSERT INTO counters VALUES", counters, replace).await?;
-        db.add_samples(samples).await?;
-        db.commit().await
-    }
+fn reporter(site: &str, report: &CounterReport) -> String {
+    json(&[site, &report.router, &report.instance])
 }
 
 impl Db {
+    /// Notes a reading of a router's maps, which also locks its counters, and gives the time of the one before.
+    pub async fn note_reading(
+        &mut self,
+        site: &str,
+        report: &CounterReport,
+        at: Timestamp,
+    ) -> Result<Option<Timestamp>> {
+        let note = "INSERT INTO reporters VALUES ($1, $2, 0) ON CONFLICT (id) DO UPDATE SET
+            read_before = CASE WHEN $2 > reporters.read_at THEN reporters.read_at ELSE reporters.read_before END,
+            read_at = CASE WHEN $2 > reporters.read_at THEN $2 ELSE reporters.read_at END RETURNING read_before";
+        let before = self
+            .first::<Timestamp>(sql!(note, reporter(site, report), at), |row| row.get("read_before"))
+            .await?;
+        Ok(before.filter(|before| *before != Timestamp::UNIX_EPOCH))
+    }
+
+    /// How many sets of maps the site has reported from since then.
+    pub async fn count_reporters(&mut self, site: &str, since: Timestamp) -> Result<u64> {
+        let recent =
+            "SELECT COUNT(*) AS n FROM reporters WHERE substr(id, 1, length($1)) = $1 AND read_at > $2";
+        self.count(sql!(recent, reporters_prefix(site, None), since)).await
+    }
+
+    /// Those of the report's leases that the site has or had.
+    pub async fn counters(&mut self, site: &str, report: &CounterReport) -> Result<Vec<CounterRow>> {
+        let known = "SELECT l.id AS lease, l.started_at, l.ended_at, c.counts, c.drops FROM leases l
+            LEFT JOIN counters c ON c.reporter = $1 AND c.lease = l.id WHERE l.site = $2 AND l.id IN";
+        let ids = Vec::from_iter(report.leases.iter().map(|lease| &lease.lease));
+        self.rows_among(sql!(known, reporter(site, report), site), &ids, |row| {
+            let counts = Counts(row.get::<Option<_>>("counts")?.unwrap_or_default());
+            let drops = row.get::<Option<_>>("drops")?.unwrap_or_default();
+            Ok(read!(row => CounterRow { lease, started_at, ended_at; counts, drops }))
+        })
+        .await
+    }
+
+    pub async fn save_counters(
+        &mut self,
+        site: &str,
+        report: &CounterReport,
+        counters: &[CounterRow],
+    ) -> Result<()> {
+        let reporter = reporter(site, report);
+        let rows = counters.iter().map(|row| values![reporter, row.lease, row.counts.0, row.drops]).collect();
+        let replace =
+            "ON CONFLICT (lease, reporter) DO UPDATE SET counts = excluded.counts, drops = excluded.drops";
+        self.insert("INSERT INTO counters VALUES", rows, replace).await
+    }
+
+    /// Moves a lease's counts, from all the site's routers or from one, to a reporter that no router is. Its drops still
+    /// add up there.
+    pub async fn retire_counters(&mut self, site: &str, router: Option<&str>, lease: &str) -> Result<()> {
+        let retire = "UPDATE counters SET reporter = $3 || reporter WHERE lease = $1 AND substr(reporter, 1, length($2)) = $2";
+        self.run(sql!(retire, lease, reporters_prefix(site, router), format!("until {}: ", self.now)))
+            .await
+            .map(drop)
+    }
+
     /// Adds counts to the samples of these subjects and starts.
-    pub(crate) async fn add_samples(&mut self, samples: BTreeMap<(String, i64), Counts>) -> Result<()> {
+    pub async fn add_samples(&mut self, samples: BTreeMap<(Sampled, i64), Counts>) -> Result<()> {
         // In key order, so that two routers' reports cannot deadlock.
         let rows = samples.into_iter().map(|((subject, start), counts)| {
-            values![subject, start]
+            values![subject.0, start]
                 .into_iter()
                 .chain(counts.0.map(|count| count.min(MAX_GAIN).to_sql()))
                 .collect()
         });
         self.insert("INSERT INTO samples VALUES", rows.collect(), ADD_SAMPLES).await
-    }
-
-    async fn check_reporters(&mut self, site: &str, now: Timestamp) -> Result<()> {
-        let recent =
-            "SELECT COUNT(*) AS n FROM reporters WHERE substr(id, 1, length($1)) = $1 AND read_at > $2";
-        if self.count(sql!(recent, reporters_prefix(site, None), now - LONGEST_GAP)).await? > MAX_REPORTERS {
-            let detail = format!("site {site} has reported from {MAX_REPORTERS} instances within a day");
-            return Err(Code::NodeLimit.because(detail).into());
-        }
-        Ok(())
-    }
-
-    /// Notes a reading of the maps, which also locks the reporter, and gives the time of the one before.
-    async fn note_reading(&mut self, reporter: &str, at: Timestamp) -> Result<Option<Timestamp>> {
-        let note = sql!(
-            "INSERT INTO reporters VALUES ($1, $2, 0) ON CONFLICT (id) DO UPDATE SET
-             read_before = CASE WHEN $2 > reporters.read_at THEN reporters.read_at ELSE reporters.read_before END,
-             read_at = CASE WHEN $2 > reporters.read_at THEN $2 ELSE reporters.read_at END RETURNING read_before",
-            reporter,
-            at
-        );
-        let before = self.all::<Timestamp>(note, |row| row.get("read_before")).await?.pop();
-        Ok(before.filter(|before| *before != Timestamp::UNIX_EPOCH))
     }
 }

@@ -1,15 +1,19 @@
 use std::sync::Arc;
 
-use glacis_wire::problem::Problem;
-
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
-    /// The request breaks a rule, and changed nothing.
-    #[error(transparent)]
-    Refused(#[from] Problem),
+    #[error("there is no {kind} {name}")]
+    Missing { kind: &'static str, name: String },
+    #[error("the cursor is not one that this list gave")]
+    BadCursor,
+    #[error("the feed was pruned or restored while being read")]
+    FeedMoved,
+    #[error("an import that is under way is about to write the same thing; try again in a moment")]
+    Claimed,
+    #[error("another process has taken the import over, and will complete all of it or none")]
+    ImportTakenOver,
     #[error("the database failed: {0}")]
     Database(sqlx::Error),
     /// What made a whole group of changes fail.
@@ -42,6 +46,10 @@ impl From<sqlx::Error> for Error {
 }
 
 impl Error {
+    pub(crate) fn missing(kind: &'static str, name: impl ToString) -> Self {
+        Self::Missing { kind, name: name.to_string() }
+    }
+
     fn cause(&self) -> &Self {
         if let Self::Shared(error) = self { error.cause() } else { self }
     }
@@ -55,6 +63,14 @@ impl Error {
             // SQLite's READONLY, IOERR and FULL, in the low byte.
             _ => code.parse::<u32>().is_ok_and(|code| matches!(code & 0xff, 8 | 10 | 13)),
         })
+    }
+
+    /// Whether the same write would fail again, because it does not fit what is stored.
+    pub fn is_misfit(&self) -> bool {
+        match self.cause() {
+            Self::Database(sqlx::Error::Database(error)) => error.kind() != sqlx::error::ErrorKind::Other,
+            error => matches!(error, Self::Missing { .. } | Self::Unreadable(_)),
+        }
     }
 
     /// Whether the database is away or overloaded, so that the same request may work later.

@@ -1,6 +1,10 @@
 //! The rows that an import would turn into the same state.
 
-use std::{collections::BTreeMap, net::IpAddr, str::FromStr};
+use std::{
+    collections::{BTreeMap, HashSet},
+    net::IpAddr,
+    str::FromStr,
+};
 
 use glacis_model::{
     mac::Mac,
@@ -31,7 +35,8 @@ type Names = BTreeMap<IpAddr, (Option<HostName>, Vec<RecordLabel>)>;
 
 impl Db {
     /// Sites, pools, customers, each machine with its addresses, the operator's own addresses, and TXT records.
-    pub async fn export(&mut self) -> Result<Vec<Line>> {
+    /// The `conflicting` machines are marked so.
+    pub async fn export_rows(&mut self, conflicting: &HashSet<String>) -> Result<Vec<Line>> {
         let mut lines = self.sorted("SELECT * FROM sites", "id", site).await?;
         lines.extend(self.all(sql!("SELECT * FROM pools ORDER BY low"), pool).await?);
         lines.extend(self.sorted("SELECT * FROM customers WHERE deleted_at IS NULL", "id", customer).await?);
@@ -40,7 +45,6 @@ impl Db {
         for row in self.rows(sql!(ADDRESSES)).await? {
             by_lease.entry(row.get("lease")?).or_default().push(row);
         }
-        let conflicting = self.conflicting_machines().await?;
         let machines =
             self.sorted(MACHINES, "id", |row| Ok((machine(row)?, row.get::<Option<String>>("lease")?)));
         for (mut machine, lease) in machines.await? {

@@ -7,13 +7,10 @@
 
 use std::time::Duration;
 
-use glacis_wire::{
-    feed::{Cursor, Entry, FORMAT, Line},
-    problem::Code,
-};
+use glacis_wire::feed::{Cursor, FORMAT, Line};
 
 use crate::{
-    Change, Db, Error, Result, Store,
+    Db, Error, Result, Revision, Store,
     sql::{Row, Sql},
     value::json,
 };
@@ -33,7 +30,7 @@ pub enum Feed<'a> {
 }
 
 impl Feed<'_> {
-    pub(crate) fn name(self) -> String {
+    pub fn name(self) -> String {
         match self {
             Self::Dns => "dns".to_owned(),
             Self::Site(site) => format!("filter:{site}"),
@@ -41,60 +38,24 @@ impl Feed<'_> {
     }
 }
 
-impl Change {
-    /// Makes `entry` the one under its key, and tells whether that is news.
-    pub(crate) async fn publish(&mut self, feed: Feed<'_>, entry: impl Entry) -> Result<bool> {
-        let (key, text) = (json(&entry.key()), json(&entry));
-        let put = sql!(
-            "INSERT INTO feed VALUES ($1, $2, $3, $4, $5) ON CONFLICT (feed, key) DO UPDATE
-             SET number = $3, entry = $4, at = $5 WHERE feed.entry IS NULL OR feed.entry <> $4",
-            feed.name(),
-            key,
-            self.number + 1,
-            text,
-            self.now
-        );
-        self.write_entry(feed, put).await
-    }
-
-    /// Removes the entry under `key`, and tells whether there was one.
-    pub(crate) async fn retract(
-        &mut self,
-        feed: Feed<'_>,
-        key: impl serde::Serialize + Send,
-    ) -> Result<bool> {
-        let delete = sql!(
-            "UPDATE feed SET number = $3, entry = NULL, at = $4 WHERE feed = $1 AND key = $2 AND entry IS NOT NULL",
-            feed.name(),
-            json(&key),
-            self.number + 1,
-            self.now
-        );
-        self.write_entry(feed, delete).await
-    }
-
-    async fn write_entry(&mut self, feed: Feed<'_>, statement: Sql) -> Result<bool> {
-        let is_news = self.run(statement).await? > 0;
-        if is_news {
-            self.number += 1;
-            self.touched_feeds.insert(feed.name());
-        }
-        Ok(is_news)
-    }
-}
-
-pub(crate) struct Head {
-    pub(crate) cursor: Cursor,
+/// Where the database stands.
+pub struct Head {
+    pub cursor: Cursor,
+    pub revision: Revision,
     pruned: u64,
 }
 
 impl Head {
     pub(crate) fn read(row: &Row) -> Result<Self> {
-        Ok(Self { cursor: read!(row => Cursor { epoch, number }), pruned: row.get("pruned")? })
+        Ok(Self {
+            cursor: read!(row => Cursor { epoch, number }),
+            revision: Revision::read(row)?,
+            pruned: row.get("pruned")?,
+        })
     }
 
     /// Whether `cursor` is a point in this database's past.
-    pub(crate) fn knows(&self, cursor: Cursor) -> bool {
+    pub fn knows(&self, cursor: Cursor) -> bool {
         self.cursor.follows(cursor)
     }
 
@@ -105,11 +66,11 @@ impl Head {
 }
 
 impl Db {
-    pub(crate) async fn head(&mut self) -> Result<Head> {
+    pub async fn head(&mut self) -> Result<Head> {
         Head::read(&self.head_row(sql!("SELECT * FROM head")).await?)
     }
 
-    /// The one row of a query on `head`.
+    /// The row of a query that always has one, such as one on `head`.
     pub(crate) async fn head_row(&mut self, query: Sql) -> Result<Row> {
         self.row(query).await?.ok_or_else(|| Error::Unreadable("head".to_owned()))
     }
@@ -145,19 +106,18 @@ impl Store {
         }
     }
 
-    /// The changes after `after`, or a snapshot if they are not known.
-    pub async fn batch(&self, feed: Feed<'_>, after: Option<Cursor>) -> Result<Batch> {
-        let head = self.glance().await?.head().await?;
+    /// The changes after `after`, or a snapshot if they are not known. `head` is one that was just read.
+    pub fn batch(&self, head: &Head, feed: Feed<'_>, after: Option<Cursor>) -> Batch {
         let after = after.filter(|after| head.follows(*after));
         let begin = Line::<(), ()>::Begin { format: FORMAT, cursor: head.cursor, snapshot: after.is_none() };
-        Ok(Batch {
+        Batch {
             store: self.clone(),
             feed: feed.name(),
             deletes_after: after.unwrap_or(head.cursor),
             position: after.map_or(0, |after| after.number),
             count: 0,
             lines: Some(json(&begin) + "\n"),
-        })
+        }
     }
 }
 
@@ -192,7 +152,7 @@ impl Batch {
         );
         let page = self.store.glance().await?.head_row(page).await?;
         if !Head::read(&page)?.follows(self.deletes_after) {
-            return Err(Code::Unavailable.because("the feed was pruned or restored while being read").into());
+            return Err(Error::FeedMoved);
         }
         let count: u32 = page.get("n")?;
         lines += &page.get::<Option<String>>("lines")?.unwrap_or_default();

@@ -4,7 +4,6 @@
 //! told of success before the whole group is committed.
 
 use std::{
-    collections::BTreeSet,
     ops::{Deref, DerefMut},
     sync::{Arc, PoisonError, Weak},
     time::{Duration, Instant},
@@ -13,7 +12,7 @@ use std::{
 use glacis_wire::feed::Cursor;
 use tokio::sync::{Mutex, OwnedMutexGuard, oneshot};
 
-use crate::{Db, Error, Result, Store, news::notice};
+use crate::{Db, Error, Result, Store, change::Tally, news::notice, outbox::Outbox};
 
 /// PostgreSQL slows down for all readers while a transaction has more than 64 savepoints.
 const MAX_MEMBERS: usize = 32;
@@ -26,11 +25,9 @@ type Member = oneshot::Sender<Result<(), Arc<Error>>>;
 /// An open transaction that has the lock on `head`, and what its members have done so far.
 pub(crate) struct Group {
     pub(crate) db: Db,
-    pub(crate) cursor: Cursor,
-    pub(crate) audit_id: u64,
-    pub(crate) touched_zones: BTreeSet<String>,
-    pub(crate) touched_feeds: BTreeSet<String>,
-    began_at: (Cursor, u64),
+    pub(crate) tally: Tally,
+    pub(crate) outbox: Outbox,
+    began_at: Tally,
     members: Vec<Member>,
     first_ended_at: Option<Instant>,
     /// Whether a change has begun after a savepoint and has not ended. In another's turn, it was abandoned.
@@ -38,15 +35,12 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    pub(crate) fn new(db: Db, epoch: u64, number: u64, audit_id: u64) -> Self {
-        let cursor = Cursor { epoch, number };
+    pub(crate) fn new(db: Db, tally: Tally) -> Self {
         Self {
             db,
-            cursor,
-            audit_id,
-            touched_zones: BTreeSet::new(),
-            touched_feeds: BTreeSet::new(),
-            began_at: (cursor, audit_id),
+            tally,
+            outbox: Outbox::default(),
+            began_at: tally,
             members: Vec::new(),
             first_ended_at: None,
             has_unfinished: false,
@@ -84,19 +78,21 @@ impl Group {
 
     async fn save(mut self) -> Result<()> {
         let store = self.db.store.clone();
-        if (self.cursor, self.audit_id) != self.began_at {
-            let mut update =
-                sql!("UPDATE head SET number = $1, audit = $2", self.cursor.number, self.audit_id);
-            if store.0.postgres && !self.touched_feeds.is_empty() {
+        let Tally { epoch, number, audit, revocations, import_step } = self.tally;
+        if self.tally != self.began_at {
+            let save =
+                "UPDATE head SET epoch = $1, number = $2, audit = $3, revocations = $4, import_step = $5";
+            let mut update = sql!(save, epoch, number, audit, revocations, import_step);
+            if store.0.postgres && !self.outbox.feeds.is_empty() {
                 // PostgreSQL delivers this to the other replicas at the commit.
-                let notice = notice(&store.0.replica, &self.touched_feeds);
+                let notice = notice(&store.0.replica, &self.outbox.feeds);
                 update = update.bind("RETURNING CAST(pg_notify(current_schema(),", notice).push(") AS TEXT)");
             }
             self.db.run(update).await?;
         }
         self.db.commit().await?;
-        *store.0.committed.lock().unwrap_or_else(PoisonError::into_inner) = Some(self.cursor);
-        store.announce(self.touched_feeds.iter().map(String::as_str));
+        *store.0.committed.lock().unwrap_or_else(PoisonError::into_inner) = Some(Cursor { epoch, number });
+        store.announce(self.outbox.feeds.iter().map(String::as_str));
         Ok(())
     }
 }

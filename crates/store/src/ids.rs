@@ -2,10 +2,6 @@
 //!
 //! Older data can have two that differ only in case. Each of such a pair goes on matching its exact spelling alone.
 
-use std::collections::HashMap;
-
-use glacis_wire::problem::Code;
-
 use crate::{Db, Result};
 
 /// The things whose ids people choose, in any case.
@@ -28,55 +24,25 @@ impl Named {
     }
 }
 
-/// The stored spellings of each id, under its lower case.
-pub(crate) struct Spellings(HashMap<String, Vec<String>>);
-
-impl Spellings {
-    /// How `id` is stored. One that is new is remembered, so that its later spellings become this one.
-    pub(crate) fn settle(&mut self, id: &str) -> String {
-        pick(self.0.entry(id.to_ascii_lowercase()).or_insert_with(|| vec![id.to_owned()]), id)
-    }
-}
-
-fn pick(spellings: &[String], id: &str) -> String {
-    match spellings {
-        [only] => only.clone(),
-        _ => id.to_owned(),
-    }
-}
-
 impl Db {
-    async fn spellings_of(&mut self, kind: Named, id: &str) -> Result<Vec<String>> {
+    /// The stored ids that differ from `id` only in case, if at all.
+    pub async fn spellings_of(&mut self, kind: Named, id: &str) -> Result<Vec<String>> {
         let alike = sql!("SELECT id FROM").push(kind.table()).bind("WHERE lower(id) = lower", id);
         self.all(alike, |row| row.get("id")).await
     }
 
     /// How `id` is stored; as it is given, if there is no such thing.
     pub async fn stored_id(&mut self, kind: Named, id: &str) -> Result<String> {
-        Ok(pick(&self.spellings_of(kind, id).await?, id))
+        Ok(match &self.spellings_of(kind, id).await?[..] {
+            [only] => only.clone(),
+            _ => id.to_owned(),
+        })
     }
 
     /// [`Self::stored_id`] for an id that may be left out.
-    pub(crate) async fn stored_id_if(&mut self, kind: Named, id: Option<&str>) -> Result<Option<String>> {
+    pub async fn stored_id_if(&mut self, kind: Named, id: Option<&str>) -> Result<Option<String>> {
         let Some(id) = id else { return Ok(None) };
         self.stored_id(kind, id).await.map(Some)
-    }
-
-    pub(crate) async fn refuse_taken_id(&mut self, kind: Named, id: &str) -> Result<()> {
-        match self.spellings_of(kind, id).await?.first() {
-            Some(taken) => {
-                Err(Code::AlreadyExists.because(format!("{} {taken} exists already", kind.noun())).into())
-            }
-            None => Ok(()),
-        }
-    }
-
-    pub(crate) async fn all_spellings(&mut self, kind: Named) -> Result<Spellings> {
-        let mut spellings = HashMap::<_, Vec<_>>::new();
-        for id in self.all::<String>(sql!("SELECT id FROM").push(kind.table()), |row| row.get("id")).await? {
-            spellings.entry(id.to_ascii_lowercase()).or_default().push(id);
-        }
-        Ok(Spellings(spellings))
     }
 
     /// A phrase such as "sites AMS and ams" for each set of ids that differ only in case.

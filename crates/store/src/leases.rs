@@ -1,26 +1,26 @@
 //! Leases.
 
-use std::net::IpAddr;
+use std::{collections::HashMap, net::IpAddr};
 
-use glacis_model::net::{Family, Unit};
+use glacis_model::net::Unit;
 use glacis_wire::{
     api::{
         Page, Paging,
         address::SmtpState,
-        lease::{Lease, LeaseFilter, LeasePatch, LeaseStatus, NewLease},
+        lease::{Lease, LeaseFilter, LeaseStatus},
         network::{Link, Network},
     },
-    filter_state::{FilterEntry, FilterKey, LeaseState, LeasedAddress, Modes},
-    problem::{Code, Problem},
+    filter_state::{LeaseState, LeasedAddress, Modes},
 };
-use serde_json::json;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    Change, Db, Feed, Named, Result, new_id,
-    sql::{Row, page},
+    Change, Db, Error, Named, Result, Subject,
+    sql::{Row, Sql, page},
 };
 
-const LEASES: &str = "SELECT l.*, m.vlan, m.macs, m.next_hop4, m.next_hop6, s.gateway4, s.gateway6
+pub(crate) const LEASES: &str = "SELECT l.*, m.vlan, m.macs, m.next_hop4, m.next_hop6, s.gateway4, s.gateway6
     FROM leases l LEFT JOIN machines m ON m.id = l.machine LEFT JOIN sites s ON s.id = l.site WHERE TRUE";
 
 fn read_lease(row: &Row, held: &[LeasedAddress]) -> Result<Lease> {
@@ -46,19 +46,36 @@ fn read_lease(row: &Row, held: &[LeasedAddress]) -> Result<Lease> {
     }))
 }
 
+fn read_held(row: &Row) -> Result<(String, LeasedAddress)> {
+    let smtp_open = row.get::<SmtpState>("smtp")? == SmtpState::Open;
+    Ok((row.get("lease")?, LeasedAddress { prefix: row.get::<Unit>("unit")?.prefix(), smtp_open }))
+}
+
+/// What a running lease was ordered as.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LeaseRow {
+    pub id: String,
+    pub customer: String,
+    pub site: String,
+    pub machine: String,
+    pub sku: String,
+    pub port_gbps: u32,
+    /// Whether the port is faster than its SKU's. That follows the lease to another machine.
+    pub upgraded: bool,
+    pub external_ref: Option<String>,
+    pub started_at: Timestamp,
+}
+
+fn read_lease_row(row: &Row) -> Result<LeaseRow> {
+    Ok(
+        read!(row => LeaseRow { id, customer, site, machine, sku, port_gbps, upgraded, external_ref, started_at }),
+    )
+}
+
 impl Db {
     pub async fn lease(&mut self, id: &str) -> Result<Lease> {
-        let (row, held) = self.lease_parts(id).await?;
-        read_lease(&row, &held)
-    }
-
-    /// The lease, if it has not ended.
-    pub async fn running_lease(&mut self, id: &str) -> Result<Lease> {
-        let lease = self.lease(id).await?;
-        match lease.ended_at {
-            Some(at) => Err(Code::LeaseEnded.because(format!("lease {id} ended at {at}")).into()),
-            None => Ok(lease),
-        }
+        let found = self.load_leases(sql!(LEASES).bind("AND l.id =", id)).await?.pop();
+        found.map(|(lease, _)| lease).ok_or_else(|| Error::missing("lease", id))
     }
 
     pub async fn leases(&mut self, filter: &LeaseFilter, paging: &Paging) -> Result<Page<Lease>> {
@@ -71,171 +88,128 @@ impl Db {
             .and("l.site =", site)
             .and("l.machine =", machine)
             .and("l.external_ref =", filter.external_ref.as_ref());
+        let leases = self.load_leases(sql.paged::<String>("l.id", paging)?).await?;
+        Ok(page(leases.into_iter().map(|(lease, _)| lease).collect(), paging, |lease| lease.id.clone()))
+    }
+
+    /// These leases, each with what its site's routers are told of it while it runs.
+    pub async fn lease_states(&mut self, ids: &[&str]) -> Result<Vec<(Lease, Option<LeaseState>)>> {
         let mut leases = Vec::new();
-        for row in self.rows(sql.paged::<String>("l.id", paging)?).await? {
-            let held = self.held_by(&row.get::<String>("id")?).await?;
-            leases.push(read_lease(&row, &held)?);
+        for ids in ids.chunks(256) {
+            leases.extend(
+                self.load_leases(sql!(LEASES).push("AND l.id IN").list(ids).push("ORDER BY l.id")).await?,
+            );
         }
-        Ok(page(leases, paging, |lease| lease.id.clone()))
+        Ok(leases)
     }
 
-    async fn lease_parts(&mut self, id: &str) -> Result<(Row, Vec<LeasedAddress>)> {
-        let row = self.row(sql!(LEASES).bind("AND l.id =", id)).await?;
-        Ok((row.ok_or_else(|| Problem::not_found("lease", id))?, self.held_by(id).await?))
+    pub(crate) async fn load_leases(&mut self, select: Sql) -> Result<Vec<(Lease, Option<LeaseState>)>> {
+        let rows = self.rows(select).await?;
+        let ids = rows.iter().map(|row| row.get("id")).collect::<Result<Vec<String>>>()?;
+        let mut held = HashMap::<String, Vec<LeasedAddress>>::new();
+        for ids in ids.chunks(256) {
+            let select = sql!("SELECT lease, unit, smtp FROM addresses WHERE lease IN").list(ids);
+            for (lease, address) in self.all(select.push("ORDER BY family, place"), read_held).await? {
+                held.entry(lease).or_default().push(address);
+            }
+        }
+        let both = |(row, id): (&Row, String)| {
+            let addresses = held.remove(&id).unwrap_or_default();
+            let lease = read_lease(row, &addresses)?;
+            if lease.ended_at.is_some() {
+                return Ok((lease, None));
+            }
+            let state = read!(row => LeaseState { machine, port_gbps, vlan, macs, next_hop4, next_hop6, modes; id, addresses });
+            Ok((lease, Some(state)))
+        };
+        rows.iter().zip(ids).map(both).collect()
     }
 
-    async fn held_by(&mut self, lease: &str) -> Result<Vec<LeasedAddress>> {
-        let held = sql!("SELECT unit, smtp FROM addresses WHERE lease = $1 ORDER BY family, place", lease);
-        self.all(held, |row| {
-            let smtp_open = row.get::<SmtpState>("smtp")? == SmtpState::Open;
-            Ok(LeasedAddress { prefix: row.get::<Unit>("unit")?.prefix(), smtp_open })
-        })
+    pub async fn lease_row(&mut self, id: &str) -> Result<LeaseRow> {
+        self.lease_rows(&[id]).await?.pop().ok_or_else(|| Error::missing("lease", id))
+    }
+
+    /// Those of `ids` that are leases, running or ended.
+    pub async fn lease_rows(&mut self, ids: &[&str]) -> Result<Vec<LeaseRow>> {
+        self.rows_among(sql!("SELECT * FROM leases WHERE id IN"), ids, read_lease_row).await
+    }
+
+    /// The next leases after the id `after` that ran at some time between `from` and `to`, each with its end.
+    pub async fn leases_between(
+        &mut self,
+        (from, to): (Timestamp, Timestamp),
+        (site, customer): (Option<&str>, Option<&str>),
+        after: &str,
+        limit: u32,
+    ) -> Result<Vec<(LeaseRow, Option<Timestamp>)>> {
+        let ran =
+            "SELECT * FROM leases WHERE id > $1 AND started_at < $3 AND (ended_at IS NULL OR ended_at > $2)";
+        let ran = sql!(ran, after, from, to)
+            .and("site =", site)
+            .and("customer =", customer)
+            .bind("ORDER BY id LIMIT", limit);
+        self.all(ran, |row| Ok((read_lease_row(row)?, row.get("ended_at")?))).await
+    }
+
+    pub async fn count_running_leases(&mut self, customer: &str) -> Result<u64> {
+        self.count(sql!(
+            "SELECT COUNT(*) AS n FROM leases WHERE customer = $1 AND ended_at IS NULL",
+            customer
+        ))
         .await
+    }
+
+    pub async fn has_running_lease(&mut self, customer: &str) -> Result<bool> {
+        self.exists(sql!("SELECT 1 FROM leases WHERE customer = $1 AND ended_at IS NULL", customer)).await
     }
 }
 
 impl Change {
-    pub async fn start_lease(&mut self, new: &NewLease) -> Result<Lease> {
-        let machine = self.stored_id(Named::Machine, &new.machine).await?;
-        let (id, site) = self.open_lease(&machine, new).await?;
-        self.deliver_attested(&machine, &id).await?;
-        for family in [Family::V4, Family::V6] {
-            let unit = self.choose(&site, family).await?;
-            self.assign(unit, &id, 0).await?;
+    /// Inserts each lease or, if it exists, saves its machine, port and reference.
+    pub async fn save_leases(&mut self, leases: &[LeaseRow]) -> Result<()> {
+        let mut rows = Vec::new();
+        for LeaseRow { id, customer, site, machine, sku, port_gbps, upgraded, external_ref, started_at } in
+            leases
+        {
+            self.touch([Subject::lease(id), Subject::machine(machine)]);
+            rows.push(values![
+                id,
+                customer,
+                site,
+                machine,
+                sku,
+                port_gbps,
+                upgraded,
+                Modes::default(),
+                external_ref,
+                started_at
+            ]);
         }
-        self.lease_changed("lease.start", &id).await
+        let insert = "INSERT INTO leases (id, customer, site, machine, sku, port_gbps, upgraded, modes, external_ref, started_at) VALUES";
+        let update = "ON CONFLICT (id) DO UPDATE SET machine = excluded.machine, sku = excluded.sku,
+            port_gbps = excluded.port_gbps, upgraded = excluded.upgraded, external_ref = excluded.external_ref";
+        self.insert(insert, rows, update).await
     }
 
-    /// Makes a lease that has no addresses yet, and gives its id and site. `machine` is `new.machine` as it is stored.
-    pub(crate) async fn open_lease(&mut self, machine: &str, new: &NewLease) -> Result<(String, String)> {
-        let customer = self.customer(&new.customer.to_ascii_lowercase()).await?;
-        let machine = self.idle_machine(machine).await?;
-        let id = new_id("lease", self.now);
-        let insert = sql!(
-            "INSERT INTO leases (id, customer, site, machine, sku, port_gbps, upgraded, modes, external_ref, started_at)
-             VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8, $9)",
-            id,
-            customer.id,
-            machine.site,
-            machine.id,
-            machine.sku,
-            machine.port_gbps,
-            Modes::default(),
-            new.external_ref,
-            self.now
-        );
-        self.run(insert).await?;
-        if let Some(gbps) = new.port_gbps {
-            self.set_port(&id, &machine.id, gbps).await?;
-        }
-        Ok((id, machine.site))
+    pub async fn save_lease_modes(&mut self, id: &str, modes: Modes) -> Result<()> {
+        self.run(sql!("UPDATE leases SET modes = $2 WHERE id = $1", id, modes)).await.map(drop)
     }
 
-    pub async fn update_lease(&mut self, id: &str, patch: &LeasePatch) -> Result<Lease> {
-        let lease = self.running_lease(id).await?;
-        if let Some(external_ref) = &patch.external_ref {
-            self.run(sql!("UPDATE leases SET external_ref = $2 WHERE id = $1", id, external_ref)).await?;
-        }
-        if let Some(gbps) = patch.port_gbps {
-            self.set_port(id, &lease.machine, gbps).await?;
-        }
-        self.lease_changed("lease.update", id).await
+    /// Saves a lease's ceilings, suspension and outbound limit.
+    pub async fn save_overrides(&mut self, lease: &Lease) -> Result<()> {
+        let Lease { id, ceilings, suspension, outbound_openings_per_second: openings, .. } = lease;
+        let update = "UPDATE leases SET ceilings = $2, suspension = $3, outbound_openings_per_second = $4 WHERE id = $1";
+        self.run(sql!(update, id, ceilings, suspension, openings)).await.map(drop)
     }
 
-    pub async fn set_lease_modes(&mut self, id: &str, modes: Modes) -> Result<Lease> {
-        self.running_lease(id).await?;
-        self.run(sql!("UPDATE leases SET modes = $2 WHERE id = $1", id, modes)).await?;
-        self.lease_changed("lease.modes", id).await
-    }
-
-    /// Moves a lease, with all that it has, to a replacement machine.
-    pub async fn move_lease(&mut self, id: &str, machine: &str) -> Result<Lease> {
-        let lease = self.running_lease(id).await?;
-        let machine = &*self.stored_id(Named::Machine, machine).await?;
-        if lease.machine == machine {
-            return Ok(lease);
-        }
-        let replacement = self.idle_machine(machine).await?;
-        let site = &replacement.site;
-        if *site != lease.site {
-            let detail =
-                format!("machine {machine} is at {site}, and the lease's addresses are at {}", lease.site);
-            return Err(Code::OtherSite.because(detail).into());
-        }
-        self.deliver_attested(machine, id).await?;
-        self.end_enrolment(&lease.machine).await?;
-        self.run(sql!("UPDATE leases SET machine = $2 WHERE id = $1", id, machine)).await?;
-        self.refuse_conflicts(&replacement, &[]).await?;
-        self.fit_lease_to_machine(id).await?;
-        self.lease_changed("lease.move", id).await
-    }
-
-    /// Ends a lease and withdraws all that it had. Ending it again does nothing.
-    pub async fn end_lease(&mut self, id: &str) -> Result<()> {
-        let (row, held) = self.lease_parts(id).await?;
-        let lease = read_lease(&row, &held)?;
-        if lease.ended_at.is_some() {
-            return Ok(());
-        }
-        for address in &held {
-            self.release(Unit::of(address.prefix.addr())).await?;
-        }
-        self.run(sql!(
+    pub async fn mark_lease_ended(&mut self, lease: &Lease) -> Result<()> {
+        self.touch([Subject::lease(&lease.id), Subject::machine(&lease.machine)]);
+        let end = sql!(
             "UPDATE leases SET ended_at = $2, modes = $3 WHERE id = $1",
-            id,
+            lease.id,
             self.now,
             Modes::default()
-        ))
-        .await?;
-        self.end_enrolment(&lease.machine).await?;
-        self.withdraw_texts_if_no_lease(&lease.customer).await?;
-        self.withdraw_overrides(&lease).await?;
-        self.retract(Feed::Site(&lease.site), FilterKey::Lease(lease.id)).await?;
-        let detail = json!({"customer": lease.customer, "machine": lease.machine, "ipv4": lease.ipv4, "ipv6": lease.ipv6});
-        self.audit("lease.end", id, &detail).await
-    }
-
-    pub(crate) async fn set_port(&mut self, id: &str, machine: &str, gbps: u32) -> Result<()> {
-        let speeds =
-            self.row(sql!("SELECT sku_gbps, upgrade_gbps FROM machines WHERE id = $1", machine)).await?;
-        let speeds = speeds.ok_or_else(|| Problem::not_found("machine", machine))?;
-        let (own, upgrade): (u32, Option<u32>) = (speeds.get("sku_gbps")?, speeds.get("upgrade_gbps")?);
-        let upgraded = gbps != own;
-        if upgraded && upgrade != Some(gbps) {
-            let upgrade =
-                upgrade.map_or("has no upgrade".to_owned(), |to| format!("can be upgraded to {to}"));
-            return Err(Code::NotUpgradable
-                .because(format!("the port of {machine} is {own} Gbit/s and {upgrade}"))
-                .into());
-        }
-        self.run(sql!("UPDATE leases SET port_gbps = $2, upgraded = $3 WHERE id = $1", id, gbps, upgraded))
-            .await
-            .map(drop)
-    }
-
-    /// Takes the SKU and port speed of the machine that the lease is on now, keeping an upgrade.
-    pub(crate) async fn fit_lease_to_machine(&mut self, id: &str) -> Result<()> {
-        let fit = sql!(
-            "UPDATE leases SET sku = m.sku,
-             port_gbps = COALESCE(CASE WHEN upgraded = 1 THEN m.upgrade_gbps END, m.sku_gbps)
-             FROM machines m WHERE leases.id = $1 AND m.id = leases.machine",
-            id
         );
-        self.run(fit).await.map(drop)
-    }
-
-    pub(crate) async fn lease_changed(&mut self, action: &str, id: &str) -> Result<Lease> {
-        let lease = self.publish_lease(id).await?;
-        self.audit(action, id, &lease).await?;
-        Ok(lease)
-    }
-
-    /// Tells the site's routers what a running lease is now.
-    pub(crate) async fn publish_lease(&mut self, id: &str) -> Result<Lease> {
-        let (row, addresses) = self.lease_parts(id).await?;
-        let lease = read_lease(&row, &addresses)?;
-        let state = read!(row => LeaseState { id, machine, port_gbps, vlan, macs, next_hop4, next_hop6, modes; addresses });
-        self.publish(Feed::Site(&lease.site), FilterEntry::Lease(state)).await?;
-        Ok(lease)
+        self.run(end).await.map(drop)
     }
 }

@@ -1,65 +1,60 @@
-//! The database, on SQLite or PostgreSQL.
+//! The database, on SQLite or PostgreSQL: its rows, its locks, and the outbox for the feeds and the audit log.
 //!
-//! Reads are methods of [`Db`] and changes are methods of [`Change`], each in the file of its subject. A change
-//! checks the rules, writes its audit entry and publishes what nodes need, all in one transaction.
+//! Reads are methods of [`Db`] and writes are methods of [`Change`], each in the file of its table. They refuse nothing
+//! but a row that is missing. What may be written is decided in `glacis-control`.
 
 #[macro_use]
 mod sql;
 
 mod addresses;
-mod allocate;
-mod attack_privacy;
-mod attack_reports;
-mod attack_samples;
 mod attacks;
 mod attestations;
 mod audit;
 mod backup;
+mod blocklist_usage;
 mod blocklists;
 mod certificate_keys;
 mod change;
 mod checks;
+mod claims;
 mod clock;
 mod connect;
 mod counters;
 mod customers;
-mod delegations;
 mod effective;
 mod enrolments;
 mod error;
 mod export;
 mod feed;
 mod group;
-mod holds;
+mod holdings;
 mod ids;
-mod import;
+mod imports;
 mod lanes;
 mod leases;
-mod lifts;
-mod link_conflicts;
 mod machines;
 mod migrate;
 mod news;
-mod next_hops;
 mod nodes;
-mod overrides;
+mod offer;
+mod outbox;
 mod pools;
-mod ptrs;
 mod records;
 mod recovery;
 mod replicas;
 mod replies;
+mod reverse;
 mod roll_up;
-mod router_status;
 mod rules;
+mod search;
 mod sites;
-mod smtp;
 mod tokens;
 mod traffic;
+mod units;
 mod upkeep;
 mod uplinks;
 mod value;
-mod webhook;
+mod webhooks;
 mod zones;
 
 use std::sync::{Arc, Mutex, atomic::AtomicBool};
@@ -69,36 +64,49 @@ use jiff::SignedDuration;
 use sqlx::AnyPool;
 use tokio::sync::watch;
 
-use crate::{clock::TrustedClock, group::GroupPlace, lanes::Lanes, news::News};
-
 pub use crate::{
-    attestations::AttestationPolicy,
-    backup::{Backup, RestoreOptions, Restored},
+    addresses::UnitRow,
+    attacks::Part,
+    attestations::NewAttestation,
+    backup::{Backup, Former, FormerAddress, Restoring},
+    blocklist_usage::FeedCopy,
     blocklists::{Configured, Health},
     change::{Actor, Change},
-    checks::Findings,
+    checks::{CheckRow, NewCheck},
+    claims::Subject,
     connect::Location,
+    counters::CounterRow,
+    customers::CustomerRow,
+    enrolments::Enrolment,
     error::{Error, Result},
-    feed::{Batch, Feed},
+    feed::{Batch, Feed, Head},
+    holdings::{Assignment, PastHolding},
     ids::Named,
+    imports::ImportState,
     lanes::Lane,
-    nodes::Contact,
+    leases::LeaseRow,
+    machines::MachineRow,
+    nodes::{Contact, NodeRow},
+    offer::Offer,
+    pools::PoolRow,
+    recovery::{LeaseBeforeLoss, Recovery},
     replicas::REPLICA_TERM,
-    rules::Scope,
+    rules::{RuleCount, RulesOf},
     sql::Db,
-    tokens::new_secret,
-    webhook::Delivery,
+    tokens::{Revision, TokensOf, new_secret},
+    traffic::Sampled,
+    units::PortDecision,
+    uplinks::UplinkRow,
+    webhooks::{Delivery, Endpoint, EventCursor},
 };
+use crate::{clock::TrustedClock, group::GroupPlace, lanes::Lanes, news::News};
 
-/// What the configuration decides for the store.
+/// The settings that decide how rows read.
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub dns: Settings,
-    /// Labels of the domain that no customer may have as its id.
-    pub reserved_names: Vec<String>,
     /// How long a released address stays out of use.
     pub rest: SignedDuration,
-    pub attestation: AttestationPolicy,
 }
 
 /// An open database. Cheap to clone.
@@ -130,7 +138,7 @@ struct Shared {
 }
 
 /// A new id that sorts by time. All the ids of one import have the same time, so only chance keeps them apart.
-fn new_id(prefix: &str, now: jiff::Timestamp) -> String {
+pub fn new_id(prefix: &str, now: jiff::Timestamp) -> String {
     format!("{prefix}_{:011x}{:014x}", now.as_millisecond(), rand::random::<u64>() >> 8)
 }
 

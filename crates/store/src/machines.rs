@@ -1,58 +1,63 @@
 //! Machines.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
-use glacis_model::{catalogue::Sku, mac::Mac};
+use glacis_model::net::Unit;
 use glacis_wire::{
     api::{
         Page, Paging,
-        machine::{Machine, MachineFilter, MachinePatch, NewMachine},
+        machine::{Machine, MachineFilter},
     },
     filter_state::MAX_MACS,
     link_conflicts::LinkAddress,
-    problem::{Code, Problem},
 };
-use serde_json::json;
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    Change, Db, Named, Result,
+    Change, Db, Error, Named, Result, Subject,
     sql::{Row, page},
 };
 
 pub(crate) const MACHINES: &str = "SELECT m.*, l.id AS lease, COALESCE(l.port_gbps, m.sku_gbps) AS port_gbps
     FROM machines m LEFT JOIN leases l ON l.machine = m.id AND l.ended_at IS NULL WHERE TRUE";
 
+/// Each place in the JSON of `macs`, spelled as in the indexes `machines_by_mac1` to `machines_by_mac4`.
+const MAC_PLACES: [&str; MAX_MACS] = [
+    "AND substr(m.macs, 3, 17) IN",
+    "AND substr(m.macs, 23, 17) IN",
+    "AND substr(m.macs, 43, 17) IN",
+    "AND substr(m.macs, 63, 17) IN",
+];
+
+/// A machine, with the port speeds that its SKU had when it was given that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MachineRow {
+    pub machine: Machine,
+    pub sku_gbps: u32,
+    pub upgrade_gbps: Option<u32>,
+}
+
+/// It lacks the machine's verdict, which takes a query of its own.
 pub(crate) fn read_machine(row: &Row) -> Result<Machine> {
     Ok(
-        read!(row => Machine { id, site, sku, port_gbps, vlan, macs, next_hop4, next_hop6, lease, created_at }),
+        read!(row => Machine { id, site, sku, port_gbps, vlan, macs, next_hop4, next_hop6, lease, created_at; attestation: None }),
     )
 }
 
-pub(crate) fn check_link(vlan: Option<u16>, macs: &[Mac]) -> Result<(), Problem> {
-    if let Some(vlan) = vlan.filter(|vlan| !(1..=4094).contains(vlan)) {
-        return Err(Code::Invalid.because(format!("vlan: {vlan} is not from 1 to 4094")));
-    }
-    if macs.len() > MAX_MACS {
-        return Err(Code::Invalid.because(format!("macs: a machine can have {MAX_MACS}")));
-    }
-    Ok(())
-}
-
-/// The kernel takes a route through some of these, and the lease would then read `routed`.
-pub(crate) fn check_next_hop(hop: Option<impl Into<IpAddr>>) -> Result<(), Problem> {
-    let Some(hop) = hop.map(Into::into) else { return Ok(()) };
-    if hop.is_unspecified() || hop.is_loopback() || hop.is_multicast() || hop == Ipv4Addr::BROADCAST {
-        let field = LinkAddress::NextHop(hop).field();
-        return Err(Code::Invalid
-            .because(format!("{field}: {hop} cannot be a machine's address on a link; it may have none")));
-    }
-    Ok(())
+fn read_machine_row(row: &Row) -> Result<MachineRow> {
+    Ok(read!(row => MachineRow { sku_gbps, upgrade_gbps; machine: read_machine(row)? }))
 }
 
 impl Db {
     pub async fn machine(&mut self, id: &str) -> Result<Machine> {
-        let found = self.all(sql!(MACHINES).bind("AND m.id =", id), read_machine).await?.pop();
-        Ok(found.ok_or_else(|| Problem::not_found("machine", id))?)
+        let mut machine = self.machine_row(id).await?.machine;
+        self.add_verdicts(std::slice::from_mut(&mut machine)).await.map(|()| machine)
+    }
+
+    pub async fn machine_row(&mut self, id: &str) -> Result<MachineRow> {
+        let found = self.first(sql!(MACHINES).bind("AND m.id =", id), read_machine_row).await?;
+        found.ok_or_else(|| Error::missing("machine", id))
     }
 
     pub async fn machines(&mut self, filter: &MachineFilter, paging: &Paging) -> Result<Page<Machine>> {
@@ -61,118 +66,82 @@ impl Db {
             .and("m.site =", site)
             .and("m.sku =", filter.sku.as_ref())
             .and("CASE WHEN l.id IS NULL THEN 0 ELSE 1 END =", filter.leased);
-        let machines = self.all(sql.paged::<String>("m.id", paging)?, read_machine).await?;
+        let mut machines = self.all(sql.paged::<String>("m.id", paging)?, read_machine).await?;
+        self.add_verdicts(&mut machines).await?;
         Ok(page(machines, paging, |machine| machine.id.clone()))
     }
 
-    /// The machine, if it is not leased.
-    pub async fn idle_machine(&mut self, id: &str) -> Result<Machine> {
-        let machine = self.machine(id).await?;
-        match &machine.lease {
-            Some(lease) => {
-                Err(Code::MachineLeased.because(format!("machine {id} has the lease {lease}")).into())
+    pub async fn all_machines(&mut self) -> Result<Vec<Machine>> {
+        self.all(sql!(MACHINES).push("ORDER BY m.id"), read_machine).await
+    }
+
+    /// The machines whose ids, in lower case, are among these.
+    pub async fn machines_named(&mut self, lower_ids: &[String]) -> Result<Vec<MachineRow>> {
+        self.rows_among(sql!(MACHINES).push("AND lower(m.id) IN"), lower_ids, read_machine_row).await
+    }
+
+    /// The machines that have any of these MAC addresses or next hops, in the order of their ids.
+    pub async fn machines_with(&mut self, addresses: &[LinkAddress]) -> Result<Vec<Machine>> {
+        let (mut macs, mut hops, mut found) = (Vec::new(), Vec::new(), Vec::new());
+        for address in addresses {
+            match address {
+                LinkAddress::Mac(mac) => macs.push(mac.to_string()),
+                LinkAddress::NextHop(hop) => hops.push(*hop),
             }
-            None => Ok(machine),
         }
+        for place in MAC_PLACES {
+            found.extend(self.rows_among(sql!(MACHINES).push(place), &macs, read_machine).await?);
+        }
+        let (hops4, hops6): (Vec<_>, Vec<_>) = hops.into_iter().partition(IpAddr::is_ipv4);
+        for (column, hops) in [("AND m.next_hop4 IN", hops4), ("AND m.next_hop6 IN", hops6)] {
+            found.extend(self.rows_among(sql!(MACHINES).push(column), &hops, read_machine).await?);
+        }
+        found.sort_by(|one, other| one.id.cmp(&other.id));
+        found.dedup_by(|one, other| one.id == other.id);
+        Ok(found)
+    }
+
+    /// The machines that have a next hop within `prefix`, in the order of those.
+    pub async fn machines_routed_through(&mut self, prefix: IpNet) -> Result<Vec<Machine>> {
+        let within = match prefix {
+            IpNet::V4(_) => "AND m.next_hop4 BETWEEN $1 AND $2 ORDER BY m.next_hop4, m.id",
+            IpNet::V6(_) => "AND m.next_hop6 BETWEEN $1 AND $2 ORDER BY m.next_hop6, m.id",
+        };
+        self.all(sql!(MACHINES, prefix.network(), prefix.broadcast()).push(within), read_machine).await
     }
 }
 
 impl Change {
-    /// `sku` is the catalogue's answer for `new.sku`.
-    pub async fn create_machine(&mut self, new: &NewMachine, sku: &Sku) -> Result<Machine> {
-        check_next_hop(new.next_hop4)?;
-        check_next_hop(new.next_hop6)?;
-        self.refuse_taken_id(Named::Machine, &new.id).await?;
-        let site = self.stored_id(Named::Site, &new.site).await?;
-        let machine = self.insert_machine(&site, new, sku).await?;
-        self.refuse_conflicts(&machine, &[]).await?;
-        Ok(machine)
-    }
-
-    /// `site` is `new.site` as it is stored. It is left to the caller to look for conflicts with other machines.
-    pub(crate) async fn insert_machine(
-        &mut self,
-        site: &str,
-        new: &NewMachine,
-        sku: &Sku,
-    ) -> Result<Machine> {
-        let NewMachine { id, vlan, macs, next_hop4, next_hop6, site: _, sku: _ } = new;
-        check_link(*vlan, macs)?;
-        self.site(site).await?;
-        let row = values![
-            id,
-            site,
-            sku.name,
-            sku.chassis.port_gbps,
-            sku.chassis.upgrade_gbps,
-            vlan,
-            macs,
-            next_hop4,
-            next_hop6,
-            self.now
-        ];
-        let insert = sql!(
-            "INSERT INTO machines (id, site, sku, sku_gbps, upgrade_gbps, vlan, macs, next_hop4, next_hop6, created_at) VALUES"
-        );
-        self.run(insert.tuple(row)).await?;
-        let machine = self.machine(id).await?;
-        self.audit("machine.create", id, &machine).await?;
-        Ok(machine)
-    }
-
-    /// `sku` is the catalogue's answer for `patch.sku`.
-    pub async fn update_machine(
-        &mut self,
-        id: &str,
-        patch: &MachinePatch,
-        sku: Option<&Sku>,
-    ) -> Result<Machine> {
-        let old = self.machine(id).await?;
-        check_next_hop(patch.next_hop4.flatten())?;
-        check_next_hop(patch.next_hop6.flatten())?;
-        let known = self.conflicts_of(&old).await?;
-        let machine = self.patch_machine(old, patch, sku).await?;
-        self.refuse_conflicts(&machine, &known).await?;
-        Ok(machine)
-    }
-
-    /// Leaves it to the caller to look for conflicts with other machines.
-    pub(crate) async fn patch_machine(
-        &mut self,
-        old: Machine,
-        patch: &MachinePatch,
-        sku: Option<&Sku>,
-    ) -> Result<Machine> {
-        let id = old.id.as_str();
-        let vlan = patch.vlan.unwrap_or(old.vlan);
-        let macs = patch.macs.clone().map_or(old.macs, Option::unwrap_or_default);
-        check_link(vlan, &macs)?;
-        let update = sql!(
-            "UPDATE machines SET vlan = $2, macs = $3, next_hop4 = $4, next_hop6 = $5 WHERE id = $1",
-            id,
-            vlan,
-            macs,
-            patch.next_hop4.unwrap_or(old.next_hop4),
-            patch.next_hop6.unwrap_or(old.next_hop6)
-        );
-        self.run(update).await?;
-        if let Some(Sku { name, chassis, .. }) = sku {
-            let update = "UPDATE machines SET sku = $2, sku_gbps = $3, upgrade_gbps = $4 WHERE id = $1";
-            self.run(sql!(update, id, name, chassis.port_gbps, chassis.upgrade_gbps)).await?;
+    /// Inserts each machine or, if it exists, saves its SKU and its link.
+    pub async fn save_machines(&mut self, machines: &[MachineRow]) -> Result<()> {
+        let mut rows = Vec::new();
+        for MachineRow { machine, sku_gbps, upgrade_gbps } in machines {
+            let Machine { id, site, sku, vlan, macs, next_hop4, next_hop6, created_at, .. } = machine;
+            self.touch([Subject::machine(id)]);
+            self.touch(LinkAddress::all_of(machine).map(Subject::link));
+            self.touch(machine.next_hops().map(|hop| Subject::unit(Unit::of(hop))));
+            rows.push(values![
+                id,
+                site,
+                sku,
+                sku_gbps,
+                upgrade_gbps,
+                vlan,
+                macs,
+                next_hop4,
+                next_hop6,
+                created_at
+            ]);
         }
-        if let Some(lease) = &old.lease {
-            self.fit_lease_to_machine(lease).await?;
-            self.publish_lease(lease).await?;
-        }
-        let machine = self.machine(id).await?;
-        self.audit("machine.update", id, &machine).await?;
-        Ok(machine)
+        let insert = "INSERT INTO machines (id, site, sku, sku_gbps, upgrade_gbps, vlan, macs, next_hop4, next_hop6, created_at) VALUES";
+        let update = "ON CONFLICT (id) DO UPDATE SET sku = excluded.sku, sku_gbps = excluded.sku_gbps,
+            upgrade_gbps = excluded.upgrade_gbps, vlan = excluded.vlan, macs = excluded.macs,
+            next_hop4 = excluded.next_hop4, next_hop6 = excluded.next_hop6";
+        self.insert(insert, rows, update).await
     }
 
-    pub async fn delete_machine(&mut self, id: &str) -> Result<()> {
-        self.idle_machine(id).await?;
-        self.end_enrolment(id).await?;
-        self.run(sql!("DELETE FROM machines WHERE id = $1", id)).await?;
-        self.audit("machine.delete", id, &json!({})).await
+    pub async fn remove_machine(&mut self, id: &str) -> Result<()> {
+        self.touch([Subject::machine(id)]);
+        self.run(sql!("DELETE FROM machines WHERE id = $1", id)).await.map(drop)
     }
 }

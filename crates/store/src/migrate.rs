@@ -14,6 +14,8 @@ pub(crate) const MIGRATIONS: &[(u32, &str)] = &[
     (8, include_str!("../migrations/08_uplinks.sql")),
     (9, include_str!("../migrations/09_outbound_limit.sql")),
     (10, include_str!("../migrations/10_safeguards.sql")),
+    (11, include_str!("../migrations/11_imports.sql")),
+    (12, include_str!("../migrations/12_automation.sql")),
 ];
 
 /// Keeps replicas that start together from migrating together.

@@ -5,23 +5,16 @@ use glacis_wire::{
         Page, Paging,
         node::{Node, Spread},
     },
-    effective::{Audience, Router, SiteFacts, SiteView},
+    effective::Router,
     feed::Cursor,
-    problem::{Code, Problem},
+    router_status::RouterStatus,
 };
-use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
+use jiff::Timestamp;
 
 use crate::{
-    Change, Db, Feed, Result, Store,
-    feed::Head,
+    Change, Db, Error, Feed, Result, Store,
     sql::{Row, Sql, now, page},
 };
-
-/// A node that has nothing new to acknowledge is noted this often.
-const SEEN_EVERY: SignedDuration = SignedDuration::from_secs(20);
-/// The most routers, and the most name servers, that one site's tokens can speak for.
-const MAX_NODES: u64 = 64;
 
 /// What a feed request says of the node that made it.
 #[derive(Clone, Copy, Debug)]
@@ -38,95 +31,102 @@ pub(crate) fn read_router(row: &Row) -> Result<Router> {
     Ok(read!(row => Router { name, number, seen_at; report }))
 }
 
-impl Store {
-    pub async fn acknowledge(&self, feed: Feed<'_>, contact: Contact<'_>) -> Result<()> {
-        let id = format!("{}:{}", feed.name(), contact.name);
-        let known = sql!(
-            "SELECT h.epoch, h.number, h.pruned, n.number AS noted, n.version, n.seen_at, n.token_site
-             FROM head h LEFT JOIN nodes n ON n.id = $1",
-            id
-        );
-        let known = self.glance().await?.head_row(known).await?;
-        let (head, now) = (Head::read(&known)?, now());
-        // A node that asks for a snapshot keeps what it had until that arrives.
-        let number = contact.applied.map(|applied| if head.knows(applied) { applied.number } else { 0 });
-        let version = known.get::<Option<String>>("version")?;
-        if known.get::<Option<Timestamp>>("seen_at")? > Some(now - SEEN_EVERY)
-            && number.or(known.get("noted")?) == known.get("noted")?
-            && contact.version.is_none_or(|given| version.as_deref() == Some(given))
-        {
-            return Ok(());
-        }
-        // Most often the node is known under this token's site, and needs no admitting.
-        let update = sql!(
-            "UPDATE nodes SET version = $2, number = COALESCE($3, number), seen_at = $4 WHERE id = $1 AND token_site = $5",
-            id,
-            contact.version,
-            number,
-            now,
-            contact.token_site.unwrap_or_default()
-        );
-        if self.write_alone(update).await? > 0 {
-            return Ok(());
-        }
+/// What was last noted of a node.
+pub struct NodeRow {
+    pub number: u64,
+    pub version: Option<String>,
+    pub seen_at: Timestamp,
+    /// The site of the token that speaks for it: empty for the API's own process, and `None` if that is not known yet.
+    pub token_site: Option<String>,
+}
 
-        let site = match feed {
-            Feed::Dns => None,
-            Feed::Site(site) => Some(site),
-        };
-        let mut db = self.write_urgently().await?;
-        if let Some(token_site) = contact.token_site {
-            db.admit_node(feed, contact.name, token_site).await?;
+impl Feed<'_> {
+    /// The id of a node that follows it.
+    pub fn node_id(self, name: &str) -> String {
+        format!("{}:{name}", self.name())
+    }
+}
+
+impl Store {
+    /// Notes that a known node has come further within the present epoch, and tells whether that was so. It is the usual
+    /// case on a busy feed, and takes one statement.
+    pub async fn note_progress(&self, feed: Feed<'_>, contact: Contact<'_>) -> Result<bool> {
+        let Some(Cursor { epoch, number }) = contact.applied else { return Ok(false) };
+        let update =
+            "UPDATE nodes SET version = $2, number = $3, seen_at = $4 WHERE id = $1 AND token_site = $5
+            AND number < $3 AND EXISTS (SELECT 1 FROM head WHERE epoch = $6 AND head.number >= $3)";
+        let token_site = contact.token_site.unwrap_or_default();
+        let mut update =
+            sql!(update, feed.node_id(contact.name), contact.version, number, now(), token_site, epoch);
+        if self.0.postgres {
+            // The node repeats an acknowledgement that a crash has lost, so this one need not wait for the disk.
+            update = update.push("AND set_config('synchronous_commit', 'off', TRUE) = 'off'");
         }
-        let note = sql!(
-            "INSERT INTO nodes (id, feed, name, site, version, number, seen_at, token_site)
-             VALUES ($1, $2, $3, $4, $5, COALESCE($6, 0), $7, $8) ON CONFLICT (id)
-             DO UPDATE SET version = $5, number = COALESCE($6, nodes.number), seen_at = $7, token_site = $8",
-            id,
-            feed.name(),
-            contact.name,
-            site,
-            contact.version,
-            number,
-            db.now,
-            contact.token_site.unwrap_or_default()
-        );
-        db.run(note).await?;
-        db.commit().await
+        Ok(self.write_alone(update).await? > 0)
     }
 }
 
 impl Db {
-    /// Refuses a name server that another site's token speaks for, and a new node beyond a site's limit.
-    pub(crate) async fn admit_node(&mut self, feed: Feed<'_>, name: &str, token_site: &str) -> Result<()> {
-        let id = format!("{}:{name}", feed.name());
-        if let Some(known) = self.row(sql!("SELECT token_site FROM nodes WHERE id = $1", id)).await? {
-            let owner = known.get::<Option<String>>("token_site")?.filter(|_| matches!(feed, Feed::Dns));
-            if owner.is_none_or(|owner| owner == token_site) {
-                return Ok(());
-            }
-            let detail =
-                format!("{id} belongs to another site's token; to hand it over, run glacis node forget {id}");
-            return Err(Code::Forbidden.because(detail).into());
-        }
-        let others = sql!("SELECT COUNT(*) AS n FROM nodes WHERE feed = $1", feed.name())
-            .and("token_site =", matches!(feed, Feed::Dns).then_some(token_site));
-        if self.count(others).await? >= MAX_NODES {
-            let detail =
-                format!("site {token_site} has {MAX_NODES} nodes like {id}; forget those that are gone");
-            return Err(Code::NodeLimit.because(detail).into());
-        }
-        Ok(())
+    pub async fn node_row(&mut self, id: &str) -> Result<Option<NodeRow>> {
+        let find = sql!("SELECT number, version, seen_at, token_site FROM nodes WHERE id = $1", id);
+        self.first(find, |row| Ok(read!(row => NodeRow { number, version, seen_at, token_site }))).await
     }
 
-    pub async fn nodes(&mut self, paging: &Paging) -> Result<Page<Node>> {
+    /// How many nodes follow a feed; with `token_site`, under that site's tokens.
+    pub async fn count_nodes(&mut self, feed: Feed<'_>, token_site: Option<&str>) -> Result<u64> {
+        self.count(
+            sql!("SELECT COUNT(*) AS n FROM nodes WHERE feed = $1", feed.name())
+                .and("token_site =", token_site),
+        )
+        .await
+    }
+
+    /// With no `number`, the node keeps the one that it has.
+    pub async fn save_contact(
+        &mut self,
+        feed: Feed<'_>,
+        contact: Contact<'_>,
+        number: Option<u64>,
+    ) -> Result<()> {
+        let site = match feed {
+            Feed::Dns => None,
+            Feed::Site(site) => Some(site),
+        };
+        let note = "INSERT INTO nodes (id, feed, name, site, version, number, seen_at, token_site)
+            VALUES ($1, $2, $3, $4, $5, COALESCE($6, 0), $7, $8) ON CONFLICT (id)
+            DO UPDATE SET version = $5, number = COALESCE($6, nodes.number), seen_at = $7, token_site = $8";
+        let Contact { name, version, token_site, .. } = contact;
+        let note = sql!(
+            note,
+            feed.node_id(name),
+            feed.name(),
+            name,
+            site,
+            version,
+            number,
+            self.now,
+            token_site.unwrap_or_default()
+        );
+        self.run(note).await.map(drop)
+    }
+
+    /// This also locks the router's row.
+    pub async fn save_status(&mut self, site: &str, status: &RouterStatus, at: Timestamp) -> Result<()> {
+        let (feed, name) = (Feed::Site(site), &status.router);
+        let record = "INSERT INTO nodes (id, feed, name, site, number, seen_at, status, status_at)
+            VALUES ($1, $2, $3, $4, 0, $5, $6, $5) ON CONFLICT (id) DO UPDATE SET seen_at = $5, status = $6, status_at = $5";
+        self.run(sql!(record, feed.node_id(name), feed.name(), name, site, at, status)).await.map(drop)
+    }
+
+    /// They lack all that comes from a router's status.
+    pub async fn bare_nodes(&mut self, paging: &Paging) -> Result<Page<Node>> {
         let nodes = self.load_nodes(self.select_nodes().paged::<String>("id", paging)?).await?;
         Ok(page(nodes, paging, |node| node.id.clone()))
     }
 
-    pub async fn node(&mut self, id: &str) -> Result<Node> {
+    pub async fn bare_node(&mut self, id: &str) -> Result<Node> {
         let found = self.load_nodes(self.select_nodes().bind("AND id =", id)).await?.pop();
-        Ok(found.ok_or_else(|| Problem::not_found("node", id))?)
+        Ok(found.ok_or_else(|| Error::missing("node", id))?)
     }
 
     fn select_nodes(&self) -> Sql {
@@ -139,36 +139,19 @@ impl Db {
     }
 
     async fn load_nodes(&mut self, select: Sql) -> Result<Vec<Node>> {
-        let nodes = self.all(select, |row| {
+        self.all(select, |row| {
             Ok(read!(row => Node {
                 id, name, site, version, number, behind, lag_ms, seen_at;
                 health: None, reported_at: None, status: None, effective: None, problems: Vec::new()
             }))
-        });
-        let (mut nodes, now) = (nodes.await?, self.now);
-        let sites = self.site_facts(nodes.iter().filter_map(|node| node.site.as_deref()).collect()).await?;
-        for node in &mut nodes {
-            let Some(site) = node.site.as_ref().map(|id| &sites[id]) else { continue };
-            let Some(router) = site.routers.iter().find(|router| router.name == node.name) else { continue };
-            let alone = SiteFacts {
-                modes: site.modes,
-                gateways: site.gateways.clone(),
-                number: site.number,
-                routers: vec![router.clone()],
-            };
-            node.effective = Some(SiteView { site: &alone, now, audience: Audience::Operator }.jobs());
-            node.health = Some(router.health(now));
-            node.reported_at = router.report.as_ref().map(|(at, _)| *at);
-            node.status = router.status(now).cloned();
-            node.problems = router.problems(now);
-        }
-        Ok(nodes)
+        })
+        .await
     }
 
     /// Which nodes lack something of `state`. One whose feed has had no news lacks nothing.
     pub async fn spread(&mut self, state: Cursor) -> Result<Spread> {
         if !self.head().await?.knows(state) {
-            return Err(Problem::not_found("state", format!("{state}; was the database restored?")).into());
+            return Err(Error::missing("state", format!("{state}; was the database restored?")).into());
         }
         let lacking = sql!(
             "SELECT id FROM nodes WHERE number < $1 AND number <
@@ -188,11 +171,10 @@ impl Db {
 }
 
 impl Change {
-    /// Stops waiting for a node that is gone for good.
-    pub async fn forget_node(&mut self, id: &str) -> Result<()> {
-        if self.run(sql!("DELETE FROM nodes WHERE id = $1", id)).await? == 0 {
-            return Err(Problem::not_found("node", id).into());
+    pub async fn remove_node(&mut self, id: &str) -> Result<()> {
+        match self.run(sql!("DELETE FROM nodes WHERE id = $1", id)).await? {
+            0 => Err(Error::missing("node", id)),
+            _ => Ok(()),
         }
-        self.audit("node.forget", id, &json!({})).await
     }
 }

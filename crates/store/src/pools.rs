@@ -5,38 +5,36 @@
 
 use std::net::IpAddr;
 
-use glacis_model::net::{Family, PoolPrefix, Unit};
-use glacis_wire::{
-    api::{
-        Page, Paging,
-        address::AddressState,
-        pool::{NewPool, Pool, PoolFilter, PoolPatch, Usage},
-    },
-    dns_state::{DnsEntry, DnsKey},
-    filter_state::{FilterEntry, FilterKey},
-    problem::{Code, Problem},
+use glacis_model::net::{Family, PoolPrefix};
+use glacis_wire::api::{
+    Page, Paging,
+    address::AddressState,
+    pool::{Pool, PoolFilter, Usage},
 };
-use serde_json::json;
+use ipnet::IpNet;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    Change, Db, Feed, Named, Result,
+    Change, Db, Error, Named, Result, Subject,
     sql::{Row, page},
 };
 
-const STOCK_IPV4: u64 = 1 << 16;
-const STOCK_IPV6: u64 = 64;
-
 /// A pool, without the cost of counting its addresses.
-pub(crate) struct PoolRow {
-    pub(crate) id: String,
-    pub(crate) site: String,
-    prefix: PoolPrefix,
-    draining: bool,
-    stocked: u64,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PoolRow {
+    pub site: String,
+    pub prefix: PoolPrefix,
+    pub draining: bool,
+    /// The name of its own zone (RFC 2317), if it is not in its /24's.
+    pub reverse_zone: Option<String>,
+    /// This many units from its start have rows.
+    pub stocked: u64,
+    pub created_at: Timestamp,
 }
 
 pub(crate) fn read_pool_row(row: &Row) -> Result<PoolRow> {
-    Ok(read!(row => PoolRow { id, site, prefix, draining, stocked }))
+    Ok(read!(row => PoolRow { site, prefix, draining, reverse_zone, stocked, created_at }))
 }
 
 /// A pool's id, from any spelling of it or of its prefix.
@@ -47,7 +45,7 @@ pub(crate) fn pool_id(text: &str) -> String {
 impl Db {
     pub async fn pool(&mut self, id: &str) -> Result<Pool> {
         let row = self.row(sql!("SELECT * FROM pools WHERE id = $1", pool_id(id))).await?;
-        self.read_pool(row.ok_or_else(|| Problem::not_found("pool", id))?).await
+        self.read_pool(row.ok_or_else(|| Error::missing("pool", id))?).await
     }
 
     pub async fn pools(&mut self, filter: &PoolFilter, paging: &Paging) -> Result<Page<Pool>> {
@@ -60,9 +58,41 @@ impl Db {
         Ok(page(pools, paging, |pool| pool.prefix.net().addr().to_string()))
     }
 
-    pub(crate) async fn pool_around(&mut self, address: IpAddr) -> Result<Option<PoolRow>> {
-        let sql = sql!("SELECT * FROM pools WHERE low <= $1 AND high >= $1", address);
-        Ok(self.all(sql, read_pool_row).await?.pop())
+    pub async fn pool_row(&mut self, id: &str) -> Result<PoolRow> {
+        let found = self.first(sql!("SELECT * FROM pools WHERE id = $1", pool_id(id)), read_pool_row).await?;
+        found.ok_or_else(|| Error::missing("pool", id))
+    }
+
+    /// Every pool, in the order of addresses.
+    pub async fn pool_rows(&mut self) -> Result<Vec<PoolRow>> {
+        self.all(sql!("SELECT * FROM pools ORDER BY low"), read_pool_row).await
+    }
+
+    pub async fn pool_around(&mut self, address: IpAddr) -> Result<Option<PoolRow>> {
+        self.pool_overlapping(address.into()).await
+    }
+
+    /// One of the pools that share an address with `prefix`.
+    pub async fn pool_overlapping(&mut self, prefix: IpNet) -> Result<Option<PoolRow>> {
+        // Pools do not overlap each other, so only the last one that starts in time can reach the prefix.
+        let last = "SELECT * FROM (SELECT * FROM pools WHERE low <= $2 ORDER BY low DESC LIMIT 1) last WHERE high >= $1";
+        self.first(sql!(last, prefix.network(), prefix.broadcast()), read_pool_row).await
+    }
+
+    /// Whether some pool that has no zone of its own shares an address with `prefix`.
+    pub async fn needs_zone(&mut self, prefix: IpNet) -> Result<bool> {
+        let pools = "SELECT 1 FROM pools WHERE low <= $2 AND high >= $1 AND reverse_zone IS NULL";
+        self.exists(sql!(pools, prefix.network(), prefix.broadcast())).await
+    }
+
+    /// Whether the site has a pool of this family that is not draining.
+    pub async fn has_open_pool(&mut self, site: &str, family: Family) -> Result<bool> {
+        self.exists(sql!(
+            "SELECT 1 FROM pools WHERE site = $1 AND family = $2 AND draining = 0",
+            site,
+            family
+        ))
+        .await
     }
 
     async fn read_pool(&mut self, row: Row) -> Result<Pool> {
@@ -70,7 +100,7 @@ impl Db {
         Ok(read!(row => Pool { id, site, prefix, draining, reverse_zone, created_at; usage }))
     }
 
-    async fn usage(&mut self, prefix: PoolPrefix) -> Result<Usage> {
+    pub async fn usage(&mut self, prefix: PoolPrefix) -> Result<Usage> {
         let states = self.with_states(sql!("SELECT state, COUNT(*) AS n FROM"));
         let range = states
             .bind("WHERE unit >=", prefix.net().network())
@@ -97,118 +127,55 @@ impl Db {
 }
 
 impl Change {
-    pub async fn create_pool(&mut self, new: &NewPool) -> Result<Pool> {
-        let site = self.stored_id(Named::Site, &new.site).await?;
-        let (site, prefix) = (self.site(&site).await?, new.prefix);
-        let (id, net) = (prefix.id(), prefix.net());
-        let (low, high) = (net.network(), net.broadcast());
-        let overlapping = sql!("SELECT * FROM pools WHERE low <= $2 AND high >= $1 LIMIT 1", low, high);
-        if let Some(other) = self.all(overlapping, read_pool_row).await?.pop() {
-            let detail = format!("{prefix} overlaps the pool {} at {}", other.prefix, other.site);
-            return Err(Code::PoolOverlap.because(detail).into());
-        }
-        let zone = self.classless_zone(net, new.reverse_zone.as_ref()).await?;
-        let row = values![id, site.id, prefix, prefix.family(), low, high, prefix.size(), zone, self.now];
-        self.run(
-            sql!("INSERT INTO pools (id, site, prefix, family, low, high, size, reverse_zone, created_at) VALUES")
-                .tuple(row),
-        )
-        .await?;
-        let pool = PoolRow { id: id.clone(), site: site.id.clone(), prefix, draining: false, stocked: 0 };
-        self.stock(&pool).await?;
-        self.resume_rests(&pool).await?;
-        self.publish(Feed::Site(&site.id), FilterEntry::Pool { prefix: net }).await?;
-        self.publish(Feed::Dns, DnsEntry::Pool { prefix: net }).await?;
-        self.pool_zones_changed(net).await?;
-        self.audit("pool.create", &id, &json!({"site": site.id, "prefix": prefix, "reverse_zone": zone}))
-            .await?;
-        self.hold_lost_addresses(&site.id, net).await?;
-        self.reserve_gateways(&site).await?;
-        self.reserve_next_hops_in(net).await?;
-        self.pool(&id).await
-    }
-
-    /// Makes the pool's free addresses follow the record of who held them, which outlives both a pool and a restore.
-    /// Each rests and waits for the routers, and one that a restore took from its holder is held.
-    pub(crate) async fn resume_rests(&mut self, pool: &PoolRow) -> Result<()> {
-        let (low, high) = (pool.prefix.net().network(), pool.prefix.net().broadcast());
-        let used = sql!(
-            "SELECT DISTINCT unit FROM holdings WHERE unit >= $1 AND unit <= $2 ORDER BY unit",
+    /// The pool has no stock yet.
+    pub async fn insert_pool(&mut self, pool: &PoolRow) -> Result<()> {
+        let PoolRow { site, prefix, draining, reverse_zone, created_at, .. } = pool;
+        self.touch([Subject::pools()]);
+        let (low, high) = (prefix.net().network(), prefix.net().broadcast());
+        let row = values![
+            prefix.id(),
+            site,
+            prefix,
+            prefix.family(),
             low,
-            high
+            high,
+            prefix.size(),
+            draining,
+            reverse_zone,
+            created_at
+        ];
+        let insert = "INSERT INTO pools (id, site, prefix, family, low, high, size, draining, reverse_zone, created_at) VALUES";
+        self.run(sql!(insert).tuple(row)).await.map(drop)
+    }
+
+    pub async fn save_draining(&mut self, pool: PoolPrefix, draining: bool) -> Result<()> {
+        self.touch([Subject::pool(&pool.id())]);
+        self.run(sql!("UPDATE pools SET draining = $2 WHERE id = $1", pool.id(), draining)).await?;
+        let units = "UPDATE addresses SET draining = $3 WHERE unit >= $1 AND unit <= $2";
+        self.run(sql!(units, pool.net().network(), pool.net().broadcast(), draining)).await.map(drop)
+    }
+
+    pub async fn save_reverse_zone(&mut self, pool: PoolPrefix, name: Option<&str>) -> Result<()> {
+        self.touch([Subject::pools()]);
+        self.run(sql!("UPDATE pools SET reverse_zone = $2 WHERE id = $1", pool.id(), name)).await.map(drop)
+    }
+
+    /// Its units go with it. None may be leased or have a PTR.
+    pub async fn remove_pool(&mut self, pool: PoolPrefix) -> Result<()> {
+        self.touch([Subject::pool(&pool.id())]);
+        let units = sql!(
+            "DELETE FROM addresses WHERE unit >= $1 AND unit <= $2",
+            pool.net().network(),
+            pool.net().broadcast()
         );
-        let used = self.all(used, |row| row.get("unit")).await?;
-        self.add_units(pool, used).await?;
-        let resume = "UPDATE addresses SET fence = $3,
-            released_at = (SELECT MAX(until) FROM holdings WHERE holdings.unit = addresses.unit)
-            WHERE lease IS NULL AND unit IN (SELECT unit FROM holdings WHERE unit >= $1 AND unit <= $2)";
-        self.run(sql!(resume, low, high, self.number)).await?;
-        let hold = "UPDATE addresses SET hold = 'it was leased when the database was restored'
-            WHERE unit >= $1 AND unit <= $2 AND lease IS NULL AND hold IS NULL
-            AND released_at IN (SELECT at FROM audit WHERE subject = 'database' AND action = 'database.restore')";
-        self.run(sql!(hold, low, high)).await.map(drop)
+        self.run(units).await?;
+        self.run(sql!("DELETE FROM pools WHERE id = $1", pool.id())).await.map(drop)
     }
 
-    pub async fn update_pool(&mut self, id: &str, patch: &PoolPatch) -> Result<Pool> {
-        let mut pool = self.pool(id).await?;
-        if let Some(draining) = patch.draining.filter(|draining| *draining != pool.draining) {
-            pool.draining = draining;
-            self.run(sql!("UPDATE pools SET draining = $2 WHERE id = $1", pool.id, draining)).await?;
-            self.run(sql!("UPDATE addresses SET draining = $2 WHERE pool = $1", pool.id, draining)).await?;
-            self.audit("pool.update", &pool.id, &json!({"draining": draining})).await?;
-        }
-        if let Some(name) = &patch.reverse_zone {
-            let zone = self.classless_zone(pool.prefix.net(), name.as_ref()).await?;
-            if zone != pool.reverse_zone {
-                self.run(sql!("UPDATE pools SET reverse_zone = $2 WHERE id = $1", pool.id, zone)).await?;
-                self.pool_zones_changed(pool.prefix.net()).await?;
-                self.audit("pool.update", &pool.id, &json!({"reverse_zone": zone})).await?;
-                pool.reverse_zone = zone;
-            }
-        }
-        Ok(pool)
-    }
-
-    /// Deletes a pool with no leased address, and with it its holds, and its reservations and their PTRs.
-    pub async fn delete_pool(&mut self, id: &str) -> Result<()> {
-        let Pool { id, site, prefix, usage, .. } = self.pool(id).await?;
-        if usage.leased > 0 {
-            let detail = format!(
-                "pool {prefix} has {} leased; drain it, and delete it when it is empty",
-                usage.leased
-            );
-            return Err(Code::InUse.because(detail).into());
-        }
-        let reserved = sql!("SELECT unit FROM addresses WHERE pool = $1 AND reserved IS NOT NULL", id);
-        for unit in self.all::<Unit>(reserved, |row| row.get("unit")).await? {
-            self.drop_reservation(unit, &site).await?;
-        }
-        self.run(sql!("DELETE FROM addresses WHERE pool = $1", id)).await?;
-        self.run(sql!("DELETE FROM pools WHERE id = $1", id)).await?;
-        self.retract(Feed::Site(&site), FilterKey::Pool(prefix.net())).await?;
-        self.retract(Feed::Dns, DnsKey::Pool(prefix.net())).await?;
-        self.pool_zones_changed(prefix.net()).await?;
-        self.audit("pool.delete", &id, &json!({"site": site, "prefix": prefix})).await
-    }
-
-    /// Gives rows to the pool's next units.
-    pub(crate) async fn stock(&mut self, pool: &PoolRow) -> Result<()> {
-        let step = if pool.prefix.family() == Family::V4 { STOCK_IPV4 } else { STOCK_IPV6 };
-        let end = pool.prefix.size().min(pool.stocked + step);
-        self.add_units(pool, (pool.stocked..end).map(|index| pool.prefix.unit(index)).collect()).await?;
-        self.run(sql!("UPDATE pools SET stocked = $2 WHERE id = $1", pool.id, end)).await.map(drop)
-    }
-
-    /// Gives rows to those of `units`, which are in order, that have none.
-    pub(crate) async fn add_units(&mut self, pool: &PoolRow, units: Vec<Unit>) -> Result<()> {
-        let row =
-            |unit: Unit| values![unit, pool.id, pool.site, unit.family(), pool.draining, unit.is_edge()];
-        let head = "INSERT INTO addresses (unit, pool, site, family, draining, edge) VALUES";
-        let range = units.first().copied().zip(units.last().copied());
-        self.insert(head, units.into_iter().map(row).collect(), "ON CONFLICT DO NOTHING").await?;
-        if range.is_some() && self.open_checks(range).await? {
-            self.sum_up_checks(range).await?;
-        }
-        Ok(())
+    /// Gives rows to the pool's next `count` units.
+    pub async fn stock(&mut self, pool: &PoolRow, count: u64) -> Result<()> {
+        let end = pool.prefix.size().min(pool.stocked + count);
+        self.track(Vec::from_iter((pool.stocked..end).map(|index| pool.prefix.unit(index)))).await?;
+        self.run(sql!("UPDATE pools SET stocked = $2 WHERE id = $1", pool.prefix.id(), end)).await.map(drop)
     }
 }

@@ -1,208 +1,154 @@
 //! Customers' forward records.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
-use glacis_model::{
-    names::{HostName, RecordLabel},
-    net::Unit,
-};
-use glacis_wire::{
-    api::{
-        Page, Paging,
-        record::{
-            ForwardRecord, MAX_ADDRESSES_PER_RECORD, MAX_RECORDS_PER_CUSTOMER, MAX_TXT_BYTES,
-            MAX_TXT_PER_RECORD, SetRecord,
-        },
-    },
-    dns_state::{DnsEntry, DnsKey, Record},
-    problem::{Code, Problem},
-};
-use serde_json::json;
+use glacis_model::net::Unit;
+use glacis_wire::api::{Page, Paging, record::ForwardRecord};
 
 use crate::{
-    Change, Db, Feed, Result,
-    sql::{Sql, page},
+    Change, Db, Error, Result, Subject,
+    sql::{Row, page},
 };
+
+/// A customer, and a label in its part of the domain.
+type Name = (String, String);
+
+fn read_name(row: &Row) -> Result<Name> {
+    Ok((row.get("customer")?, row.get("label")?))
+}
 
 impl Db {
     pub async fn record(&mut self, customer: &str, label: &str) -> Result<ForwardRecord> {
         let record = self.record_or_empty(customer, label).await?;
         if record.addresses.is_empty() && record.txt.is_empty() {
-            return Err(Problem::not_found("record", record.name).into());
+            return Err(Error::missing("record", record.name));
         }
         Ok(record)
     }
 
     pub async fn records(&mut self, customer: &str, paging: &Paging) -> Result<Page<ForwardRecord>> {
-        let labels = sql!("SELECT label FROM forward_names WHERE customer = $1", customer);
+        let labels = sql!("SELECT label FROM forward_names WHERE customer = $1", customer)
+            .paged::<String>("label", paging)?;
         let mut records = Vec::new();
-        for label in
-            self.all::<String>(labels.paged::<String>("label", paging)?, |row| row.get("label")).await?
-        {
+        for label in self.all::<String>(labels, |row| row.get("label")).await? {
             records.push(self.record_or_empty(customer, &label).await?);
         }
         Ok(page(records, paging, |record| record.label.clone()))
     }
 
-    async fn record_or_empty(&mut self, customer: &str, label: &str) -> Result<ForwardRecord> {
-        let sql = sql!(
+    pub async fn record_or_empty(&mut self, customer: &str, label: &str) -> Result<ForwardRecord> {
+        let addresses = sql!(
             "SELECT address FROM records WHERE customer = $1 AND label = $2 ORDER BY address",
             customer,
             label
         );
-        let addresses = self.all(sql, |row| row.get("address")).await?;
+        let addresses = self.all(addresses, |row| row.get("address")).await?;
         let txt = sql!("SELECT txt FROM texts WHERE customer = $1 AND label = $2", customer, label);
-        let txt = self.all(txt, |row| row.get("txt")).await?.pop().unwrap_or_default();
-        Ok(ForwardRecord { label: label.to_owned(), name: self.record_name(customer, label), addresses, txt })
+        let txt = self.first(txt, |row| row.get("txt")).await?.unwrap_or_default();
+        Ok(ForwardRecord {
+            label: label.to_owned(),
+            name: self.policy().dns.record_name(customer, label),
+            addresses,
+            txt,
+        })
     }
 
-    fn record_name(&self, customer: &str, label: &str) -> String {
-        format!("{label}.{customer}.{}", self.policy().dns.domain)
-    }
-}
-
-/// What a customer holds; the query ends in its `WHERE`.
-const HELD: &str =
-    "SELECT 1 FROM addresses a JOIN leases l ON l.id = a.lease WHERE l.ended_at IS NULL AND l.customer = $1";
-
-/// Why a name cannot have these records, whoever asks.
-fn fault(name: &str, label: &str, set: &SetRecord) -> Option<String> {
-    Some(if name.len() > 253 {
-        "label: the whole name is longer than 253 characters".to_owned()
-    } else if set.addresses.is_empty() && (set.txt.is_empty() || set.ptr) {
-        "addresses: a record needs at least one, unless it has txt and no ptr".to_owned()
-    } else if set.addresses.len() > MAX_ADDRESSES_PER_RECORD {
-        format!("addresses: a record has at most {MAX_ADDRESSES_PER_RECORD}")
-    } else if !set.addresses.is_empty() && label.contains(['.', '_']) {
-        format!("label: {label} has a dot or an underscore, so it can have txt but no addresses")
-    } else if set.txt.len() > MAX_TXT_PER_RECORD
-        || set.txt.iter().map(String::len).sum::<usize>() > MAX_TXT_BYTES
-    {
-        format!("txt: a record has at most {MAX_TXT_PER_RECORD}, of {MAX_TXT_BYTES} bytes in all")
-    } else if set.txt.iter().any(|text| text.is_empty() || text.contains(char::is_control)) {
-        "txt: a text is empty, or has a line break or another control character".to_owned()
-    } else {
-        return None;
-    })
-}
-
-impl Change {
-    /// Replaces all that a name has. Its addresses must be the customer's.
-    pub async fn set_record(
+    /// The addresses and the texts of each name that these customers have.
+    pub async fn records_of(
         &mut self,
-        customer: &str,
-        label: &RecordLabel,
-        set: &SetRecord,
-    ) -> Result<ForwardRecord> {
-        self.customer(customer).await?;
-        let (name, label) = (self.record_name(customer, label), &**label);
-        if let Some(detail) = fault(&name, label, set) {
-            return Err(Code::Invalid.because(detail).into());
+        customers: &[&str],
+    ) -> Result<BTreeMap<Name, (BTreeSet<IpAddr>, BTreeSet<String>)>> {
+        let mut records = BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new();
+        let addresses = sql!("SELECT * FROM records WHERE customer IN");
+        for (name, address) in
+            self.rows_among(addresses, customers, |row| Ok((read_name(row)?, row.get("address")?))).await?
+        {
+            records.entry(name).or_default().0.insert(address);
         }
-        let addresses: BTreeSet<IpAddr> = set.addresses.iter().map(IpAddr::to_canonical).collect();
-        for address in &addresses {
-            if !self.exists(sql!(HELD, customer).bind("AND a.unit =", Unit::of(*address))).await? {
-                return Err(Code::ForeignAddress
-                    .because(format!("{customer} does not hold {address}"))
-                    .into());
-            }
+        let texts = sql!("SELECT * FROM texts WHERE customer IN");
+        for (name, txt) in self
+            .rows_among(texts, customers, |row| Ok((read_name(row)?, row.get::<Vec<String>>("txt")?)))
+            .await?
+        {
+            records.entry(name).or_default().1.extend(txt);
         }
-        if !self.exists(sql!(HELD, customer)).await? {
-            return Err(Code::NotLeased
-                .because(format!("{customer} has no running lease, so it has no names"))
-                .into());
-        }
-        self.clear_record(customer, label).await?;
-        let others = sql!("SELECT COUNT(*) AS n FROM forward_names WHERE customer = $1", customer);
-        if self.count(others).await? >= MAX_RECORDS_PER_CUSTOMER {
-            let detail = format!("{customer} has {MAX_RECORDS_PER_CUSTOMER} names, which is the limit");
-            return Err(Code::RecordLimit.because(detail).into());
-        }
-
-        let rows =
-            addresses.iter().map(|address| values![customer, label, address, Unit::of(*address)]).collect();
-        self.insert("INSERT INTO records (customer, label, address, unit) VALUES", rows, "").await?;
-        let txt = Vec::from_iter(BTreeSet::from_iter(set.txt.iter().cloned()));
-        if !txt.is_empty() {
-            self.run(sql!("INSERT INTO texts VALUES ($1, $2, $3)", customer, label, txt)).await?;
-        }
-        if self.publish_record(customer, label).await? {
-            self.audit(
-                "record.set",
-                &name,
-                &json!({"customer": customer, "addresses": addresses, "txt": txt}),
-            )
-            .await?;
-        }
-        if set.ptr {
-            let host: HostName =
-                name.parse().map_err(|why| Code::Invalid.because(format!("label: {why}")))?;
-            for address in addresses {
-                self.set_ptr(address, &host).await?;
-            }
-        }
-        self.record(customer, label).await
+        Ok(records)
     }
 
-    pub async fn delete_record(&mut self, customer: &str, label: &str) -> Result<()> {
-        self.customer(customer).await?;
-        self.clear_record(customer, label).await?;
-        if self.publish_record(customer, label).await? {
-            let name = self.record_name(customer, label);
-            self.audit("record.delete", &name, &json!({"customer": customer})).await?;
-        }
-        Ok(())
+    pub async fn all_forward_names(&mut self) -> Result<Vec<Name>> {
+        self.all(sql!("SELECT customer, label FROM forward_names"), read_name).await
     }
 
-    async fn clear_record(&mut self, customer: &str, label: &str) -> Result<()> {
-        self.run(sql!("DELETE FROM records WHERE customer = $1 AND label = $2", customer, label)).await?;
-        self.run(sql!("DELETE FROM texts WHERE customer = $1 AND label = $2", customer, label))
-            .await
-            .map(drop)
-    }
-
-    /// Takes a unit's addresses out of all records. A name that is left with none goes, with its TXT records.
-    pub(crate) async fn withdraw_from_records(&mut self, unit: Unit) -> Result<()> {
-        let texts = "DELETE FROM texts WHERE (customer, label) IN (SELECT customer, label FROM records WHERE unit = $1)
-            AND NOT EXISTS (SELECT 1 FROM records r WHERE r.customer = texts.customer AND r.label = texts.label AND r.unit <> $1)";
-        self.run(sql!(texts, unit)).await?;
-        self.publish_records(sql!("DELETE FROM records WHERE unit = $1 RETURNING customer, label", unit))
-            .await
-    }
-
-    /// Names with only TXT records belong to no one lease, so they go with the customer's last.
-    pub(crate) async fn withdraw_texts_if_no_lease(&mut self, customer: &str) -> Result<()> {
-        if self.exists(sql!(HELD, customer)).await? {
-            return Ok(());
-        }
-        self.publish_records(sql!(
-            "DELETE FROM texts WHERE customer = $1 RETURNING customer, label",
-            customer
+    /// How many names the customer has besides `label`.
+    pub async fn count_names_beside(&mut self, customer: &str, label: &str) -> Result<u64> {
+        self.count(sql!(
+            "SELECT COUNT(*) AS n FROM forward_names WHERE customer = $1 AND label <> $2",
+            customer,
+            label
         ))
         .await
     }
 
-    /// Publishes the records whose `customer` and `label` a statement gives.
-    pub(crate) async fn publish_records(&mut self, which: Sql) -> Result<()> {
-        let names =
-            self.all::<(String, String)>(which, |row| Ok((row.get("customer")?, row.get("label")?))).await?;
-        for (customer, label) in BTreeSet::from_iter(names) {
-            self.publish_record(&customer, &label).await?;
+    pub async fn points_at(&mut self, customer: &str, label: &str, address: IpAddr) -> Result<bool> {
+        let record = "SELECT 1 FROM records WHERE customer = $1 AND label = $2 AND address = $3";
+        self.exists(sql!(record, customer, label, address)).await
+    }
+
+    pub async fn is_held_by(&mut self, customer: &str, unit: Unit) -> Result<bool> {
+        let held =
+            "SELECT 1 FROM addresses a JOIN leases l ON l.id = a.lease WHERE a.unit = $2 AND l.customer = $1";
+        self.exists(sql!(held, customer, unit)).await
+    }
+}
+
+impl Change {
+    /// Replaces all that a name has. With no address and no text, that deletes it.
+    pub async fn save_record(
+        &mut self,
+        customer: &str,
+        label: &str,
+        addresses: &BTreeSet<IpAddr>,
+        txt: &BTreeSet<String>,
+    ) -> Result<()> {
+        self.touch([Subject::names(customer)]);
+        self.run(sql!("DELETE FROM records WHERE customer = $1 AND label = $2", customer, label)).await?;
+        self.run(sql!("DELETE FROM texts WHERE customer = $1 AND label = $2", customer, label)).await?;
+        let rows =
+            addresses.iter().map(|address| values![customer, label, address, Unit::of(*address)]).collect();
+        self.insert("INSERT INTO records (customer, label, address, unit) VALUES", rows, "").await?;
+        if !txt.is_empty() {
+            let txt = Vec::from_iter(txt.iter().cloned());
+            self.run(sql!("INSERT INTO texts VALUES ($1, $2, $3)", customer, label, txt)).await?;
         }
         Ok(())
     }
 
-    /// Tells the name servers what a name holds now, and whether that is news.
-    async fn publish_record(&mut self, customer: &str, label: &str) -> Result<bool> {
-        let ForwardRecord { name, addresses, txt, .. } = self.record_or_empty(customer, label).await?;
-        let changed = if addresses.is_empty() && txt.is_empty() {
-            self.retract(Feed::Dns, DnsKey::Record(name)).await?
-        } else {
-            self.publish(Feed::Dns, DnsEntry::Record(Record { name, addresses, txt })).await?
-        };
-        if changed {
-            self.touch_forward_zone();
-        }
-        Ok(changed)
+    /// Makes each name that points into `old` also point at the same place in `new`.
+    pub async fn copy_records(&mut self, old: Unit, new: Unit) -> Result<()> {
+        let records = sql!("SELECT * FROM records WHERE unit = $1", old);
+        let records = self.all(records, |row| Ok((read_name(row)?, row.get("address")?))).await?;
+        let copies = records
+            .into_iter()
+            .map(|((customer, label), address)| values![customer, label, new.counterpart(address), new]);
+        self.insert("INSERT INTO records (customer, label, address, unit) VALUES", copies.collect(), "").await
+    }
+
+    /// Takes a unit's addresses out of all records, and gives their names. One that is left with no address goes, with its
+    /// texts.
+    pub async fn remove_from_records(&mut self, unit: Unit) -> Result<Vec<Name>> {
+        let texts = "DELETE FROM texts WHERE (customer, label) IN (SELECT customer, label FROM records WHERE unit = $1)
+            AND NOT EXISTS (SELECT 1 FROM records r WHERE r.customer = texts.customer AND r.label = texts.label AND r.unit <> $1)";
+        self.run(sql!(texts, unit)).await?;
+        self.all(sql!("DELETE FROM records WHERE unit = $1 RETURNING customer, label", unit), read_name).await
+    }
+
+    /// Gives the names that had any.
+    pub async fn remove_texts_of(&mut self, customer: &str) -> Result<Vec<Name>> {
+        self.touch([Subject::names(customer)]);
+        self.all(sql!("DELETE FROM texts WHERE customer = $1 RETURNING customer, label", customer), read_name)
+            .await
     }
 }

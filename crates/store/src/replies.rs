@@ -1,21 +1,16 @@
 //! Replies kept under an `Idempotency-Key`, in the transaction of the change that they report.
 
-use glacis_wire::problem::Code;
 use sha2::{Digest, Sha256};
 
 use crate::{Change, Result};
 
 impl Change {
-    /// What this actor was told when it last used `key`.
-    pub async fn earlier_reply(&mut self, key: &str, request: &str) -> Result<Option<String>> {
+    /// What this actor was told when it last used `key`, and whether that was for the same request.
+    pub async fn kept_reply(&mut self, key: &str, request: &str) -> Result<Option<(String, bool)>> {
         let find =
             sql!("SELECT request, reply FROM replies WHERE actor = $1 AND key = $2", self.actor.id, key);
         let Some(row) = self.row(find).await? else { return Ok(None) };
-        if row.get::<String>("request")? != digest(request) {
-            let detail = format!("the Idempotency-Key {key:?} was used with another route or body");
-            return Err(Code::IdempotencyMismatch.because(detail).into());
-        }
-        row.get("reply")
+        Ok(Some((row.get("reply")?, row.get::<String>("request")? == digest(request))))
     }
 
     pub async fn keep_reply(&mut self, key: &str, request: &str, reply: &str) -> Result<()> {

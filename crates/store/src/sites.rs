@@ -2,18 +2,12 @@
 
 use glacis_model::net::PoolPrefix;
 use glacis_wire::{
-    api::{
-        Page, Paging,
-        rule::OutboundLimit,
-        site::{NewSite, Site, SitePatch},
-    },
-    filter_state::{FilterEntry, FilterKey, Modes, SiteState},
-    problem::{Code, Problem},
+    api::{Page, Paging, site::Site},
+    filter_state::{FormerSalt, Modes, SiteState},
 };
-use serde_json::json;
 
 use crate::{
-    Change, Db, Feed, Named, Result,
+    Change, Db, Error, Result, Subject,
     sql::{Row, page},
 };
 
@@ -27,7 +21,11 @@ pub(crate) fn read_site(row: &Row) -> Result<Site> {
 impl Db {
     pub async fn site(&mut self, id: &str) -> Result<Site> {
         let row = self.row(sql!("SELECT * FROM sites WHERE id = $1", id)).await?;
-        read_site(&row.ok_or_else(|| Problem::not_found("site", id))?)
+        read_site(&row.ok_or_else(|| Error::missing("site", id))?)
+    }
+
+    pub async fn all_sites(&mut self) -> Result<Vec<Site>> {
+        self.all(sql!("SELECT * FROM sites ORDER BY id"), read_site).await
     }
 
     /// Every pool, in the order of addresses, with its site.
@@ -41,106 +39,64 @@ impl Db {
             self.all(sql!("SELECT * FROM sites WHERE TRUE").paged::<String>("id", paging)?, read_site);
         Ok(page(sites.await?, paging, |site| site.id.clone()))
     }
+
+    /// What the site's routers are told of it.
+    pub async fn site_state(&mut self, id: &str) -> Result<SiteState> {
+        let state = self.first(sql!("SELECT * FROM sites WHERE id = $1", id), |row| {
+            Ok(read!(row => SiteState { modes, flow_salt, former_salt, gateway4, gateway6, outbound_openings_per_second }))
+        });
+        state.await?.ok_or_else(|| Error::missing("site", id))
+    }
+
+    /// The sites that still have the secret from before their last rotation.
+    pub async fn former_salts(&mut self) -> Result<Vec<(String, FormerSalt)>> {
+        let sites = sql!("SELECT id, former_salt FROM sites WHERE former_salt IS NOT NULL");
+        self.all(sites, |row| Ok((row.get("id")?, row.get("former_salt")?))).await
+    }
+
+    pub async fn has_pools_or_machines(&mut self, site: &str) -> Result<bool> {
+        self.exists(sql!(
+            "SELECT id FROM pools WHERE site = $1 UNION ALL SELECT id FROM machines WHERE site = $1",
+            site
+        ))
+        .await
+    }
 }
 
 impl Change {
-    pub async fn create_site(&mut self, new: &NewSite) -> Result<Site> {
-        let NewSite { id, country, region, city, uplink_gbps, gateway4, gateway6 } = new;
-        self.refuse_taken_id(Named::Site, id).await?;
+    /// Inserts the site with a new secret or, if it exists, saves its place, uplink and gateways.
+    pub async fn save_site(&mut self, site: &Site) -> Result<()> {
+        let Site { id, country, region, city, uplink_gbps, gateway4, gateway6, modes, created_at, .. } = site;
+        self.touch([Subject::site(id)]);
         let salt = rand::random::<[u32; 4]>();
-        let row = values![
-            id,
-            country,
-            region,
-            city,
-            uplink_gbps,
-            gateway4,
-            gateway6,
-            Modes::default(),
-            salt,
-            self.now
-        ];
+        let row =
+            values![id, country, region, city, uplink_gbps, gateway4, gateway6, modes, salt, created_at];
         let insert = sql!(
-            "INSERT INTO sites (id, country, region, city, uplink_gbps, gateway4, gateway6, modes, flow_salt, created_at)"
+            "INSERT INTO sites (id, country, region, city, uplink_gbps, gateway4, gateway6, modes, flow_salt, created_at) VALUES"
         );
-        self.run(insert.push("VALUES").tuple(row)).await?;
-        self.site_changed("site.create", id).await
+        let update = "ON CONFLICT (id) DO UPDATE SET country = $2, region = $3, city = $4, uplink_gbps = $5, gateway4 = $6, gateway6 = $7";
+        self.run(insert.tuple(row).push(update)).await.map(drop)
     }
 
-    pub async fn update_site(&mut self, id: &str, patch: &SitePatch) -> Result<Site> {
-        let site = self.site(id).await?;
-        let update = sql!(
-            "UPDATE sites SET country = COALESCE($2, country), city = COALESCE($3, city), gateway4 = $4,
-             gateway6 = $5, region = $6, uplink_gbps = $7 WHERE id = $1",
-            id,
-            patch.country,
-            patch.city,
-            patch.gateway4.unwrap_or(site.gateway4),
-            patch.gateway6.unwrap_or(site.gateway6),
-            patch.region.as_ref().map_or(site.region.as_deref(), Option::as_deref),
-            patch.uplink_gbps.unwrap_or(site.uplink_gbps)
-        );
-        self.run(update).await?;
-        let updated = self.site(id).await?;
-        self.refuse_next_hops_as_gateways(&site, &updated).await?;
-        self.site_changed("site.update", id).await
+    pub async fn save_site_modes(&mut self, id: &str, modes: Modes) -> Result<()> {
+        self.run(sql!("UPDATE sites SET modes = $2 WHERE id = $1", id, modes)).await.map(drop)
     }
 
-    pub async fn set_site_modes(&mut self, id: &str, modes: Modes) -> Result<Site> {
-        self.run(sql!("UPDATE sites SET modes = $2 WHERE id = $1", id, modes)).await?;
-        self.site_changed("site.modes", id).await
-    }
-
-    pub async fn set_site_outbound_limit(&mut self, id: &str, limit: Option<OutboundLimit>) -> Result<Site> {
-        let openings = limit.map(OutboundLimit::checked).transpose()?;
+    pub async fn save_site_outbound_limit(&mut self, id: &str, openings: Option<u64>) -> Result<()> {
         self.run(sql!("UPDATE sites SET outbound_openings_per_second = $2 WHERE id = $1", id, openings))
-            .await?;
-        self.site_changed("site.outbound_limit", id).await
+            .await
+            .map(drop)
     }
 
-    pub async fn delete_site(&mut self, id: &str) -> Result<()> {
-        self.site(id).await?;
-        let used = sql!(
-            "SELECT id FROM pools WHERE site = $1 UNION ALL SELECT id FROM machines WHERE site = $1",
-            id
-        );
-        if self.exists(used).await? {
-            return Err(Code::InUse.because(format!("site {id} still has pools or machines")).into());
-        }
+    pub async fn save_salts(&mut self, id: &str, salt: [u32; 4], former: Option<FormerSalt>) -> Result<()> {
+        self.run(sql!("UPDATE sites SET flow_salt = $2, former_salt = $3 WHERE id = $1", id, salt, former))
+            .await
+            .map(drop)
+    }
+
+    pub async fn remove_site(&mut self, id: &str) -> Result<()> {
+        self.touch([Subject::site(id)]);
         self.run(sql!("DELETE FROM sites WHERE id = $1", id)).await?;
-        self.run(sql!("DELETE FROM recoveries WHERE site = $1", id)).await?;
-        self.revoke_tokens("site =", id).await?;
-        self.withdraw_rules("site =", id).await?;
-        self.retract(Feed::Site(id), FilterKey::Site).await?;
-        self.audit("site.delete", id, &json!({})).await
-    }
-
-    async fn site_changed(&mut self, action: &str, id: &str) -> Result<Site> {
-        let row = self.row(sql!("SELECT * FROM sites WHERE id = $1", id)).await?;
-        let row = row.ok_or_else(|| Problem::not_found("site", id))?;
-        let (site, state) = (
-            read_site(&row)?,
-            read!(row => SiteState { modes, flow_salt, gateway4, gateway6, outbound_openings_per_second; former_salt: None }),
-        );
-        if let Some(region) = site.region.as_ref().filter(|region| !region.starts_with(&site.country)) {
-            return Err(Code::Invalid.because(format!("region: {region} is not in {}", site.country)).into());
-        }
-        if site.uplink_gbps == Some(0) {
-            return Err(Code::Invalid.because("uplink_gbps: expected at least 1").into());
-        }
-        self.publish(Feed::Site(id), FilterEntry::Site(state)).await?;
-        self.audit(action, id, &site).await?;
-        self.reserve_gateways(&site).await?;
-        Ok(site)
-    }
-
-    /// Keeps the site's gateways from being handed out.
-    pub(crate) async fn reserve_gateways(&mut self, site: &Site) -> Result<()> {
-        for gateway in site.gateways() {
-            if self.pool_around(gateway).await?.is_some() && !self.is_reserved(gateway).await? {
-                self.reserve(gateway, &format!("the gateway of {}", site.id)).await?;
-            }
-        }
-        Ok(())
+        self.run(sql!("DELETE FROM recoveries WHERE site = $1", id)).await.map(drop)
     }
 }

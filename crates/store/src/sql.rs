@@ -3,10 +3,7 @@
 use std::{fmt::Write, str::FromStr, time::Duration};
 
 use futures_util::TryStreamExt;
-use glacis_wire::{
-    api::{Page, Paging},
-    problem::Code,
-};
+use glacis_wire::api::{Page, Paging};
 use jiff::Timestamp;
 use sqlx::{
     Any, AnyConnection, AssertSqlSafe, Row as _, Transaction, ValueRef,
@@ -23,8 +20,8 @@ use crate::{
 
 /// Rows in one statement of [`Db::insert`]. SQLite's cost grows with the square of a statement's parameters.
 const ROWS_PER_INSERT: usize = 64;
-/// Statements that write, in one transaction.
-const REPLAN_EVERY: u32 = 2000;
+/// Values in the list of one statement of [`Db::rows_among`].
+const VALUES_PER_LIST: usize = 256;
 
 /// A statement, with the values of `$1`, `$2` and so on.
 macro_rules! sql {
@@ -46,6 +43,7 @@ macro_rules! read {
     };
 }
 
+#[derive(Clone)]
 pub(crate) struct Sql {
     text: String,
     values: Vec<Value>,
@@ -86,6 +84,12 @@ impl Sql {
         self
     }
 
+    /// Appends a list for `IN` that has at least one value. Its last is repeated up to a power of two, so that the
+    /// database has few different statements to prepare.
+    pub(crate) fn list<T: ToSql>(self, values: &[T]) -> Self {
+        self.tuple(padded(values).map(ToSql::to_sql).collect())
+    }
+
     /// Ends a query with a `WHERE` as one page in the order of `column`, whose values are `K`. See [`page`].
     pub(crate) fn paged<K: FromStr + ToSql>(self, column: &'static str, paging: &Paging) -> Result<Self> {
         let sql = match cursor::<K>(paging)? {
@@ -104,9 +108,12 @@ impl Sql {
     }
 }
 
+pub(crate) fn padded<T>(values: &[T]) -> impl Iterator<Item = &T> {
+    values.iter().chain(values.last().into_iter().cycle()).take(values.len().next_power_of_two())
+}
+
 pub(crate) fn cursor<K: FromStr>(paging: &Paging) -> Result<Option<K>> {
-    let bad = |_| Code::BadParameter.because("the cursor is not one that this list gave").into();
-    paging.cursor.as_deref().map(|cursor| cursor.parse().map_err(bad)).transpose()
+    paging.cursor.as_deref().map(|cursor| cursor.parse().map_err(|_| Error::BadCursor)).transpose()
 }
 
 /// The page for what a [`Sql::paged`] query found.
@@ -154,8 +161,7 @@ pub struct Db {
     pub(crate) patience: Option<Duration>,
     pub(crate) store: Store,
     /// The time of all that it does.
-    pub(crate) now: Timestamp,
-    statements: u32,
+    pub now: Timestamp,
     _lane_permit: Option<OwnedSemaphorePermit>,
 }
 
@@ -179,11 +185,12 @@ impl Store {
     }
 
     /// For writing what is neither desired state nor audited, such as counters. See also [`Self::change`].
-    pub(crate) async fn write(&self) -> Result<Db> {
+    pub async fn write(&self) -> Result<Db> {
         self.write_through(&self.0.writers).await
     }
 
-    pub(crate) async fn write_urgently(&self) -> Result<Db> {
+    /// A [`Self::write`] that does not queue behind routers' reports.
+    pub async fn write_urgently(&self) -> Result<Db> {
         self.write_through(&self.0.urgent_writers).await
     }
 
@@ -194,7 +201,7 @@ impl Store {
     }
 
     fn db(&self, link: Link, permit: Option<OwnedSemaphorePermit>) -> Db {
-        Db { link, patience: None, store: self.clone(), now: now(), statements: 0, _lane_permit: permit }
+        Db { link, patience: None, store: self.clone(), now: now(), _lane_permit: permit }
     }
 }
 
@@ -216,11 +223,6 @@ impl Db {
 
     /// Runs a statement, and tells how many rows it changed.
     pub(crate) async fn run(&mut self, sql: Sql) -> Result<u64> {
-        self.statements += 1;
-        // PostgreSQL would keep the plans that it made while the tables were small, and scan them whole.
-        if self.store.0.postgres && self.statements.is_multiple_of(REPLAN_EVERY) {
-            self.script("DISCARD PLANS".to_owned()).await?;
-        }
         Ok(within(self.patience, sql.into_query().execute(self.link.connection())).await?.rows_affected())
     }
 
@@ -251,6 +253,30 @@ impl Db {
     /// Each row, as `read` makes it.
     pub(crate) async fn all<T>(&mut self, sql: Sql, read: fn(&Row) -> Result<T>) -> Result<Vec<T>> {
         self.rows(sql).await?.iter().map(read).collect()
+    }
+
+    /// The first row, as `read` makes it.
+    pub(crate) async fn first<T>(&mut self, sql: Sql, read: fn(&Row) -> Result<T>) -> Result<Option<T>> {
+        self.row(sql).await?.as_ref().map(read).transpose()
+    }
+
+    /// Runs a statement that ends in `IN` for any number of values, and gives its rows as `read` makes them.
+    pub(crate) async fn rows_among<V: ToSql + Sync, T>(
+        &mut self,
+        sql: Sql,
+        values: &[V],
+        read: fn(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut found = Vec::new();
+        for values in values.chunks(VALUES_PER_LIST) {
+            found.extend(self.all(sql.clone().list(values), read).await?);
+        }
+        Ok(found)
+    }
+
+    /// The same for a statement that gives no rows.
+    pub(crate) async fn run_among<V: ToSql + Sync>(&mut self, sql: Sql, values: &[V]) -> Result<()> {
+        self.rows_among(sql, values, |_| Ok(())).await.map(drop)
     }
 
     pub(crate) async fn exists(&mut self, sql: Sql) -> Result<bool> {
@@ -288,7 +314,7 @@ impl Db {
         Ok(())
     }
 
-    pub(crate) async fn commit(self) -> Result<()> {
+    pub async fn commit(self) -> Result<()> {
         match self.link {
             Link::Transaction(transaction) => within(self.patience, transaction.commit()).await,
             Link::Plain(_) => Ok(()),

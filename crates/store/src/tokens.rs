@@ -1,22 +1,28 @@
 //! Tokens. A secret is 256 random bits, so a plain SHA-256 of it is safe to keep.
 
-use glacis_wire::{
-    api::{
-        Page, Paging,
-        token::{IssuedToken, NewToken, Role, Token, TokenFilter},
-    },
-    problem::{Code, Problem},
+use glacis_wire::api::{
+    Page, Paging,
+    token::{Role, Token, TokenFilter},
 };
-use serde_json::json;
 
 use crate::{
-    Change, Db, Named, Result, new_id,
+    Change, Db, Error, Result,
     replies::digest,
     sql::{Row, Sql, page},
 };
 
-/// The most working tokens that one customer can have.
-const MAX_CUSTOMER_TOKENS: u64 = 1000;
+/// Stays the same for as long as no token is revoked and the database is not replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Revision {
+    epoch: u64,
+    revocations: u64,
+}
+
+impl Revision {
+    pub(crate) fn read(head: &Row) -> Result<Self> {
+        Ok(read!(head => Revision { epoch, revocations }))
+    }
+}
 
 pub fn new_secret() -> String {
     format!("glacis_{}", hex::encode(rand::random::<[u8; 32]>()))
@@ -28,14 +34,25 @@ fn read_token(row: &Row) -> Result<Token> {
     }))
 }
 
+/// Which tokens are meant.
+#[derive(Clone, Copy, Debug)]
+pub enum TokensOf<'a> {
+    Id(&'a str),
+    Customer(&'a str),
+    Site(&'a str),
+    Machine(&'a str),
+}
+
 impl Db {
-    /// The token with this secret, whether or not it still works.
-    pub async fn token_with_secret(&mut self, secret: &str) -> Result<Option<Token>> {
-        Ok(self.all(sql!("SELECT * FROM tokens WHERE hash = $1", digest(secret)), read_token).await?.pop())
+    /// The token with this secret, whether or not it still works, and the revision at which it was read.
+    pub async fn token_with_secret(&mut self, secret: &str) -> Result<Option<(Token, Revision)>> {
+        let find =
+            sql!("SELECT t.*, h.epoch, h.revocations FROM tokens t, head h WHERE hash = $1", digest(secret));
+        self.first(find, |row| Ok((read_token(row)?, Revision::read(row)?))).await
     }
 
     pub async fn token(&mut self, id: &str) -> Result<Token> {
-        Ok(self.find_token(id).await?.ok_or_else(|| Problem::not_found("token", id))?)
+        self.find_token(id).await?.ok_or_else(|| Error::missing("token", id))
     }
 
     pub async fn find_token(&mut self, id: &str) -> Result<Option<Token>> {
@@ -56,6 +73,10 @@ impl Db {
         Ok(self.count(self.count_working().bind("AND read_only = 0 AND role =", Role::Operator)).await? > 0)
     }
 
+    pub async fn count_working_tokens(&mut self, customer: &str) -> Result<u64> {
+        self.count(self.count_working().bind("AND customer =", customer)).await
+    }
+
     fn count_working(&self) -> Sql {
         sql!(
             "SELECT COUNT(*) AS n FROM tokens WHERE revoked_at IS NULL AND (expires_at IS NULL OR expires_at > $1)",
@@ -65,77 +86,41 @@ impl Db {
 }
 
 impl Change {
-    pub async fn create_token(&mut self, new: &NewToken) -> Result<IssuedToken> {
-        let NewToken { role, customer, site, machine, name, read_only, expires_at } = new;
-        for (field, given, owner, its_name) in [
-            ("customer", customer.is_some(), Role::Customer, "customer"),
-            ("site", site.is_some(), Role::Node, "node"),
-            ("machine", machine.is_some(), Role::Attester, "attester"),
-        ] {
-            if given != (*role == owner) {
-                let detail = format!("{field}: a token has this if its role is {its_name}, and only then");
-                return Err(Code::Invalid.because(detail).into());
-            }
-        }
-        if expires_at.is_some_and(|expiry| expiry <= self.now) {
-            return Err(Code::Invalid.because("expires_at: that time has passed").into());
-        }
-        let customer = customer.as_deref().map(str::to_ascii_lowercase);
-        let site = self.stored_id_if(Named::Site, site.as_deref()).await?;
-        let machine = self.stored_id_if(Named::Machine, machine.as_deref()).await?;
-        if let Some(customer) = &customer {
-            self.customer(customer).await?;
-            let working = self.count_working().bind("AND customer =", customer);
-            if self.count(working).await? >= MAX_CUSTOMER_TOKENS {
-                let detail = format!("a customer can have {MAX_CUSTOMER_TOKENS} tokens; revoke one first");
-                return Err(Code::TokenLimit.because(detail).into());
-            }
-        }
-        if let Some(machine) = &machine {
-            self.machine(machine).await?;
-        }
-        let (id, secret) = (new_id("tok", self.now), new_secret());
+    pub fn revision(&self) -> Revision {
+        Revision { epoch: self.tally.epoch, revocations: self.tally.revocations }
+    }
+
+    /// Only the hash of the secret is kept.
+    pub async fn insert_token(&mut self, token: &Token, secret: &str) -> Result<()> {
+        let Token { id, name, role, customer, site, machine, read_only, created_at, expires_at, .. } = token;
         let row = values![
             id,
-            digest(&secret),
+            digest(secret),
             name,
             role,
             customer,
             site,
             machine,
             read_only,
-            self.now,
+            created_at,
             expires_at
         ];
-        let insert = sql!(
-            "INSERT INTO tokens (id, hash, name, role, customer, site, machine, read_only, created_at, expires_at) VALUES"
-        );
-        self.run(insert.tuple(row)).await?;
-        let details = self.token(&id).await?;
-        self.audit("token.create", &id, &details).await?;
-        Ok(IssuedToken { token: secret, details })
+        let insert = "INSERT INTO tokens (id, hash, name, role, customer, site, machine, read_only, created_at, expires_at) VALUES";
+        self.run(sql!(insert).tuple(row)).await.map(drop)
     }
 
-    pub async fn revoke_token(&mut self, id: &str) -> Result<()> {
-        let token = self.token(id).await?;
-        self.revoke_tokens("id =", id).await?;
-        if token.role == Role::Operator && !self.has_operator().await? {
-            return Err(Code::LastOperatorToken
-                .because("make another operator token before revoking this one")
-                .into());
-        }
-        Ok(())
-    }
-
-    /// Revokes the tokens that meet a condition such as `customer =`.
-    pub(crate) async fn revoke_tokens(&mut self, condition: &'static str, value: &str) -> Result<()> {
+    /// Gives the ids of those that were not revoked already.
+    pub async fn mark_revoked(&mut self, tokens: TokensOf<'_>) -> Result<Vec<String>> {
+        let (column, value) = match tokens {
+            TokensOf::Id(id) => ("id =", id),
+            TokensOf::Customer(id) => ("customer =", id),
+            TokensOf::Site(id) => ("site =", id),
+            TokensOf::Machine(id) => ("machine =", id),
+        };
         let revoke = sql!("UPDATE tokens SET revoked_at = $1 WHERE revoked_at IS NULL AND", self.now);
-        for id in self
-            .all::<String>(revoke.bind(condition, value).push("RETURNING id"), |row| row.get("id"))
-            .await?
-        {
-            self.audit("token.revoke", &id, &json!({})).await?;
-        }
-        Ok(())
+        let ids: Vec<String> =
+            self.all(revoke.bind(column, value).push("RETURNING id"), |row| row.get("id")).await?;
+        self.tally.revocations += ids.len() as u64;
+        Ok(ids)
     }
 }

@@ -1,17 +1,37 @@
-//! Traffic reports.
+//! Reading samples of traffic.
+
+use std::collections::HashMap;
 
 use glacis_wire::{
-    api::{
-        lease::Lease,
-        traffic::{BusyPort, Drops, LeaseTraffic, SiteTraffic, TrafficQuery},
-    },
-    samples::{Counts, DAY, HOUR, SAMPLE, Sample, Window, merged, unpack},
+    api::traffic::{BusyPort, Drops},
+    samples::{Counts, DAY, Sample, Window, merged, unpack},
 };
 
-use crate::{Db, Error, Result, counters::site_subject, sql::Row, uplinks::sum_subject, value::ToSql};
+use crate::{Db, Error, Result, sql::Row};
 
-/// How many ports a site's report names.
-const BUSIEST: u32 = 20;
+/// What a series of samples is of.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sampled(pub(crate) String);
+
+impl Sampled {
+    pub fn lease(id: &str) -> Self {
+        Self(id.to_owned())
+    }
+
+    /// The sum of a site's leases.
+    pub fn site(site: &str) -> Self {
+        Self(format!("site:{site}"))
+    }
+
+    pub fn uplink(site: &str, router: &str, name: &str) -> Self {
+        Self(format!("uplink:{site}:{router}:{name}"))
+    }
+
+    /// The sum of a site's uplinks.
+    pub fn uplinks(site: &str) -> Self {
+        Self(format!("uplinks:{site}"))
+    }
+}
 
 const COLUMNS: [&str; 10] = [
     "in_bytes4",
@@ -40,36 +60,12 @@ pub(crate) fn read_day(row: &Row) -> Result<Vec<Sample>> {
 }
 
 impl Db {
-    pub async fn lease_traffic(&mut self, lease: &Lease, query: &TrafficQuery) -> Result<LeaseTraffic> {
-        let life = (lease.started_at, lease.ended_at.unwrap_or(self.now));
-        let window = self.window(&[&lease.id], query).await?;
-        let (report, series) =
-            window.report(&self.samples(&lease.id, window).await?, life, Some(lease.port_gbps));
-        let mut drops = Drops::new();
-        let reporters = self
-            .all::<Drops>(sql!("SELECT drops FROM counters WHERE lease = $1", lease.id), |row| {
-                row.get("drops")
-            });
-        for (reason, packets) in reporters.await?.into_iter().flatten() {
-            let sum = drops.entry(reason).or_default();
-            *sum = sum.saturating_add(packets);
-        }
-        Ok(LeaseTraffic {
-            lease: lease.id.clone(),
-            port_gbps: lease.port_gbps,
-            unmetered: true,
-            report,
-            series,
-            drops,
-        })
+    /// What each set of a router's maps has dropped for the lease.
+    pub async fn drops_of(&mut self, lease: &str) -> Result<Vec<Drops>> {
+        self.all(sql!("SELECT drops FROM counters WHERE lease = $1", lease), |row| row.get("drops")).await
     }
 
-    /// The use of a site's uplinks, the sum of its ports, and the busiest of them.
-    pub async fn site_traffic(&mut self, id: &str, query: &TrafficQuery) -> Result<SiteTraffic> {
-        let site = self.site(id).await?;
-        let window = self.window(&[&site_subject(id), &sum_subject(id)], query).await?;
-        let samples = self.samples(&site_subject(id), window).await?;
-        let (report, series) = window.report(&samples, (site.created_at, self.now), site.uplink_gbps);
+    pub async fn busiest_ports(&mut self, site: &str, window: Window, limit: u32) -> Result<Vec<BusyPort>> {
         let busiest = sql!(
             "SELECT l.id AS lease, customer, machine, port_gbps, t.in_bytes, t.out_bytes FROM (
                 SELECT subject, CAST(SUM(i) AS BIGINT) AS in_bytes, CAST(SUM(o) AS BIGINT) AS out_bytes FROM (
@@ -80,45 +76,47 @@ impl Db {
                     WHERE subject IN (SELECT id FROM leases WHERE site = $1) AND start > $4 AND start < $3
                 ) parts GROUP BY subject
              ) t JOIN leases l ON l.id = t.subject ORDER BY t.in_bytes + t.out_bytes DESC, l.id LIMIT $5",
-            id,
+            site,
             window.from,
             window.to,
             window.from - DAY,
-            BUSIEST
+            limit
         );
-        let busiest = self.all(busiest, |row| {
+        self.all(busiest, |row| {
             Ok(read!(row => BusyPort { lease, customer, machine, port_gbps, in_bytes, out_bytes }))
-        });
-        Ok(SiteTraffic {
-            busiest: busiest.await?,
-            uplinks: self.site_uplinks(id, window, site.uplink_gbps).await?,
-            site: site.id,
-            uplink_gbps: site.uplink_gbps,
-            report,
-            series,
         })
+        .await
     }
 
-    /// The range and step of a report on these subjects: whole hours, if it reaches into the hourly part of any.
-    async fn window(&mut self, subjects: &[&str], query: &TrafficQuery) -> Result<Window> {
-        let window = Window::of(query, self.now, SAMPLE)?;
-        let hourly = sql!(
-            "SELECT 1 FROM sample_days WHERE hourly = $1 AND start > $2 AND start < $3 AND subject IN",
-            true,
+    /// Whether any of these series is kept only by the hour in some part of the window.
+    pub async fn is_hourly(&mut self, subjects: &[Sampled], window: Window) -> Result<bool> {
+        let hourly =
+            "SELECT 1 FROM sample_days WHERE hourly = 1 AND start > $1 AND start < $2 AND subject IN";
+        let subjects = Vec::from_iter(subjects.iter().map(|subject| &subject.0));
+        self.exists(sql!(hourly, window.from - DAY, window.to).list(&subjects)).await
+    }
+
+    /// The samples of each series, in order. Those of the window's first and last day may lie outside it.
+    pub async fn samples(&mut self, subjects: &[Sampled], window: Window) -> Result<Vec<Vec<Sample>>> {
+        let subjects = Vec::from_iter(subjects.iter().map(|subject| &subject.0));
+        let days = sql!(
+            "SELECT * FROM sample_days WHERE start > $1 AND start < $2 AND subject IN",
             window.from - DAY,
             window.to
         );
-        let is_hourly = self.exists(hourly.tuple(subjects.iter().map(ToSql::to_sql).collect())).await?;
-        Ok(if is_hourly { Window::of(query, self.now, HOUR)? } else { window })
-    }
-
-    /// In order. Those of the window's first and last day may lie outside it.
-    pub(crate) async fn samples(&mut self, subject: &str, window: Window) -> Result<Vec<Sample>> {
-        let days = "SELECT * FROM sample_days WHERE subject = $1 AND start > $2 AND start < $3";
-        let mut samples =
-            self.all(sql!(days, subject, window.from - DAY, window.to), read_day).await?.concat();
-        let recent = "SELECT * FROM samples WHERE subject = $1 AND start >= $2 AND start < $3";
-        samples.extend(self.all(sql!(recent, subject, window.from, window.to), read_sample).await?);
-        Ok(merged(samples))
+        let days = self.rows_among(days, &subjects, |row| Ok((row.get("subject")?, read_day(row)?))).await?;
+        let recent = sql!(
+            "SELECT * FROM samples WHERE start >= $1 AND start < $2 AND subject IN",
+            window.from,
+            window.to
+        );
+        let recent = self
+            .rows_among(recent, &subjects, |row| Ok((row.get("subject")?, vec![read_sample(row)?])))
+            .await?;
+        let mut found = HashMap::<String, Vec<Sample>>::new();
+        for (subject, samples) in days.into_iter().chain(recent) {
+            found.entry(subject).or_default().extend(samples);
+        }
+        Ok(subjects.into_iter().map(|subject| merged(found.remove(subject).unwrap_or_default())).collect())
     }
 }

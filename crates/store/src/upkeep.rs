@@ -80,6 +80,8 @@ impl Store {
         change.run(sql!("DELETE FROM recoveries WHERE unconfirmed = 0 AND since < $1", old)).await?;
         change.run(sql!("DELETE FROM replies WHERE at < $1", now - REPLY_MEMORY)).await?;
         change.run(sql!("DELETE FROM attack_samples WHERE at < $1", now - ATTACK_SAMPLE_MEMORY)).await?;
+        // A queue can outlive its endpoint by a race with the deletion, or by a restore.
+        change.run(sql!("DELETE FROM deliveries WHERE webhook <> 'config' AND webhook NOT IN (SELECT id FROM webhooks)")).await?;
         change.commit().await
     }
 }

@@ -1,164 +1,66 @@
-//! Turns the uplinks in a router's status into five-minute samples and events, and reports their use.
+//! Each router's uplinks, as last reported.
 
-use std::collections::{BTreeMap, HashMap};
-
-use glacis_wire::{
-    api::traffic::{Flow, Rate, SiteUplinks, TrafficReport, UplinkPoint, UplinkTraffic, UplinkUse},
-    samples::{Counts, Window, spread},
-    uplink::{UplinkLevel, UplinkStatus},
-};
+use glacis_wire::uplink::UplinkLevel;
 use jiff::Timestamp;
-use serde::Serialize;
 
-use crate::{Actor, Db, Feed, Result, Store, counters::LONGEST_GAP, router_status::MAX_LISTED, sql::Row};
+use crate::{Change, Db, Result};
 
-/// The `detail` of an event.
-#[derive(Serialize)]
-struct Event<'a> {
-    site: &'a str,
-    router: &'a str,
-    #[serde(flatten)]
-    uplink: &'a UplinkStatus,
-}
-
-struct Stored {
-    router: String,
-    name: String,
-    capacity_bps: Option<u64>,
-    level: UplinkLevel,
-    counts: [u64; 10],
-    counted_since: Timestamp,
-    first_read_at: Timestamp,
-    read_at: Timestamp,
-}
-
-fn read_stored(row: &Row) -> Result<Stored> {
-    Ok(
-        read!(row => Stored { router, name, capacity_bps, level, counts, counted_since, first_read_at, read_at }),
-    )
-}
-
-pub(crate) fn sum_subject(site: &str) -> String {
-    format!("uplinks:{site}")
-}
-
-fn subject(site: &str, router: &str, name: &str) -> String {
-    format!("uplink:{site}:{router}:{name}")
-}
-
-/// An uplink is not counted by family, and its samples have everything in IPv4's columns.
-fn counts_of(Flow { in_bytes, out_bytes, in_packets, out_packets }: Flow) -> Counts {
-    Counts([in_bytes, out_bytes, in_packets, out_packets, 0, 0, 0, 0, 0, 0])
+pub struct UplinkRow {
+    pub router: String,
+    pub name: String,
+    pub capacity_bps: Option<u64>,
+    /// The level of which the audit log last told.
+    pub level: UplinkLevel,
+    /// The highest cumulative counts, and when they were zero.
+    pub counts: [u64; 10],
+    pub counted_since: Timestamp,
+    pub first_read_at: Timestamp,
+    pub read_at: Timestamp,
 }
 
 impl Db {
-    async fn uplinks_of(&mut self, site: &str, router: &str) -> Result<HashMap<String, Stored>> {
-        let select = sql!("SELECT * FROM uplinks WHERE site = $1 AND router = $2", site, router);
-        Ok(self.all(select, read_stored).await?.into_iter().map(|one| (one.name.clone(), one)).collect())
+    /// The uplinks of a site, or of one of its routers.
+    pub async fn uplinks(&mut self, site: &str, router: Option<&str>) -> Result<Vec<UplinkRow>> {
+        let select = sql!("SELECT * FROM uplinks WHERE site = $1", site)
+            .and("router =", router)
+            .push("ORDER BY router, name");
+        self.all(select, |row| {
+            Ok(read!(row => UplinkRow { router, name, capacity_bps, level, counts, counted_since, first_read_at, read_at }))
+        })
+        .await
     }
 
-    /// Adds what the counts have gained to the samples, and says whether any level differs from that of its last event.
-    /// The caller has locked the router's node.
-    pub(crate) async fn count_uplinks(
-        &mut self,
-        site: &str,
-        router: &str,
-        uplinks: &[UplinkStatus],
-        now: Timestamp,
-    ) -> Result<bool> {
-        let known = self.uplinks_of(site, router).await?;
-        let (mut rows, mut samples, mut has_news) = (Vec::new(), BTreeMap::<_, Counts>::new(), false);
-        // A router that keeps renaming its uplinks must not grow the table.
-        let new = uplinks.iter().filter(|uplink| !known.contains_key(&uplink.name));
-        let kept = uplinks.iter().filter(|uplink| known.contains_key(&uplink.name));
-        let counted = Vec::from_iter(kept.chain(new.take(MAX_LISTED.saturating_sub(known.len()))));
-        for UplinkStatus { name, capacity_bps, level, counted_since, counts, .. } in counted {
-            let (stored, given, since) =
-                (known.get(name), counts_of(*counts), counted_since.as_millisecond());
-            has_news |= *level != stored.map(|stored| stored.level).unwrap_or_default();
-            let (mut highest, from) = match stored {
-                None => (Counts::default(), *counted_since),
-                Some(old) if since == old.counted_since.as_millisecond() => (Counts(old.counts), old.read_at),
-                // Whatever the router's clock says, it began to count anew after its last report.
-                Some(old) if since > old.counted_since.as_millisecond() => {
-                    (Counts::default(), old.read_at.max(*counted_since))
-                }
-                // A late report from before a restart, or a clock that was set back: only what follows can count.
-                Some(_) => (given, now),
-            };
-            let (gain, from) = (given.gain_over(highest), from.min(now));
-            highest += gain;
-            // Squeezing a longer silence into the samples of one day would make a peak that never was.
-            if from >= now - LONGEST_GAP {
-                for (start, share) in spread(gain, from, now) {
-                    *samples.entry((subject(site, router, name), start)).or_default() += share;
-                    *samples.entry((sum_subject(site), start)).or_default() += share;
-                }
-            }
-            let level = UplinkLevel::Normal;
-            rows.push(values![site, router, name, capacity_bps, level, highest.0, counted_since, now, now]);
-        }
+    /// One that is known keeps its level and the time of its first reading.
+    pub async fn save_uplinks(&mut self, site: &str, uplinks: &[UplinkRow]) -> Result<()> {
+        let row = |UplinkRow {
+                       router,
+                       name,
+                       capacity_bps,
+                       level,
+                       counts,
+                       counted_since,
+                       first_read_at,
+                       read_at,
+                   }: &UplinkRow| {
+            values![site, router, name, capacity_bps, level, counts, counted_since, first_read_at, read_at]
+        };
         let update = "ON CONFLICT (site, router, name) DO UPDATE SET capacity_bps = excluded.capacity_bps,
             counts = excluded.counts, counted_since = excluded.counted_since, read_at = excluded.read_at";
-        self.insert("INSERT INTO uplinks VALUES", rows, update).await?;
-        self.add_samples(samples).await?;
-        Ok(has_news)
+        self.insert("INSERT INTO uplinks VALUES", uplinks.iter().map(row).collect(), update).await
     }
+}
 
-    /// The use of a site's uplinks, whose capacity together is `gbps`. `None` if no router has reported any.
-    pub(crate) async fn site_uplinks(
+impl Change {
+    /// Tells whether that changed it.
+    pub async fn save_uplink_level(
         &mut self,
         site: &str,
-        window: Window,
-        gbps: Option<u32>,
-    ) -> Result<Option<SiteUplinks>> {
-        let select = sql!("SELECT * FROM uplinks WHERE site = $1 ORDER BY router, name", site);
-        let stored = self.all(select, read_stored).await?;
-        let Some(first) = stored.iter().map(|one| one.first_read_at).min() else { return Ok(None) };
-        let mut each = Vec::new();
-        for Stored { router, name, capacity_bps, first_read_at, read_at, .. } in stored {
-            let samples = self.samples(&subject(site, &router, &name), window).await?;
-            if !samples.is_empty() {
-                let (report, _) = window.report(&samples, (first_read_at, read_at), None);
-                each.push(UplinkTraffic { router, name, capacity_bps, usage: usage(&report, capacity_bps) });
-            }
-        }
-        let samples = self.samples(&sum_subject(site), window).await?;
-        let (report, series) = window.report(&samples, (first, self.now), None);
-        let series = series.into_iter().map(|point| UplinkPoint {
-            start: point.start,
-            totals: point.ipv4,
-            in_bps: point.in_bps,
-            out_bps: point.out_bps,
-        });
-        let usage = usage(&report, gbps.map(|gbps| u64::from(gbps) * 1_000_000_000));
-        Ok(Some(SiteUplinks { usage, series: series.collect(), each }))
-    }
-}
-
-fn usage(report: &TrafficReport, capacity_bps: Option<u64>) -> UplinkUse {
-    let [mean, p95, peak] = [report.mean, report.p95, report.peak]
-        .map(|rate| Rate::of([rate.in_bps, rate.out_bps], capacity_bps));
-    UplinkUse { totals: report.ipv4, mean, p95, peak }
-}
-
-impl Store {
-    /// Writes an event for each uplink whose level differs from that of its last one.
-    pub(crate) async fn audit_uplinks(
-        &self,
-        site: &str,
         router: &str,
-        uplinks: &[UplinkStatus],
-    ) -> Result<()> {
-        let mut change = self.change(Actor::system()).await?;
-        for uplink in uplinks {
-            let update =
-                "UPDATE uplinks SET level = $4 WHERE site = $1 AND router = $2 AND name = $3 AND level <> $4";
-            if change.run(sql!(update, site, router, uplink.name, uplink.level)).await? > 0 {
-                let subject = format!("{}:{router}:{}", Feed::Site(site).name(), uplink.name);
-                change.audit(uplink.level.event(), &subject, &Event { site, router, uplink }).await?;
-            }
-        }
-        change.commit().await
+        name: &str,
+        level: UplinkLevel,
+    ) -> Result<bool> {
+        let update =
+            "UPDATE uplinks SET level = $4 WHERE site = $1 AND router = $2 AND name = $3 AND level <> $4";
+        Ok(self.run(sql!(update, site, router, name, level)).await? > 0)
     }
 }

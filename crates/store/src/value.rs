@@ -18,7 +18,7 @@ use glacis_wire::{
         token::Role,
         traffic::Drops,
     },
-    filter_state::Modes,
+    filter_state::{FormerSalt, Modes},
     router_status::RouterStatus,
     uplink::UplinkLevel,
 };
@@ -107,7 +107,7 @@ stored!(Text: Modes, Vec<Mac>, [u32; 4], [u64; 10], Drops, serde_json::Value => 
 stored!(Text: PublicKey, Verdict, UplinkLevel => |word| word_of(word), |cell| from_word(cell));
 stored!(Text: Signed, Vec<Check>, Vec<String> => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Text: Direction => |word| word_of(word), |cell| from_word(cell));
-stored!(Text: Figures, RuleSpec, Ceilings, Suspension, RouterStatus => |value| json(value), |cell| serde_json::from_str(&cell).ok());
+stored!(Text: Figures, RuleSpec, Ceilings, Suspension, RouterStatus, FormerSalt => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Bytes: Vec<u8> => |bytes| bytes.clone(), |cell| Some(cell));
 stored!(Bytes: IpAddr => |address| key(*address), |cell| from_key(cell));
 stored!(Bytes: Ipv4Addr => |address| key((*address).into()), |cell| read_key(cell)?.to_ipv4_mapped());
@@ -127,7 +127,7 @@ fn from_word<T: DeserializeOwned>(word: String) -> Option<T> {
     serde_json::from_value(word.into()).ok()
 }
 
-fn key(address: IpAddr) -> Vec<u8> {
+pub(crate) fn key(address: IpAddr) -> Vec<u8> {
     match address {
         IpAddr::V4(address) => address.to_ipv6_mapped().octets().to_vec(),
         IpAddr::V6(address) => address.octets().to_vec(),

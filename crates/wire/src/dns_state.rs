@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
+use glacis_model::names::default_label;
 use ipnet::{IpNet, Ipv6Net};
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +57,19 @@ pub struct Settings {
     /// The addresses of the name servers that are inside the domain.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub glue: BTreeMap<String, Vec<IpAddr>>,
+}
+
+impl Settings {
+    /// The name that an IPv4 address of a pool has, both ways, until its PTR is set.
+    pub fn default_name(&self, ip: IpAddr) -> Option<String> {
+        let IpAddr::V4(ip) = ip else { return None };
+        Some(format!("{}.{}", default_label(ip), self.domain))
+    }
+
+    /// The full name of a label in a customer's part of the domain.
+    pub fn record_name(&self, customer: &str, label: &str) -> String {
+        format!("{label}.{customer}.{}", self.domain)
+    }
 }
 
 /// The forward domain, a reverse zone or the catalog. The store raises its serial with every change inside it.

@@ -114,22 +114,28 @@ pub enum Mode {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Modes {
+    /// The mode of flood filtering.
     pub ddos: Option<Mode>,
+    /// The mode of the block on outbound port 25.
     pub smtp: Option<Mode>,
+    /// The mode of source validation.
     pub source: Option<Mode>,
 }
 
 /// Changes to some jobs' modes. A job that is left out stays as it is, and null unsets it.
-#[derive(Clone, Copy, Debug, Default, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModesPatch {
-    #[serde(deserialize_with = "present")]
+    /// The mode of flood filtering.
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Mode>)]
     pub ddos: Option<Option<Mode>>,
-    #[serde(deserialize_with = "present")]
+    /// The mode of the block on outbound port 25.
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Mode>)]
     pub smtp: Option<Option<Mode>>,
-    #[serde(deserialize_with = "present")]
+    /// The mode of source validation.
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Mode>)]
     pub source: Option<Option<Mode>>,
 }

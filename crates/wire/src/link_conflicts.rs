@@ -43,7 +43,7 @@ pub struct Claims {
 }
 
 impl LinkAddress {
-    fn all_of(machine: &Machine) -> impl Iterator<Item = Self> {
+    pub fn all_of(machine: &Machine) -> impl Iterator<Item = Self> {
         machine.macs.iter().copied().map(Self::Mac).chain(machine.next_hops().map(Self::NextHop))
     }
 

@@ -10,7 +10,9 @@ pub struct Problem {
     /// `urn:glacis:problem:` and the code.
     #[serde(rename = "type")]
     pub kind: String,
+    /// What the code means, in words.
     pub title: String,
+    /// The HTTP status.
     pub status: u16,
     /// What programs should test. New codes can appear; none changes its meaning.
     #[schema(example = "pool_exhausted")]
@@ -74,6 +76,12 @@ codes! {
     NotAttested = "not_attested", 409, "The machine has no fresh attestation that passed";
     BadNonce = "bad_nonce", 409, "The nonce was used, replaced or never issued, or has expired";
     AttestationLimit = "attestation_limit", 409, "The machine has attested too often";
+    AttestationFailed = "attestation_failed", 409, "The machine's newest attestation failed";
+    OtherHardware = "other_hardware", 409, "The machine has another SKU or a slower port, and the request does not name it";
+    NotFree = "not_free", 409, "The chosen address cannot be handed out";
+    WebhookLimit = "webhook_limit", 409, "The limit of webhooks is reached";
+    RotatedLately = "rotated_lately", 409, "The routers still need the secret from before the last rotation";
+    Changed = "changed", 412, "It has changed since it was read";
     BodyTooLarge = "body_too_large", 413, "The body is too large";
     Invalid = "invalid", 422, "A field is missing, unknown or not valid";
     ForeignName = "foreign_name", 422, "The name belongs to someone else";
@@ -83,7 +91,7 @@ codes! {
     IdempotencyMismatch = "idempotency_mismatch", 422, "The Idempotency-Key was used for another request";
     RateLimited = "rate_limited", 429, "The customer or the token has made too many requests";
     Internal = "internal", 500, "The server failed";
-    Unavailable = "unavailable", 503, "The database is away";
+    Unavailable = "unavailable", 503, "The database is away or busy";
 }
 
 impl Code {

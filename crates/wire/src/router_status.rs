@@ -33,8 +33,10 @@ pub struct RouterStatus {
     pub attachments: Vec<Attachment>,
     /// Null unless its config has `install_routes`.
     pub routes: Option<RouteStatus>,
+    /// The leases that the router could not put into its kernel.
     #[serde(default)]
     pub unplaced_leases: UnplacedLeases,
+    /// The use of each uplink.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub uplinks: Vec<UplinkStatus>,
     /// Left out unless its config has `[filter.flowspec]`.
@@ -56,6 +58,7 @@ impl RouterStatus {
 /// ceilings, rules or counters, and their addresses are guarded only as the operator's are.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct UnplacedLeases {
+    /// How many there are.
     pub count: u64,
     /// The first 1,000 of them.
     pub ids: Vec<String>,
@@ -64,14 +67,18 @@ pub struct UnplacedLeases {
 /// The mode of each of the filter's jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct JobModes {
+    /// The mode of flood filtering.
     pub ddos: Mode,
+    /// The mode of the block on outbound port 25.
     pub smtp: Mode,
+    /// The mode of source validation.
     pub source: Mode,
 }
 
 /// The filter on one interface.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Attachment {
+    /// The interface's name.
     pub interface: String,
     /// Whether the interface, or some of its VLANs, is an uplink.
     pub uplink: bool,
@@ -96,7 +103,9 @@ pub enum XdpMode {
 pub struct RouteStatus {
     /// The number of the site's state that the routes were made from; 0 before the first.
     pub number: u64,
+    /// How many routes to leases are in the kernel.
     pub installed: u64,
+    /// How many could not be added.
     pub failed: u64,
     /// The first 1,000 of the routes that failed.
     pub failures: Vec<RouteFailure>,
@@ -117,7 +126,9 @@ pub struct RouteStatus {
 /// A route that the router could not install.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct RouteFailure {
+    /// The lease's id.
     pub lease: String,
+    /// The address or /64 that has no route.
     #[schema(value_type = String)]
     pub prefix: IpNet,
     /// The cause, with the remedy where one is known.

@@ -37,18 +37,22 @@ pub struct UplinkStatus {
     pub name: String,
     /// From the router's config, or else the link's speed. Null if neither is known, and `level` then stays `normal`.
     pub capacity_bps: Option<u64>,
+    /// How full it is.
     pub level: UplinkLevel,
     /// Bits in the last second, with each frame's preamble, FCS and gap. `in` includes what was dropped.
     pub in_bps: u64,
+    /// The outbound rate, in bits a second.
     pub out_bps: u64,
     /// When `counts` were zero.
     pub counted_since: Timestamp,
+    /// Its cumulative counters.
     pub counts: Flow,
 }
 
 /// What a router has handed to BIRD for its carriers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct FlowSpecStatus {
+    /// The FlowSpec routes that the router announces.
     pub routes: Vec<FlowSpecRoute>,
     /// Why there is no session with BIRD; null while there is one.
     pub problem: Option<String>,

@@ -5,11 +5,10 @@ use glacis_wire::api::{
     Page, Paging,
     address::{Address, AddressFilter, Reason, SmtpDecision},
 };
-use utoipa_axum::routes;
 
 use super::{Routes, done};
 use crate::{
-    caller::{Operator, Owner, StaffOrOwner},
+    caller::{Operator, StaffOrOwner},
     failure::Reply,
     request::{Body, Ip, Listing},
     subject::OwnIp,
@@ -17,11 +16,12 @@ use crate::{
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(list_addresses))
-        .routes(routes!(get_address, return_address))
-        .routes(routes!(reserve_address, unreserve_address))
-        .routes(routes!(request_smtp))
-        .routes(routes!(decide_smtp))
+        .routes(handlers!(list_addresses))
+        .routes(handlers!(get_address, return_address[PrimaryAddress]))
+        .routes(handlers!(make_primary[NotLeased]))
+        .routes(handlers!(reserve_address[InUse], unreserve_address[InUse]))
+        .routes(handlers!(request_smtp[NotLeased]))
+        .routes(handlers!(decide_smtp[NotLeased]))
 }
 
 /// List IPv4 addresses and /64s
@@ -32,6 +32,7 @@ async fn list_addresses(
     Listing(mut filter, paging): Listing<AddressFilter>,
 ) -> Reply<Json<Page<Address>>> {
     caller.narrow(&mut filter.customer)?;
+    caller.resolve_lease(&mut filter.lease).await?;
     let mut db = caller.read().await?;
     let addresses = db.addresses(&filter, &paging).await?;
     caller.with_effects(&mut db, addresses).await
@@ -54,6 +55,17 @@ async fn return_address(caller: StaffOrOwner, Ip(ip): Ip) -> Reply<StatusCode> {
     done(change).await
 }
 
+/// Make an IPv4 address the first of its lease
+///
+/// The one that was the first becomes an extra address, which can be given back.
+#[utoipa::path(put, path = "/v1/addresses/{ip}/primary", tag = "addresses", responses((status = 200, body = Address)))]
+async fn make_primary(caller: StaffOrOwner, Ip(ip): Ip) -> Reply<Json<Address>> {
+    let mut change = caller.change().await?;
+    caller.check_holder(&mut change, ip).await?;
+    let address = change.make_primary(ip).await?;
+    caller.saved_with_effect(change, address).await
+}
+
 /// Reserve an address or /64 as the operator's own
 #[utoipa::path(put, path = "/v1/addresses/{ip}/reservation", tag = "addresses", request_body = Reason,
     responses((status = 200, body = Address)))]
@@ -74,7 +86,11 @@ async fn unreserve_address(caller: Operator, Ip(ip): Ip) -> Reply<StatusCode> {
 /// Ask for outbound port 25
 #[utoipa::path(post, path = "/v1/addresses/{ip}/smtp/request", tag = "smtp", request_body = Reason,
     responses((status = 200, body = Address)))]
-async fn request_smtp(caller: Owner, OwnIp(ip): OwnIp, Body(why): Body<Reason>) -> Reply<Json<Address>> {
+async fn request_smtp(
+    caller: StaffOrOwner,
+    OwnIp(ip): OwnIp,
+    Body(why): Body<Reason>,
+) -> Reply<Json<Address>> {
     let mut change = caller.change().await?;
     caller.address(&mut change, ip).await?;
     let address = change.request_smtp(ip, &why.reason).await?;

@@ -17,24 +17,24 @@ use glacis_wire::{
     attack::AttackReport,
     problem::Problem,
 };
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
-    caller::{Caller, Node, Owner},
+    caller::{Caller, Node, Owner, StaffOrOwner},
     failure::Reply,
     floods::labels,
     request::{At, Body, Listing},
+    subject::LeaseId,
     subject::NodeSite,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(report_attack))
-        .routes(routes!(list_attacks))
-        .routes(routes!(lease_attacks))
-        .routes(routes!(get_attack))
-        .routes(routes!(attack_sample))
+        .routes(handlers!(report_attack))
+        .routes(handlers!(list_attacks))
+        .routes(handlers!(lease_attacks))
+        .routes(handlers!(get_attack))
+        .routes(handlers!(attack_sample))
 }
 
 /// The attack as the caller may see it. A customer knows only of floods at and from its own leases.
@@ -56,7 +56,7 @@ async fn report_attack(
     NodeSite(id): NodeSite,
     Body(report): Body<AttackReport>,
 ) -> Reply<StatusCode> {
-    if caller.checked_store().await?.record_attack(&id, &report).await? {
+    if caller.checked_control().await?.record_attack(&id, &report).await? {
         caller.app.flood_metrics.begun.get_or_create(&labels(&id, report.direction)).inc();
     }
     Ok(StatusCode::NO_CONTENT)
@@ -82,9 +82,10 @@ async fn listed(
 #[utoipa::path(get, path = "/v1/attacks", tag = "attacks", params(AttackFilter, Paging),
     responses((status = 200, body = Page<Attack>)))]
 async fn list_attacks(
-    caller: Owner,
-    Listing(filter, paging): Listing<AttackFilter>,
+    caller: StaffOrOwner,
+    Listing(mut filter, paging): Listing<AttackFilter>,
 ) -> Reply<Json<Page<Attack>>> {
+    caller.resolve_lease(&mut filter.lease).await?;
     listed(&caller, &mut caller.read().await?, filter, &paging).await
 }
 
@@ -92,18 +93,17 @@ async fn list_attacks(
 #[utoipa::path(get, path = "/v1/leases/{id}/attacks", tag = "attacks", params(AttackFilter, Paging),
     responses((status = 200, body = Page<Attack>)))]
 async fn lease_attacks(
-    caller: Owner,
-    At(id): At,
+    caller: StaffOrOwner,
+    LeaseId(id): LeaseId,
     Listing(filter, paging): Listing<AttackFilter>,
 ) -> Reply<Json<Page<Attack>>> {
     let mut db = caller.read().await?;
-    caller.lease(&mut db, &id).await?;
     listed(&caller, &mut db, AttackFilter { lease: Some(id), ..filter }, &paging).await
 }
 
 /// Show an attack
 #[utoipa::path(get, path = "/v1/attacks/{id}", tag = "attacks", responses((status = 200, body = Attack)))]
-async fn get_attack(caller: Owner, At(id): At) -> Reply<Json<Attack>> {
+async fn get_attack(caller: StaffOrOwner, At(id): At) -> Reply<Json<Attack>> {
     Ok(Json(visible(&caller, &mut caller.read().await?, &id).await?))
 }
 
@@ -112,7 +112,8 @@ async fn get_attack(caller: Owner, At(id): At) -> Reply<Json<Attack>> {
     responses((status = 200, body = [u8], content_type = "application/vnd.tcpdump.pcap")))]
 async fn attack_sample(caller: Owner, At(id): At) -> Reply<Response> {
     let mut db = caller.read().await?;
-    let name = format!("attachment; filename=\"{}.pcap\"", visible(&caller, &mut db, &id).await?.id);
+    let attack = visible(&caller, &mut db, &id).await?;
+    let name = format!("attachment; filename=\"{}.pcap\"", attack.id);
     let headers = [(CONTENT_TYPE, "application/vnd.tcpdump.pcap"), (CONTENT_DISPOSITION, &name)];
-    Ok((headers, db.attack_sample(&id).await?).into_response())
+    Ok((headers, glacis_control::attack_sample(&mut db, &attack).await?).into_response())
 }

@@ -7,13 +7,13 @@ use glacis_evidence::{
     attestation::Certificate,
 };
 use glacis_wire::api::{Page, Paging, token::IssuedToken};
-use utoipa_axum::routes;
 
 use super::{Routes, saved};
 use crate::{
     caller::{Anyone, Attester, Operator, StaffOrOwner},
     failure::{Reply, internal},
     request::{At, Body, Listing},
+    subject::LeaseId,
     subject::MachineId,
 };
 
@@ -22,17 +22,17 @@ const MAX_STATEMENT: usize = 256 << 10;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(create_enrolment_token))
-        .routes(routes!(enrol))
-        .routes(routes!(issue_nonce))
-        .routes(routes!(attest))
-        .routes(routes!(list_attestations))
-        .routes(routes!(get_attestation))
-        .routes(routes!(get_hardware))
-        .routes(routes!(get_certificate))
-        .routes(routes!(get_lease_certificate))
-        .routes(routes!(get_certificate_key))
-        .routes(routes!(rotate_certificate_key))
+        .routes(handlers!(create_enrolment_token))
+        .routes(handlers!(enrol))
+        .routes(handlers!(issue_nonce[NotEnrolled]))
+        .routes(handlers!(attest[NotEnrolled | BadNonce | BadSignature | AttestationLimit]))
+        .routes(handlers!(list_attestations))
+        .routes(handlers!(get_attestation))
+        .routes(handlers!(get_hardware))
+        .routes(handlers!(get_certificate))
+        .routes(handlers!(get_lease_certificate))
+        .routes(handlers!(get_certificate_key))
+        .routes(handlers!(rotate_certificate_key))
 }
 
 /// Make a token with which a machine can enrol a key, once, within a day
@@ -64,7 +64,7 @@ async fn enrol(
 /// Get the nonce for a machine's next statement
 #[utoipa::path(post, path = "/v1/machines/{id}/nonce", tag = "hardware", responses((status = 200, body = Nonce)))]
 async fn issue_nonce(caller: Attester, MachineId(id): MachineId) -> Reply<Json<Nonce>> {
-    Ok(Json(caller.checked_store().await?.issue_nonce(&id, &caller.token.id).await?))
+    Ok(Json(caller.checked_control().await?.issue_nonce(&id, &caller.token.id).await?))
 }
 
 /// Submit a machine's signed evidence, to be judged against its SKU
@@ -92,6 +92,7 @@ async fn list_attestations(
     Listing(mut filter, paging): Listing<AttestationFilter>,
 ) -> Reply<Json<Page<Attestation>>> {
     caller.narrow(&mut filter.customer)?;
+    caller.resolve_lease(&mut filter.lease).await?;
     Ok(Json(caller.read().await?.attestations(&filter, &paging).await?))
 }
 
@@ -123,9 +124,9 @@ async fn get_certificate(caller: StaffOrOwner, At(id): At) -> Reply<Json<Signed>
 
 /// Download the newest certificate for a lease's machine
 #[utoipa::path(get, path = "/v1/leases/{id}/certificate", tag = "hardware", responses((status = 200, body = Signed)))]
-async fn get_lease_certificate(caller: StaffOrOwner, At(id): At) -> Reply<Json<Signed>> {
+async fn get_lease_certificate(caller: StaffOrOwner, LeaseId(id): LeaseId) -> Reply<Json<Signed>> {
     let mut db = caller.read().await?;
-    let lease = caller.lease(&mut db, &id).await?;
+    let lease = db.lease(&id).await?;
     Ok(Json(db.lease_certificate(&lease).await?))
 }
 

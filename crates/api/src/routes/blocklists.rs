@@ -1,17 +1,14 @@
 //! Blocklists.
 
 use axum::Json;
-use glacis_model::net::Unit;
 use glacis_wire::api::{
     Page, Paging,
     address::Address,
     blocklist::{Blocklist, BlocklistPatch},
 };
-use utoipa_axum::routes;
 
 use super::{Routes, saved};
 use crate::{
-    blocklists::check_now,
     caller::Operator,
     failure::Reply,
     request::{At, Body, Ip, Paged},
@@ -19,10 +16,10 @@ use crate::{
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(list_blocklists))
-        .routes(routes!(get_blocklist, update_blocklist))
-        .routes(routes!(sweep_blocklist))
-        .routes(routes!(check_address))
+        .routes(handlers!(list_blocklists))
+        .routes(handlers!(get_blocklist, update_blocklist))
+        .routes(handlers!(sweep_blocklist))
+        .routes(handlers!(check_address))
 }
 
 /// List the blocklists, with their health
@@ -62,10 +59,7 @@ async fn sweep_blocklist(caller: Operator, At(name): At) -> Reply<Json<Blocklist
 /// Ask every blocklist about one address now
 #[utoipa::path(post, path = "/v1/addresses/{ip}/check", tag = "blocklists", responses((status = 200, body = Address)))]
 async fn check_address(caller: Operator, Ip(ip): Ip) -> Reply<Json<Address>> {
-    let mut change = caller.change().await?;
-    change.track(ip).await?;
-    change.commit().await?;
-    check_now(&caller.app, Unit::of(ip)).await?;
+    caller.app.blocklists.check_now(ip).await?;
     let mut db = caller.read().await?;
     let address = db.address(ip).await?;
     caller.with_effect(&mut db, address).await

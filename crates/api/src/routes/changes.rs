@@ -16,7 +16,6 @@ use glacis_wire::{
     problem::Code,
 };
 use tokio::time::{Instant, sleep};
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -32,7 +31,7 @@ pub(crate) const STATE_HEADER: &str = "glacis-state";
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(spread))
+    Routes::new().routes(handlers!(spread))
 }
 
 /// Whether a change has reached every node
@@ -61,7 +60,7 @@ pub(crate) async fn stamp(State(app): State<App>, request: Request, next: Next) 
     if writes
         && response.status().is_success()
         && response.body().size_hint().exact().is_some()
-        && let Some(state) = app.store.committed()
+        && let Some(state) = app.control.committed()
         && let Ok(value) = HeaderValue::try_from(state.to_string())
     {
         response.headers_mut().insert(STATE_HEADER, value);

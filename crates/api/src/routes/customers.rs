@@ -5,7 +5,6 @@ use glacis_wire::api::{
     Page, Paging,
     customer::{Customer, CustomerFilter, CustomerPatch, NewCustomer},
 };
-use utoipa_axum::routes;
 
 use super::{Routes, done, saved};
 use crate::{
@@ -17,11 +16,9 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_customers, create_customer)).routes(routes!(
-        get_customer,
-        update_customer,
-        delete_customer
-    ))
+    Routes::new()
+        .routes(handlers!(list_customers, create_customer[AlreadyExists | ForeignName]))
+        .routes(handlers!(get_customer, update_customer, delete_customer[InUse]))
 }
 
 /// List the customers

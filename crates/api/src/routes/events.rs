@@ -1,17 +1,17 @@
 //! The audit log.
 
 use axum::Json;
+use glacis_control::{ATTACK_EVENTS, for_customer};
 use glacis_wire::api::{
     Page, Paging,
     audit::{AuditEntry, AuditFilter},
 };
-use utoipa_axum::routes;
 
 use super::Routes;
-use crate::{caller::Owner, failure::Reply, request::Listing};
+use crate::{caller::StaffOrOwner, failure::Reply, request::Listing};
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_events))
+    Routes::new().routes(handlers!(list_events))
 }
 
 /// Read the audit log, oldest first
@@ -21,17 +21,14 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(get, path = "/v1/events", tag = "events", params(AuditFilter, Paging),
     responses((status = 200, body = Page<AuditEntry>)))]
 async fn list_events(
-    caller: Owner,
+    caller: StaffOrOwner,
     Listing(filter, paging): Listing<AuditFilter>,
 ) -> Reply<Json<Page<AuditEntry>>> {
     let mut db = caller.read().await?;
     let Some(customer) = &caller.token.customer else {
         return Ok(Json(db.audit_log(&filter, &paging).await?));
     };
-    let mut events = db.attack_events(customer, &filter, &paging).await?;
-    // As in the attack itself, a customer does not get the routers' names.
-    for routers in events.items.iter_mut().filter_map(|event| event.detail.get_mut("routers")) {
-        *routers = serde_json::json!([]);
-    }
-    Ok(Json(events))
+    let Page { items, next_cursor } =
+        db.attack_events(customer, ATTACK_EVENTS.as_flattened(), &filter, &paging).await?;
+    Ok(Json(Page { items: items.into_iter().map(for_customer).collect(), next_cursor }))
 }

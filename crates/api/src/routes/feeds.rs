@@ -14,7 +14,6 @@ use glacis_model::names::Id;
 use glacis_store::{Contact, Feed};
 use glacis_wire::{api::token::Role, feed::FeedQuery, held_state::HeldState, problem::Code};
 use tracing::warn;
-use utoipa_axum::routes;
 
 use super::{Routes, done};
 use crate::{
@@ -29,7 +28,7 @@ use crate::{
 const MAX_HELD_STATE: usize = 64 << 20;
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(dns_feed)).routes(routes!(site_feed, hand_back_state))
+    Routes::new().routes(handlers!(dns_feed)).routes(handlers!(site_feed, hand_back_state))
 }
 
 /// One batch of the name servers' state
@@ -77,14 +76,17 @@ async fn follow(caller: &Caller, feed: Feed<'_>, query: FeedQuery, headers: Head
         let token_site = caller.token.site.as_deref();
         let contact = Contact { name: &name, token_site, version: version.as_deref(), applied: query.after };
         // A database that takes no writes can still tell a node that port 25 was closed.
-        if let Err(error) = app.store.acknowledge(feed, contact).await {
+        if let Err(error) = app.control.acknowledge(feed, contact).await {
             warn!("could not note how far node {name} has come: {error}");
         }
     }
     let wait = Duration::from_secs(query.wait.into()).min(MAX_WAIT);
-    app.store.await_news(feed, query.after, tokio::time::timeout(wait, app.stopping.cancelled())).await?;
+    app.control.await_news(feed, query.after, tokio::time::timeout(wait, app.stopping.cancelled())).await?;
 
-    let batch = caller.checked_store().await?.batch(feed, query.after).await?;
+    let mut db = caller.glance().await?;
+    let head = db.head().await?;
+    caller.authority.check(&mut db, Some(head.revision)).await?;
+    let batch = app.control.batch(&head, feed, query.after);
     let pieces = stream::try_unfold(batch, async |mut batch| {
         let lines =
             batch.next_lines().await.inspect_err(|error| warn!("a feed's batch was cut off: {error}"));

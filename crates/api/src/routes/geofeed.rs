@@ -2,12 +2,17 @@
 
 use std::sync::Arc;
 
-use axum::{Extension, extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
+use axum::{
+    Extension,
+    extract::{Request, State},
+    http::header::CONTENT_TYPE,
+    response::IntoResponse,
+};
 use glacis_store::Lane;
 use utoipa_axum::routes;
 
 use super::Routes;
-use crate::{App, connection_table::Connection, failure::Reply};
+use crate::{App, connection_table::Connection, failure::Reply, limits};
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(geofeed))
@@ -19,10 +24,12 @@ pub(super) fn routes() -> Routes {
 async fn geofeed(
     State(app): State<App>,
     Extension(connection): Extension<Arc<Connection>>,
+    request: Request,
 ) -> Reply<impl IntoResponse> {
+    limits::charge_address(request.extensions(), &app, &connection)?;
     let _turn = app.admission.address_turn(&connection).await;
     let mut feed = String::new();
-    for (prefix, site) in app.store.in_lane(Lane::Public).read().await?.pool_sites().await? {
+    for (prefix, site) in app.control.in_lane(Lane::Public).read().await?.pool_sites().await? {
         feed += &format!(
             "{prefix},{},{},{},\r\n",
             site.country,

@@ -46,10 +46,10 @@ async fn readyz(State(app): State<App>, Extension(problems): Extension<Problems>
             .because("this router is not filtering; glacis node list says why")
             .into());
     }
-    if !app.store.takes_writes() {
+    if !app.control.takes_writes() {
         return Err(Code::Unavailable.because("the database takes no writes; is its disk full?").into());
     }
-    app.readiness_probe.passes(&app.store).await?;
+    app.readiness_probe.passes(&app.control).await?;
     Ok("ok\n")
 }
 

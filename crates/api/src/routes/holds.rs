@@ -1,16 +1,15 @@
 //! Holds by hand, swaps, and who held an address.
 
 use axum::{Json, http::StatusCode, response::Response};
+use glacis_control::Wanted;
 use glacis_model::net::Family;
 use glacis_wire::api::{
-    Page, Paging,
-    address::{Address, Holder, HolderFilter, Reason, Swap},
+    Paging,
+    address::{Address, HolderFilter, Holders, Reason, Swap},
 };
-use utoipa_axum::routes;
 
 use super::{Routes, done};
 use crate::{
-    blocklists::deliver,
     caller::{Operator, Staff},
     failure::Reply,
     posted::Posted,
@@ -19,9 +18,9 @@ use crate::{
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(hold_address, lift_hold))
-        .routes(routes!(swap_address))
-        .routes(routes!(list_holders))
+        .routes(handlers!(hold_address[InUse], lift_hold))
+        .routes(handlers!(swap_address[NotLeased | PoolExhausted | BlocklistBroken]))
+        .routes(handlers!(list_holders))
 }
 
 /// Keep an address that is not leased out of the pool
@@ -43,12 +42,14 @@ async fn lift_hold(caller: Operator, Ip(ip): Ip) -> Reply<StatusCode> {
 
 /// Replace a leased address or /64 with a clean one
 ///
-/// Its PTRs and forward records follow. Port 25 starts closed.
+/// The answer is the new one. It is one that no blocklist has, not even an advising one, if the site has such an
+/// address. Its PTRs and forward records follow. Port 25 starts closed.
 #[utoipa::path(post, path = "/v1/addresses/{ip}/swap", tag = "addresses", request_body = Swap,
     responses((status = 201, body = Address)))]
 async fn swap_address(caller: Staff, Ip(ip): Ip, Posted(swap, once): Posted<Swap>) -> Reply<Response> {
     let site = caller.read().await?.address(ip).await?.site;
-    deliver(&caller, &once, (&site, &[Family::of(ip)]), &(ip, swap), |change, (ip, swap)| {
+    let wanted = Wanted { site: &site, families: &[Family::of(ip)], prefers_unlisted: true };
+    once.deliver(&caller, wanted, &(ip, swap), |change, (ip, swap)| {
         Box::pin(change.swap_address(*ip, swap.hold.as_deref()))
     })
     .await
@@ -56,11 +57,11 @@ async fn swap_address(caller: Staff, Ip(ip): Ip, Posted(swap, once): Posted<Swap
 
 /// List who has held an address, oldest first
 #[utoipa::path(get, path = "/v1/addresses/{ip}/holders", tag = "addresses", params(HolderFilter, Paging),
-    responses((status = 200, body = Page<Holder>)))]
+    responses((status = 200, body = Holders)))]
 async fn list_holders(
     caller: Operator,
     Ip(ip): Ip,
     Listing(filter, paging): Listing<HolderFilter>,
-) -> Reply<Json<Page<Holder>>> {
-    Ok(Json(caller.read().await?.holders(ip, &filter, &paging).await?))
+) -> Reply<Json<Holders>> {
+    Ok(Json(glacis_control::holders(&mut caller.read().await?, ip, &filter, &paging).await?))
 }

@@ -9,14 +9,13 @@ use axum::{
 };
 use futures_util::stream;
 use glacis_wire::{
-    api::import::{Event, Export, Import, MAX_ROWS, Report},
+    api::import::{Event, Export, Import, Report},
     problem::Code,
 };
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::{mpsc, watch};
 use utoipa::IntoParams;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -29,7 +28,7 @@ const MAX_IMPORT: usize = 64 << 20;
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(import)).routes(routes!(export))
+    Routes::new().routes(handlers!(import)).routes(handlers!(export))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -43,7 +42,8 @@ struct Manner {
 
 /// Import sites, pools, machines, leases and records, all or nothing
 ///
-/// Every other change waits until this ends.
+/// Other changes go on meanwhile. Once the rows have passed their checks, they are all applied, even if the caller leaves
+/// or the process is killed.
 #[utoipa::path(post, path = "/v1/import", tag = "import", params(Manner), request_body = Import,
     responses((status = 200, content((Report = "application/json"), (Event = "application/x-ndjson")))))]
 async fn import(
@@ -51,13 +51,10 @@ async fn import(
     Params(manner): Params<Manner>,
     Body(import): Body<Import, MAX_IMPORT>,
 ) -> Reply<Response> {
-    if import.rows.len() > MAX_ROWS {
-        return Err(Code::Invalid.because(format!("rows: an import can have {MAX_ROWS}")).into());
-    }
     if manner.progress {
         return Ok(with_progress(caller, import));
     }
-    let report = apply(&caller, import, &|_| {}).await?;
+    let report = apply(&caller, import, watch::Sender::new(0)).await?;
     if report.faults.is_empty() {
         return Ok(Json(report).into_response());
     }
@@ -66,21 +63,15 @@ async fn import(
     Err(Code::Invalid.because(faults.collect::<Vec<_>>().join("; ")).into())
 }
 
-async fn apply(caller: &Operator, import: Import, progress: &(dyn Fn(usize) + Sync)) -> Reply<Report> {
-    let mut change = caller.long_change().await?;
-    let report = change.import(import, &caller.app.catalogue, progress).await?;
-    if report.applied {
-        change.commit().await?;
-    }
-    Ok(report)
+async fn apply(caller: &Operator, import: Import, progress: watch::Sender<usize>) -> Reply<Report> {
+    Ok(caller.control().import(&caller.authority, import, &caller.app.catalogue, progress).await?)
 }
 
-/// The lines keep proxies from giving up on a long import. A caller that goes away undoes it.
+/// The lines keep proxies from giving up on a long import.
 fn with_progress(caller: Operator, import: Import) -> Response {
     let (lines, mut unsent) = mpsc::channel(4);
     tokio::spawn(async move {
-        let done = watch::Sender::new(0);
-        let progress = |rows| done.send_modify(|done| *done = rows);
+        let (progress, done) = watch::channel(0);
         let telling = async {
             loop {
                 let rows = *done.borrow();
@@ -91,7 +82,7 @@ fn with_progress(caller: Operator, import: Import) -> Response {
             }
         };
         let last = tokio::select! {
-            result = apply(&caller, import, &progress) => match result {
+            result = apply(&caller, import, progress) => match result {
                 Ok(report) => Event::Report(report),
                 Err(Failure::Problem(problem)) => Event::Problem(problem),
                 Err(Failure::Replay(_)) => return,
@@ -108,5 +99,5 @@ fn with_progress(caller: Operator, import: Import) -> Response {
 /// Export the rows that an import turns into the same state
 #[utoipa::path(get, path = "/v1/export", tag = "import", responses((status = 200, body = Export)))]
 async fn export(caller: Operator) -> Reply<Json<Export>> {
-    Ok(Json(Export { rows: caller.read().await?.export().await? }))
+    Ok(Json(Export { rows: glacis_control::export(&mut caller.read().await?).await? }))
 }

@@ -9,7 +9,6 @@ use glacis_wire::{
     },
     problem::Code,
 };
-use utoipa_axum::routes;
 
 use super::{Routes, done, saved};
 use crate::{
@@ -22,10 +21,10 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_machines, create_machine)).routes(routes!(
+    Routes::new().routes(handlers!(list_machines, create_machine[AlreadyExists | InUse])).routes(handlers!(
         get_machine,
-        update_machine,
-        delete_machine
+        update_machine[InUse | MachineLeased],
+        delete_machine[MachineLeased]
     ))
 }
 
@@ -50,7 +49,6 @@ async fn create_machine(caller: Operator, Posted(new, once): Posted<NewMachine>)
     let sku = sku(&caller.app, &new.sku)?;
     let mut change = once.begin(&caller).await?;
     let machine = change.create_machine(&new, sku).await?;
-    change.reserve_next_hops(&machine).await?;
     once.commit(change, machine).await
 }
 
@@ -71,7 +69,6 @@ async fn update_machine(
     let sku = patch.sku.as_ref().map(|name| sku(&caller.app, name)).transpose()?;
     let mut change = caller.change().await?;
     let machine = change.update_machine(&id, &patch, sku).await?;
-    change.reserve_next_hops(&machine).await?;
     saved(change, machine).await
 }
 

@@ -1,5 +1,18 @@
 //! The routes, one file to a subject.
 
+/// The handlers of one path. Each may be followed by the problems that are particular to it, as in
+/// `delete_site[InUse]`. The OpenAPI document gets those, and the roles of each handler's first argument.
+macro_rules! handlers {
+    ($($handler:ident $([$($code:ident)|+])?),+) => {{
+        let mut route = utoipa_axum::routes!($($handler),+);
+        $(
+            let codes = [$($(glacis_wire::problem::Code::$code),+)?];
+            crate::openapi::declare(&mut route.1, stringify!($handler), $handler, &codes);
+        )+
+        route
+    }};
+}
+
 mod addresses;
 mod attacks;
 mod attestations;
@@ -19,10 +32,12 @@ mod overrides;
 mod pools;
 mod records;
 mod rules;
+mod search;
 mod sites;
 mod skus;
 mod tokens;
 mod traffic;
+mod webhooks;
 mod zones;
 
 use axum::{
@@ -31,7 +46,7 @@ use axum::{
     http::{Method, StatusCode, Uri, header::CONTENT_TYPE},
     routing::get,
 };
-use glacis_store::Change;
+use glacis_control::Change;
 use glacis_wire::problem::Code;
 use utoipa_axum::router::OpenApiRouter;
 
@@ -64,10 +79,12 @@ pub(crate) fn router() -> Router<App> {
         pools::routes(),
         records::routes(),
         rules::routes(),
+        search::routes(),
         sites::routes(),
         skus::routes(),
         tokens::routes(),
         traffic::routes(),
+        webhooks::routes(),
         zones::routes(),
     ];
     let (router, document) =

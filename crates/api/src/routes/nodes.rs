@@ -6,7 +6,6 @@ use glacis_wire::{
     router_status::RouterStatus,
 };
 use jiff::Timestamp;
-use utoipa_axum::routes;
 
 use super::{Routes, done};
 use crate::{
@@ -21,21 +20,21 @@ const MAX_STATUS_BODY: usize = 4 << 20;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(list_nodes))
-        .routes(routes!(get_node, forget_node))
-        .routes(routes!(report_status))
+        .routes(handlers!(list_nodes))
+        .routes(handlers!(get_node, forget_node))
+        .routes(handlers!(report_status[NodeLimit]))
 }
 
 /// List the name servers and routers, how far behind each is, and what each router does
 #[utoipa::path(get, path = "/v1/nodes", tag = "nodes", params(Paging), responses((status = 200, body = Page<node::Node>)))]
 async fn list_nodes(caller: Operator, Paged(paging): Paged) -> Reply<Json<Page<node::Node>>> {
-    Ok(Json(caller.read().await?.nodes(&paging).await?))
+    Ok(Json(glacis_control::nodes(&mut caller.read().await?, &paging).await?))
 }
 
 /// Show a name server or a router
 #[utoipa::path(get, path = "/v1/nodes/{id}", tag = "nodes", responses((status = 200, body = node::Node)))]
 async fn get_node(caller: Operator, At(id): At) -> Reply<Json<node::Node>> {
-    Ok(Json(caller.read().await?.node(&id).await?))
+    Ok(Json(glacis_control::node(&mut caller.read().await?, &id).await?))
 }
 
 /// Forget a node that is gone for good, so that no address waits for it
@@ -53,6 +52,6 @@ async fn report_status(
     NodeSite(id): NodeSite,
     Body(status): Body<RouterStatus, MAX_STATUS_BODY>,
 ) -> Reply<StatusCode> {
-    caller.checked_store().await?.record_status(&id, status, Timestamp::now()).await?;
+    caller.checked_control().await?.record_status(&id, status, Timestamp::now()).await?;
     Ok(StatusCode::NO_CONTENT)
 }

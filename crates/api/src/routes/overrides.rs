@@ -8,29 +8,33 @@ use glacis_wire::api::{
     rule::{Ceilings, LiftedRule, NewLift, NewSuspension, OutboundLimit},
     site::Site,
 };
-use utoipa_axum::routes;
 
 use super::{Routes, done, saved};
 use crate::{
-    caller::Operator,
+    caller::{Operator, Staff},
     failure::Reply,
     request::{At, Body, Paged},
+    subject::LeaseId,
     subject::SiteId,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(set_ceilings))
-        .routes(routes!(set_lease_outbound_limit, unset_lease_outbound_limit))
-        .routes(routes!(set_site_outbound_limit, unset_site_outbound_limit))
-        .routes(routes!(suspend_lease, resume_lease))
-        .routes(routes!(list_lifts))
-        .routes(routes!(lift_rule, restore_rule))
+        .routes(handlers!(set_ceilings[LeaseEnded]))
+        .routes(handlers!(set_lease_outbound_limit[LeaseEnded], unset_lease_outbound_limit[LeaseEnded]))
+        .routes(handlers!(set_site_outbound_limit, unset_site_outbound_limit))
+        .routes(handlers!(suspend_lease[LeaseEnded], resume_lease[LeaseEnded]))
+        .routes(handlers!(list_lifts))
+        .routes(handlers!(lift_rule[LeaseEnded], restore_rule))
 }
 
 /// Set a lease's own ceilings; a class that is left out has its default
 #[utoipa::path(put, path = "/v1/leases/{id}/ceilings", tag = "rules", request_body = Ceilings, responses((status = 200, body = Lease)))]
-async fn set_ceilings(caller: Operator, At(id): At, Body(ceilings): Body<Ceilings>) -> Reply<Json<Lease>> {
+async fn set_ceilings(
+    caller: Operator,
+    LeaseId(id): LeaseId,
+    Body(ceilings): Body<Ceilings>,
+) -> Reply<Json<Lease>> {
     let mut change = caller.change().await?;
     let lease = change.set_ceilings(&id, ceilings).await?;
     caller.saved_with_effect(change, lease).await
@@ -41,7 +45,7 @@ async fn set_ceilings(caller: Operator, At(id): At, Body(ceilings): Body<Ceiling
     responses((status = 200, body = Lease)))]
 async fn set_lease_outbound_limit(
     caller: Operator,
-    At(id): At,
+    LeaseId(id): LeaseId,
     Body(limit): Body<OutboundLimit>,
 ) -> Reply<Json<Lease>> {
     let mut change = caller.change().await?;
@@ -51,7 +55,7 @@ async fn set_lease_outbound_limit(
 
 /// Let a lease have its site's outbound limit
 #[utoipa::path(delete, path = "/v1/leases/{id}/outbound-limit", tag = "rules", responses((status = 204)))]
-async fn unset_lease_outbound_limit(caller: Operator, At(id): At) -> Reply<StatusCode> {
+async fn unset_lease_outbound_limit(caller: Operator, LeaseId(id): LeaseId) -> Reply<StatusCode> {
     let mut change = caller.change().await?;
     change.set_lease_outbound_limit(&id, None).await?;
     done(change).await
@@ -80,15 +84,21 @@ async fn unset_site_outbound_limit(caller: Operator, SiteId(id): SiteId) -> Repl
 
 /// Suspend a lease: drop all that its machine sends, and keep all else
 #[utoipa::path(put, path = "/v1/leases/{id}/suspension", tag = "rules", request_body = NewSuspension, responses((status = 200, body = Lease)))]
-async fn suspend_lease(caller: Operator, At(id): At, Body(new): Body<NewSuspension>) -> Reply<Json<Lease>> {
+async fn suspend_lease(
+    caller: Staff,
+    LeaseId(id): LeaseId,
+    Body(new): Body<NewSuspension>,
+) -> Reply<Json<Lease>> {
     let mut change = caller.change().await?;
     let lease = change.set_suspension(&id, Some(&new.reason)).await?;
     caller.saved_with_effect(change, lease).await
 }
 
 /// End a lease's suspension
+///
+/// A provisioner can end only one that a provisioner made.
 #[utoipa::path(delete, path = "/v1/leases/{id}/suspension", tag = "rules", responses((status = 204)))]
-async fn resume_lease(caller: Operator, At(id): At) -> Reply<StatusCode> {
+async fn resume_lease(caller: Staff, LeaseId(id): LeaseId) -> Reply<StatusCode> {
     let mut change = caller.change().await?;
     change.set_suspension(&id, None).await?;
     done(change).await

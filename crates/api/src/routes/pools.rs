@@ -5,7 +5,6 @@ use glacis_wire::api::{
     Page, Paging,
     pool::{NewPool, Pool, PoolFilter, PoolPatch},
 };
-use utoipa_axum::routes;
 
 use super::{Routes, done, saved};
 use crate::{
@@ -16,7 +15,9 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_pools, create_pool)).routes(routes!(get_pool, update_pool, delete_pool))
+    Routes::new()
+        .routes(handlers!(list_pools, create_pool[PoolOverlap | AlreadyExists | InUse]))
+        .routes(handlers!(get_pool, update_pool[AlreadyExists], delete_pool[InUse]))
 }
 
 /// List the pools, with their use

@@ -11,11 +11,10 @@ use glacis_wire::{
     },
     problem::{Code, Problem},
 };
-use utoipa_axum::routes;
 
 use super::{Routes, done, saved};
 use crate::{
-    caller::{Caller, Owner},
+    caller::{Caller, Owner, StaffOrOwner},
     confirm,
     failure::Reply,
     request::{At, Body, Ip, Paged},
@@ -24,15 +23,23 @@ use crate::{
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(get_ptr, set_ptr, delete_ptr))
-        .routes(routes!(list_ptrs))
-        .routes(routes!(list_records))
-        .routes(routes!(get_record, set_record, delete_record))
+        .routes(handlers!(
+            get_ptr,
+            set_ptr[NotLeased | ForeignName | Delegated | RecordLimit | Unconfirmed],
+            delete_ptr
+        ))
+        .routes(handlers!(list_ptrs))
+        .routes(handlers!(list_records))
+        .routes(handlers!(
+            get_record[Invalid],
+            set_record[ForeignAddress | NotLeased | RecordLimit | Delegated],
+            delete_record[Invalid]
+        ))
 }
 
 /// Show what reverse DNS answers for an address
 #[utoipa::path(get, path = "/v1/addresses/{ip}/ptr", tag = "dns", responses((status = 200, body = Ptr)))]
-async fn get_ptr(caller: Owner, Ip(ip): Ip) -> Reply<Json<Ptr>> {
+async fn get_ptr(caller: StaffOrOwner, Ip(ip): Ip) -> Reply<Json<Ptr>> {
     Ok(Json(confirmed_ptr(&caller, ip, None).await?))
 }
 
@@ -41,7 +48,7 @@ async fn confirmed_ptr(caller: &Caller, ip: IpAddr, proposed: Option<String>) ->
     let mut db = caller.read().await?;
     let current = caller.address(&mut db, ip).await?.ptr;
     let name = proposed.or(current).ok_or_else(|| Problem::not_found("PTR for", ip))?;
-    let mut ptr = db.judged_ptr(ip, name).await?;
+    let mut ptr = caller.app.control.judged_ptr(&mut db, ip, name).await?;
     drop(db);
     caller.app.confirmer.settle(slice::from_mut(&mut ptr)).await;
     Ok(ptr)
@@ -49,12 +56,11 @@ async fn confirmed_ptr(caller: &Caller, ip: IpAddr, proposed: Option<String>) ->
 
 /// Set the PTR of an address
 #[utoipa::path(put, path = "/v1/addresses/{ip}/ptr", tag = "dns", request_body = SetPtr, responses((status = 200, body = Ptr)))]
-async fn set_ptr(caller: Owner, OwnIp(ip): OwnIp, Body(set): Body<SetPtr>) -> Reply<Json<Ptr>> {
+async fn set_ptr(caller: StaffOrOwner, OwnIp(ip): OwnIp, Body(set): Body<SetPtr>) -> Reply<Json<Ptr>> {
     let strict = caller.app.config.require_confirmed_ptr;
     let checked =
         if strict { Some(confirmed_ptr(&caller, ip, Some(set.name.to_string())).await?) } else { None };
     let mut change = caller.change().await?;
-    caller.check_holder(&mut change, ip).await?;
     let mut ptr = change.set_ptr(ip, &set.name).await?;
     if let Some(checked) = checked {
         confirm::require(&checked)?;
@@ -67,7 +73,7 @@ async fn set_ptr(caller: Owner, OwnIp(ip): OwnIp, Body(set): Body<SetPtr>) -> Re
 
 /// Delete a PTR; an IPv4 address gets its default name back
 #[utoipa::path(delete, path = "/v1/addresses/{ip}/ptr", tag = "dns", responses((status = 204)))]
-async fn delete_ptr(caller: Owner, Ip(ip): Ip) -> Reply<StatusCode> {
+async fn delete_ptr(caller: StaffOrOwner, Ip(ip): Ip) -> Reply<StatusCode> {
     let mut change = caller.change().await?;
     caller.check_holder(&mut change, ip).await?;
     change.delete_ptr(ip).await?;
@@ -76,10 +82,10 @@ async fn delete_ptr(caller: Owner, Ip(ip): Ip) -> Reply<StatusCode> {
 
 /// List the PTRs that are set in an address's /64
 #[utoipa::path(get, path = "/v1/addresses/{ip}/ptrs", tag = "dns", params(Paging), responses((status = 200, body = Page<Ptr>)))]
-async fn list_ptrs(caller: Owner, Ip(ip): Ip, Paged(paging): Paged) -> Reply<Json<Page<Ptr>>> {
+async fn list_ptrs(caller: StaffOrOwner, Ip(ip): Ip, Paged(paging): Paged) -> Reply<Json<Page<Ptr>>> {
     let mut db = caller.read().await?;
     caller.address(&mut db, ip).await?;
-    let mut page = db.ptrs(ip, &paging).await?;
+    let mut page = caller.app.control.ptrs(&mut db, ip, &paging).await?;
     drop(db);
     caller.app.confirmer.settle(&mut page.items).await;
     Ok(Json(page))

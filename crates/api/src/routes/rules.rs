@@ -1,7 +1,8 @@
 //! Filter rules.
 
 use axum::{Json, http::StatusCode, response::Response};
-use glacis_store::{Db, Scope};
+use glacis_control::Scope;
+use glacis_store::Db;
 use glacis_wire::{
     api::{
         Page, Paging,
@@ -9,7 +10,6 @@ use glacis_wire::{
     },
     problem::Problem,
 };
-use utoipa_axum::routes;
 
 use super::{Routes, done};
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     failure::Reply,
     posted::Posted,
     request::{At, Listing, Paged},
-    subject::{OwnLease, SiteId},
+    subject::{LeaseId, SiteId},
 };
 
 /// Holds the longest list of the longest prefixes, indented.
@@ -25,11 +25,11 @@ const MAX_BODY: usize = 8 << 20;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(list_rules))
-        .routes(routes!(create_site_rule))
-        .routes(routes!(lease_rules, create_lease_rule))
-        .routes(routes!(get_rule, delete_rule))
-        .routes(routes!(rule_prefixes))
+        .routes(handlers!(list_rules))
+        .routes(handlers!(create_site_rule[RuleLimit]))
+        .routes(handlers!(lease_rules, create_lease_rule[RuleLimit | LeaseEnded]))
+        .routes(handlers!(get_rule, delete_rule))
+        .routes(handlers!(rule_prefixes))
 }
 
 /// A customer knows only of the rules that it wrote.
@@ -46,8 +46,9 @@ async fn visible(caller: &Caller, db: &mut Db, id: &str) -> Reply<Rule> {
 #[utoipa::path(get, path = "/v1/rules", tag = "rules", params(RuleFilter, Paging), responses((status = 200, body = Page<Rule>)))]
 async fn list_rules(
     caller: Operator,
-    Listing(filter, paging): Listing<RuleFilter>,
+    Listing(mut filter, paging): Listing<RuleFilter>,
 ) -> Reply<Json<Page<Rule>>> {
+    caller.resolve_lease(&mut filter.lease).await?;
     Ok(Json(caller.read().await?.rules(&filter, &paging).await?))
 }
 
@@ -65,9 +66,8 @@ async fn create_site_rule(
 
 /// List a lease's rules; for a customer, those that it wrote
 #[utoipa::path(get, path = "/v1/leases/{id}/rules", tag = "rules", params(Paging), responses((status = 200, body = Page<Rule>)))]
-async fn lease_rules(caller: Owner, At(id): At, Paged(paging): Paged) -> Reply<Json<Page<Rule>>> {
+async fn lease_rules(caller: Owner, LeaseId(id): LeaseId, Paged(paging): Paged) -> Reply<Json<Page<Rule>>> {
     let mut db = caller.read().await?;
-    caller.lease(&mut db, &id).await?;
     let filter =
         RuleFilter { site: None, lease: Some(id), by_customer: caller.token.customer.as_ref().map(|_| true) };
     Ok(Json(db.rules(&filter, &paging).await?))
@@ -79,7 +79,7 @@ async fn lease_rules(caller: Owner, At(id): At, Paged(paging): Paged) -> Reply<J
 #[utoipa::path(post, path = "/v1/leases/{id}/rules", tag = "rules", request_body = NewRule, responses((status = 201, body = Rule)))]
 async fn create_lease_rule(
     caller: Owner,
-    OwnLease(id): OwnLease,
+    LeaseId(id): LeaseId,
     Posted(new, once): Posted<NewRule, MAX_BODY>,
 ) -> Reply<Response> {
     let mut change = once.begin(&caller).await?;

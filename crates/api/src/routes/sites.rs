@@ -8,7 +8,6 @@ use glacis_wire::{
     },
     filter_state::{Modes, ModesPatch},
 };
-use utoipa_axum::routes;
 
 use super::{Routes, done};
 use crate::{
@@ -21,10 +20,11 @@ use crate::{
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(list_sites, create_site))
-        .routes(routes!(get_site, update_site, delete_site))
-        .routes(routes!(confirm_site))
-        .routes(routes!(set_site_modes, patch_site_modes))
+        .routes(handlers!(list_sites, create_site[AlreadyExists | InUse]))
+        .routes(handlers!(get_site, update_site[InUse], delete_site[InUse]))
+        .routes(handlers!(confirm_site))
+        .routes(handlers!(rotate_site_secret[RotatedLately]))
+        .routes(handlers!(set_site_modes, patch_site_modes))
 }
 
 /// List the sites
@@ -79,6 +79,16 @@ async fn delete_site(caller: Operator, SiteId(id): SiteId) -> Reply<StatusCode> 
 async fn confirm_site(caller: Operator, SiteId(id): SiteId) -> Reply<Json<Site>> {
     let mut change = caller.change().await?;
     let site = change.confirm_site(&id).await?;
+    caller.saved_with_effect(change, site).await
+}
+
+/// Give a site's routers a new secret
+///
+/// They know flows under the former secret for four hours more, so none is lost.
+#[utoipa::path(post, path = "/v1/sites/{id}/secret/rotate", tag = "sites", responses((status = 200, body = Site)))]
+async fn rotate_site_secret(caller: Operator, SiteId(id): SiteId) -> Reply<Json<Site>> {
+    let mut change = caller.change().await?;
+    let site = change.rotate_site_secret(&id).await?;
     caller.saved_with_effect(change, site).await
 }
 

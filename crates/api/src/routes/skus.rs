@@ -6,7 +6,6 @@ use glacis_wire::{
     api::{Page, Paging},
     problem::Code,
 };
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
@@ -16,7 +15,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_skus)).routes(routes!(get_sku))
+    Routes::new().routes(handlers!(list_skus)).routes(handlers!(get_sku))
 }
 
 /// List what is sold

@@ -9,7 +9,6 @@ use glacis_wire::{
     },
     problem::Problem,
 };
-use utoipa_axum::routes;
 
 use super::{Routes, done, saved};
 use crate::{
@@ -23,10 +22,10 @@ type Issued = Reply<(StatusCode, Json<IssuedToken>)>;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(whoami))
-        .routes(routes!(list_tokens, create_token))
-        .routes(routes!(get_token, revoke_token))
-        .routes(routes!(create_customer_token))
+        .routes(handlers!(whoami))
+        .routes(handlers!(list_tokens, create_token[TokenLimit]))
+        .routes(handlers!(get_token, revoke_token[LastOperatorToken]))
+        .routes(handlers!(create_customer_token[TokenLimit]))
 }
 
 /// Show the token that made this request

@@ -9,26 +9,27 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use glacis_wire::{
-    api::traffic::{LeaseTraffic, SiteTraffic, TrafficFormat, TrafficQuery},
+    api::traffic::{LeaseTraffic, MonthQuery, MonthTraffic, SiteTraffic, TrafficFormat, TrafficQuery},
     counters::CounterReport,
     samples::{csv, site_csv},
 };
 use jiff::Timestamp;
-use utoipa_axum::routes;
 
 use super::Routes;
 use crate::{
-    caller::{Node, Operator, StaffOrOwner},
-    failure::Reply,
-    request::{At, Body, Params},
+    caller::{Node, Operator, Staff, StaffOrOwner},
+    failure::{Reply, internal},
+    request::{Body, Params},
+    subject::LeaseId,
     subject::SiteId,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(report_counters))
-        .routes(routes!(lease_traffic))
-        .routes(routes!(site_traffic))
+        .routes(handlers!(report_counters[NodeLimit]))
+        .routes(handlers!(lease_traffic))
+        .routes(handlers!(site_traffic))
+        .routes(handlers!(month_traffic))
 }
 
 /// Report a router's cumulative counters
@@ -38,7 +39,7 @@ async fn report_counters(
     SiteId(id): SiteId,
     Body(report): Body<CounterReport>,
 ) -> Reply<StatusCode> {
-    caller.checked_store().await?.record_counters(&id, &report, Timestamp::now()).await?;
+    caller.checked_control().await?.record_counters(&id, &report, Timestamp::now()).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -47,14 +48,18 @@ async fn report_counters(
     responses((status = 200, content((LeaseTraffic = "application/json"), (String = "text/csv")))))]
 async fn lease_traffic(
     caller: StaffOrOwner,
-    At(id): At,
+    LeaseId(id): LeaseId,
     Params(query): Params<TrafficQuery>,
     headers: HeaderMap,
 ) -> Reply<Response> {
     let mut db = caller.read().await?;
-    let lease = caller.lease(&mut db, &id).await?;
-    let traffic = db.lease_traffic(&lease, &query).await?;
-    Ok(as_csv(&query, &headers, || csv(&traffic.series)).unwrap_or_else(|| Json(traffic).into_response()))
+    let lease = db.lease(&id).await?;
+    let traffic = glacis_control::lease_traffic(&mut db, &lease, &query).await?;
+    Ok(if wants_csv(query.format, &headers) {
+        as_csv(csv(&traffic.series))
+    } else {
+        Json(traffic).into_response()
+    })
 }
 
 /// Report the use of a site's uplinks, the sum of its ports, and the busiest of them
@@ -66,13 +71,35 @@ async fn site_traffic(
     Params(query): Params<TrafficQuery>,
     headers: HeaderMap,
 ) -> Reply<Response> {
-    let traffic = caller.read().await?.site_traffic(&id, &query).await?;
-    Ok(as_csv(&query, &headers, || site_csv(&traffic)).unwrap_or_else(|| Json(traffic).into_response()))
+    let traffic = glacis_control::site_traffic(&mut caller.read().await?, &id, &query).await?;
+    Ok(if wants_csv(query.format, &headers) {
+        as_csv(site_csv(&traffic))
+    } else {
+        Json(traffic).into_response()
+    })
 }
 
-/// The report's series as CSV, if the request wants that.
-fn as_csv(query: &TrafficQuery, headers: &HeaderMap, csv: impl FnOnce() -> String) -> Option<Response> {
+/// Report a month's traffic, with a row for each lease that ran in it
+#[utoipa::path(get, path = "/v1/traffic", tag = "traffic", params(MonthQuery),
+    responses((status = 200, content((MonthTraffic = "application/json"), (String = "text/csv")))))]
+async fn month_traffic(
+    caller: Staff,
+    Params(mut query): Params<MonthQuery>,
+    headers: HeaderMap,
+) -> Reply<Response> {
+    caller.narrow(&mut query.customer)?;
+    let traffic = caller.control().month_traffic(&query).await?;
+    if !wants_csv(query.format, &headers) {
+        return Ok(Json(traffic).into_response());
+    }
+    Ok(as_csv(traffic.csv().map_err(|error| internal(&error))?))
+}
+
+fn wants_csv(format: Option<TrafficFormat>, headers: &HeaderMap) -> bool {
     let accepted = headers.get(ACCEPT).is_some_and(|types| types.as_bytes().starts_with(b"text/csv"));
-    let wanted = query.format.map_or(accepted, |format| format == TrafficFormat::Csv);
-    wanted.then(|| ([(CONTENT_TYPE, "text/csv; charset=utf-8")], csv()).into_response())
+    format.map_or(accepted, |format| format == TrafficFormat::Csv)
+}
+
+fn as_csv(text: impl IntoResponse) -> Response {
+    ([(CONTENT_TYPE, "text/csv; charset=utf-8")], text).into_response()
 }

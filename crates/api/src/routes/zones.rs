@@ -6,7 +6,6 @@ use glacis_wire::api::{
     record::{Delegation, SetDelegation},
     zone::Zone,
 };
-use utoipa_axum::routes;
 
 use super::{Routes, done, saved};
 use crate::{
@@ -17,9 +16,9 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_zones)).routes(routes!(
+    Routes::new().routes(handlers!(list_zones)).routes(handlers!(
         get_delegation,
-        set_delegation,
+        set_delegation[NotLeased | ForeignName],
         delete_delegation
     ))
 }
@@ -27,7 +26,7 @@ pub(super) fn routes() -> Routes {
 /// List the zones, each with the records to ask of its parent
 #[utoipa::path(get, path = "/v1/zones", tag = "dns", params(Paging), responses((status = 200, body = Page<Zone>)))]
 async fn list_zones(caller: Operator, Paged(paging): Paged) -> Reply<Json<Page<Zone>>> {
-    Ok(Json(caller.read().await?.zones(&paging).await?))
+    Ok(Json(caller.control().zones(&paging).await?))
 }
 
 /// Show the name servers that a /64's reverse zone is delegated to

@@ -13,7 +13,7 @@ use crate::{
 /// With a `-`, not the operator.
 const ROUTES: &[(&str, &str)] = &[
     ("GET /v1/whoami", "pcna"),
-    ("GET /v1/events", "c"),
+    ("GET /v1/events", "pc"),
     ("GET /v1/sites", "p"),
     ("POST /v1/sites", ""),
     ("GET /v1/sites/{id}", "p"),
@@ -58,17 +58,17 @@ const ROUTES: &[(&str, &str)] = &[
     ("GET /v1/addresses", "pc"),
     ("GET /v1/addresses/{ip}", "pc"),
     ("DELETE /v1/addresses/{ip}", "pc"),
-    ("GET /v1/addresses/{ip}/ptr", "c"),
-    ("PUT /v1/addresses/{ip}/ptr", "c"),
-    ("DELETE /v1/addresses/{ip}/ptr", "c"),
-    ("GET /v1/addresses/{ip}/ptrs", "c"),
+    ("GET /v1/addresses/{ip}/ptr", "pc"),
+    ("PUT /v1/addresses/{ip}/ptr", "pc"),
+    ("DELETE /v1/addresses/{ip}/ptr", "pc"),
+    ("GET /v1/addresses/{ip}/ptrs", "pc"),
     ("GET /v1/addresses/{ip}/delegation", "c"),
     ("PUT /v1/addresses/{ip}/delegation", "c"),
     ("DELETE /v1/addresses/{ip}/delegation", "c"),
     ("GET /v1/zones", ""),
     ("PUT /v1/addresses/{ip}/reservation", ""),
     ("DELETE /v1/addresses/{ip}/reservation", ""),
-    ("POST /v1/addresses/{ip}/smtp/request", "c"),
+    ("POST /v1/addresses/{ip}/smtp/request", "pc"),
     ("PUT /v1/addresses/{ip}/smtp", ""),
     ("GET /v1/leases", "pc"),
     ("POST /v1/leases", "p"),
@@ -115,17 +115,25 @@ const ROUTES: &[(&str, &str)] = &[
     ("DELETE /v1/leases/{id}/outbound-limit", ""),
     ("PUT /v1/sites/{id}/outbound-limit", ""),
     ("DELETE /v1/sites/{id}/outbound-limit", ""),
-    ("PUT /v1/leases/{id}/suspension", ""),
-    ("DELETE /v1/leases/{id}/suspension", ""),
+    ("PUT /v1/leases/{id}/suspension", "p"),
+    ("DELETE /v1/leases/{id}/suspension", "p"),
     ("GET /v1/lifts", ""),
     ("PUT /v1/lifts/{rule}", ""),
     ("DELETE /v1/lifts/{rule}", ""),
-    ("GET /v1/attacks", "c"),
-    ("GET /v1/attacks/{id}", "c"),
+    ("GET /v1/attacks", "pc"),
+    ("GET /v1/attacks/{id}", "pc"),
     ("GET /v1/attacks/{id}/sample", "c"),
-    ("GET /v1/leases/{id}/attacks", "c"),
+    ("GET /v1/leases/{id}/attacks", "pc"),
     ("POST /v1/import", ""),
     ("GET /v1/export", ""),
+    ("POST /v1/sites/{id}/secret/rotate", ""),
+    ("PUT /v1/addresses/{ip}/primary", "pc"),
+    ("GET /v1/traffic", "p"),
+    ("GET /v1/search", "pc"),
+    ("GET /v1/webhooks", "pc"),
+    ("POST /v1/webhooks", "pc"),
+    ("GET /v1/webhooks/{id}", "pc"),
+    ("DELETE /v1/webhooks/{id}", "pc"),
     // Last, since these take the other routes' objects away.
     ("POST /v1/addresses/{ip}/swap", "p"),
     ("DELETE /v1/leases/{id}", "p"),
@@ -163,7 +171,7 @@ async fn callers(rig: &Rig, customer: &str, site: &str, machine: &str) -> [(char
 }
 
 #[tokio::test]
-async fn every_route_is_in_the_table() {
+async fn every_route_is_in_the_table_and_states_its_roles() {
     let document = Rig::empty(Backend::Sqlite, "").await.operator.get("/openapi.json").await;
     let mut routes = BTreeSet::new();
     for (path, item) in document["paths"].as_object().unwrap() {
@@ -174,6 +182,12 @@ async fn every_route_is_in_the_table() {
     let listed: BTreeSet<String> =
         ROUTES.iter().map(|(route, _)| *route).chain(OPEN).map(str::to_owned).collect();
     assert_eq!(Vec::from_iter(routes.symmetric_difference(&listed)), [""; 0]);
+    for (route, others) in ROUTES {
+        let (method, path) = route.split_once(' ').unwrap();
+        let stated = document["paths"][path][method.to_lowercase()]["x-roles"].as_array().unwrap();
+        let letters = if others.contains('-') { others.replace('-', "") } else { format!("o{others}") };
+        assert_eq!(String::from_iter(stated.iter().map(|role| &text(role)[..1])), letters, "{route}");
+    }
 }
 
 both!(each_role_reaches_its_routes_and_only_its_own_objects, a_list_shows_a_customer_only_its_own);

@@ -19,6 +19,7 @@ both!(
     a_lease_needs_a_pass_since_the_last_one,
     a_customer_gets_the_certificate_of_its_own_lease,
     a_changed_gpu_is_flagged,
+    a_machine_that_failed_is_leased_or_moved_to_only_on_an_operators_word,
     a_certificate_still_verifies_after_its_key_is_rotated
 );
 
@@ -243,4 +244,49 @@ async fn a_certificate_still_verifies_after_its_key_is_rotated(backend: Backend)
         assert!(Certificate::open_with_any(&signed, &new, &[old]).is_ok());
         rig.operator.get(format!("{path}/hardware")).await;
     }
+}
+
+async fn a_machine_that_failed_is_leased_or_moved_to_only_on_an_operators_word(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let (n1, billing) = (Enrolled::new(&rig, "n1").await, rig.caller(json!({"role": "provisioner"})).await);
+    let failure = n1.attest("GPU-a", Some(8)).await;
+    let shown = billing.items("/v1/machines").await[0]["attestation"].clone();
+    assert_eq!([&shown["id"], &shown["verdict"]], [&failure["id"], &json!("fail")]);
+    let cause = text(&shown["failed_checks"][0]);
+    assert!(rig.try_lease("n1", "acme").await.refused(409, "attestation_failed").contains(cause));
+
+    let (line, despite) = (
+        format!("POST {}/move", rig.lease("n2", "acme").await.path),
+        json!({"machine": "n1", "despite_attestation": true}),
+    );
+    assert!(
+        billing.ask(&line, json!({"machine": "n1"})).await.refused(409, "attestation_failed").contains(cause)
+    );
+    billing.ask(&line, despite.clone()).await.refused(403, "forbidden");
+    rig.operator.ok(&line, despite).await;
+    assert_eq!(rig.operator.items("/v1/events?action=machine.override").await.len(), 1);
+
+    // Neither the end of a lease nor a new enrolment wipes a failure out. A pass does.
+    rig.operator.delete("/v1/leases/n1").await.success();
+    let n1 = Enrolled::again(&rig, "n1").await;
+    rig.try_lease("n1", "acme").await.refused(409, "attestation_failed");
+    n1.pass().await;
+    rig.try_lease("n1", "acme").await.success();
+}
+
+#[tokio::test]
+async fn a_move_to_another_sku_or_a_slower_port_is_asked_for_by_name() {
+    let rig = Rig::new(Backend::Sqlite).await;
+    let api = &rig.operator;
+    api.ok("POST /v1/machines", json!({"id": "big", "site": "ams", "sku": "8x-h100-sxm5"})).await;
+    rig.machine("small").await;
+    rig.try_lease("big", "acme").await.success();
+    let line = "POST /v1/leases/big/move";
+    let detail = api.ask(line, json!({"machine": "small"})).await.refused(409, "other_hardware");
+    assert!(detail.contains("give sku 1x-l40s") && detail.contains("give port_gbps 1"), "{detail}");
+    api.ask(line, json!({"machine": "small", "sku": "1x-l40s"})).await.refused(409, "other_hardware");
+    assert_eq!(
+        api.ok(line, json!({"machine": "small", "sku": "1x-l40s", "port_gbps": 1})).await["sku"],
+        "1x-l40s"
+    );
 }

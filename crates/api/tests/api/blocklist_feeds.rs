@@ -20,7 +20,13 @@ use crate::{
     rig::Rig,
 };
 
-both!(a_broken_file_changes_no_hold, a_broken_download_changes_no_hold, only_a_holding_list_holds);
+both!(
+    a_broken_file_changes_no_hold,
+    a_broken_download_changes_no_hold,
+    only_a_holding_list_holds,
+    a_swap_avoids_what_an_advising_list_has,
+    a_feed_is_downloaded_once_by_all_replicas_and_starts
+);
 
 /// A feed's file, and its table in the config.
 pub(crate) fn feed_file(folder: &TempDir, more: &str) -> (PathBuf, String) {
@@ -97,7 +103,7 @@ async fn a_broken_download_changes_no_hold(backend: Backend) {
     for (broken, words) in [
         ("403 Forbidden\r\n\r\n203.0.113.2\n", "403"),
         ("200 OK\r\nContent-Length: 99\r\n\r\n203.0.113.2\n", "download failed"),
-        ("200 OK\r\nLast-Modified: Wed, 01 Jan 2020 00:00:00 GMT\r\n\r\n203.0.113.2\n", "stale"),
+        ("200 OK\r\n\r\n; Expires: Wed, 01 Jan 2020 00:00:00 GMT\n203.0.113.2\n", "stale"),
         ("200 OK\r\n\r\n<html>Log in</html>", "no list of addresses"),
     ] {
         *response.lock().unwrap() = broken;
@@ -163,4 +169,40 @@ fn a_mistaken_table_is_refused_without_its_key() {
         let message = format!("{} {config:?}", config.validate().unwrap_err());
         assert!(message.contains(words) && !message.contains("s3cret"), "{message}");
     }
+}
+
+async fn a_swap_avoids_what_an_advising_list_has(backend: Backend) {
+    let folder = TempDir::new().unwrap();
+    let (path, config) = feed_file(&folder, "action = 'advise'");
+    publish(&path, "203.0.113.1\n203.0.113.2\n203.0.113.3\n203.0.113.5\n203.0.113.6\n203.0.113.7\n", 0);
+    let rig = Rig::with_pool(backend, "203.0.113.0/29", &config).await;
+    let swap = async |ip: &str| rig.operator.ok(format!("POST /v1/addresses/{ip}/swap"), json!({})).await;
+    let unlisted = swap(&rig.lease("n1", "acme").await.ipv4).await;
+    assert_eq!(
+        [&unlisted["address"], &unlisted["reputation"]["listings"]],
+        [&json!("203.0.113.4"), &json!([])]
+    );
+    // With no other left it takes a listed one, and the answer names the list.
+    assert_eq!(swap("203.0.113.4").await["reputation"]["listings"][0]["source"], "bl");
+}
+
+async fn a_feed_is_downloaded_once_by_all_replicas_and_starts(backend: Backend) {
+    let (listener, downloads) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Mutex::new(0)));
+    let config = format!("[[blocklists]]\nname = 'bl'\nurl = 'http://{}/'", listener.local_addr().unwrap());
+    let count = downloads.clone();
+    let serve = async move || {
+        *count.lock().unwrap() += 1;
+        "203.0.113.1\n203.0.113.3\n"
+    };
+    tokio::spawn(
+        axum::serve(listener, axum::Router::new().route("/", axum::routing::get(serve))).into_future(),
+    );
+    let rig = Rig::with_pool(backend, "203.0.113.0/29", &config).await;
+    until_state(&rig, "203.0.113.1", "held").await;
+    let (replica, rig) = (rig.replica().await, rig.restart().await);
+    assert_eq!(
+        [rig.lease("n1", "acme").await.ipv4, replica.lease("n2", "acme").await.ipv4],
+        ["203.0.113.2", "203.0.113.4"]
+    );
+    assert_eq!(*downloads.lock().unwrap(), 1);
 }

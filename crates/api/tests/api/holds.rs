@@ -72,6 +72,20 @@ async fn a_holder_is_found_by_time(backend: Backend) {
         assert_eq!(holders(format!("?at={}", text(&lease["started_at"]))).await, [lease["customer"].clone()]);
     }
     assert!(holders(format!("?at={}", text(&ended[1]["ended_at"]))).await.is_empty());
+    let (first, last) = (&text(&ended[0]["started_at"])[..10], &text(&ended[1]["ended_at"])[..10]);
+    assert_eq!(holders(format!("?from={first}&to={last}")).await, ["acme", "rival"]);
+    assert_eq!(holders(format!("?at={first}")).await[0], "acme", "a date stands for its whole day");
+
+    for (question, finding) in [
+        ("203.0.113.1/holders?", "held"),
+        ("203.0.113.1/holders?at=2001-01-01", "before_records"),
+        ("203.0.113.1/holders?at=2999-01-01", "not_ours"),
+        ("192.0.2.1/holders?", "not_ours"),
+        ("2001:db8:0:9::/holders?", "nobody"),
+        ("2001:db8:0:9::/holders?to=2001-01-01", "before_records"),
+    ] {
+        assert_eq!(api.get(format!("/v1/addresses/{question}")).await["finding"], finding, "{question}");
+    }
 }
 
 #[tokio::test]

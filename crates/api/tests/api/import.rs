@@ -10,6 +10,8 @@ use crate::{
 both!(
     a_running_site_moves_in_and_round_trips,
     a_fault_changes_nothing,
+    an_old_file_undoes_nothing_unless_it_is_told_to,
+    a_range_is_kept_out_of_use_and_the_report_counts_what_is_left,
     a_zone_reserves_addresses_until_a_lease_claims_them
 );
 
@@ -178,4 +180,48 @@ async fn a_zone_reserves_addresses_until_a_lease_claims_them(backend: Backend) {
     let reserved: Vec<&Value> =
         feed.iter().filter_map(|line| line["put"]["reserved"].get("prefix")).collect();
     assert_eq!(reserved, ["203.0.113.5/32"]);
+}
+
+async fn an_old_file_undoes_nothing_unless_it_is_told_to(backend: Backend) {
+    for (line, body, field) in [
+        ("PUT /v1/addresses/203.0.113.77/ptr", json!({"name": "new.example.org"}), "ptr"),
+        ("DELETE /v1/addresses/203.0.113.77/ptr", Value::Null, "ptr"),
+        ("PUT /v1/addresses/203.0.113.77/smtp", json!({"open": false}), "smtp"),
+        ("DELETE /v1/customers/acme/records/six", Value::Null, "records"),
+        ("DELETE /v1/leases/n1", Value::Null, "address"),
+    ] {
+        let rig = Rig::empty(backend, "").await;
+        import(&rig, site()).await.success();
+        let imported = rig.operator.get("/v1/export").await;
+        rig.operator.ok(line, body).await;
+        let changed = rig.operator.get("/v1/export").await;
+        let detail = import(&rig, site()).await.refused(422, "invalid");
+        assert!(
+            detail.contains(&format!("].{field}: conflict: ")) && detail.contains("--overwrite"),
+            "{line}: {detail}"
+        );
+        assert_eq!(rig.operator.get("/v1/export").await, changed);
+        rig.operator.ok("POST /v1/import", json!({"rows": site(), "overwrite": true})).await;
+        assert_eq!(rig.operator.get("/v1/export").await, imported, "{line}");
+    }
+}
+
+async fn a_range_is_kept_out_of_use_and_the_report_counts_what_is_left(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let range = |first, last| json!({"address": first, "last_address": last, "foreign": true});
+    let report =
+        import(&rig, json!([range("203.0.112.250", "203.0.113.20"), range("2001:db8::", "2001:db8:0:3::")]))
+            .await
+            .success();
+    let balances = report["pools"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|pool| json!([pool["prefix"], pool["free_before"], pool["free_after"]]));
+    assert_eq!(
+        Value::from_iter(balances),
+        json!([["203.0.113.0/24", 254, 234], ["2001:db8::/48", 65_536, 65_532]])
+    );
+    let lease = rig.lease("n1", "acme").await;
+    assert_eq!([lease.ipv4, lease.ipv6], ["203.0.113.21", "2001:db8:0:4::"]);
 }

@@ -59,3 +59,20 @@ async fn a_stop_takes_no_new_connection_and_finishes_the_requests_under_way() {
     assert!(answer.starts_with("HTTP/1.1 201"), "{answer}");
     rig.operator.get("/v1/customers/late").await;
 }
+
+#[tokio::test]
+async fn an_address_over_its_rate_is_refused_only_without_a_valid_token() {
+    let rig =
+        Rig::with_pool(Backend::Sqlite, "203.0.113.0/24", "[limits]\naddress_requests_per_minute = 2").await;
+    let stranger = rig.operator.with_token("none");
+    for (path, status) in [
+        ("/geofeed.csv", 200),
+        ("/v1/sites", 401),
+        ("/v1/sites", 429),
+        ("/geofeed.csv", 429),
+        ("/readyz", 200),
+    ] {
+        assert_eq!(stranger.ask(format!("GET {path}"), Value::Null).await.status, status, "{path}");
+    }
+    rig.customer("acme").await.get("/v1/whoami").await;
+}

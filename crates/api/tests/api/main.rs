@@ -1,19 +1,20 @@
 //! The API as its clients meet it, on SQLite and on PostgreSQL.
 
 #[macro_use]
-#[path = "../../../store/tests/store/database.rs"]
+#[path = "../../../control/tests/control/database.rs"]
 mod database;
 
 mod access;
 mod attacks;
 mod attestation;
+mod billing;
 mod blocklist_feeds;
 mod blocklists;
 mod clean_pool;
+mod conditional;
 mod effective;
 mod fairness;
 mod feeds;
-mod fuzz;
 mod holds;
 mod import;
 mod inventory;
@@ -22,15 +23,19 @@ mod limits;
 mod link_conflicts;
 mod network;
 mod nodes;
+mod openapi;
 mod protocol;
+mod python_tools;
 mod rbldnsd;
 mod records;
 mod rig;
 mod rules;
 mod safeguards;
+mod search;
 mod smtp;
 mod tokens;
 mod traffic;
 mod uplinks;
 mod webhook;
+mod webhook_endpoints;
 mod zones;

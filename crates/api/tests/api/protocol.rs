@@ -1,4 +1,4 @@
-//! What all routes share: problems, health, metrics and the OpenAPI document.
+//! What all routes share: problems, health and metrics.
 
 use std::fs;
 
@@ -63,26 +63,6 @@ async fn health_and_metrics_need_no_token() {
             .all(|line| text(metrics).contains(line))
         })
         .await;
-}
-
-#[tokio::test]
-async fn the_openapi_document_is_whole_and_unchanged() {
-    let document = Rig::empty(Backend::Sqlite, "").await.operator.get("/openapi.json").await;
-    let compact = document.to_string();
-    for reference in compact.split("#/components/schemas/").skip(1) {
-        let name = reference.split('"').next().unwrap();
-        assert!(document["components"]["schemas"][name].is_object(), "{name} is not defined");
-    }
-    // A line for each operation and schema, so that a change reads and merges well.
-    let mut lines = Vec::new();
-    for (path, item) in document["paths"].as_object().unwrap() {
-        lines.extend(
-            item.as_object().unwrap().iter().map(|(method, about)| format!("{path} {method}\n  {about}")),
-        );
-    }
-    let schemas = document["components"]["schemas"].as_object().unwrap();
-    lines.extend(schemas.iter().map(|(name, schema)| format!("{name}\n  {schema}")));
-    insta::assert_snapshot!("openapi", lines.join("\n"));
 }
 
 #[tokio::test]

@@ -183,6 +183,15 @@ pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is no string"))
 }
 
+/// Moves the test's thread, and all that it starts, to a network that has only loopback. Every address of
+/// 198.51.100.0/24 answers there, and none is an interface's own.
+pub(crate) fn leave_the_network() {
+    nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNET).unwrap();
+    for words in ["link set lo up", "route add local 198.51.100.0/24 dev lo"] {
+        assert!(std::process::Command::new("ip").args(words.split(' ')).status().unwrap().success());
+    }
+}
+
 pub(crate) async fn rest_of(mut stream: TcpStream) -> String {
     let mut answer = String::new();
     stream.read_to_string(&mut answer).await.unwrap();
@@ -291,10 +300,17 @@ pub(crate) struct Answer {
 
 impl Answer {
     pub(crate) async fn to(request: RequestBuilder) -> Self {
-        let response = request.send().await.unwrap();
+        let (http, request) = request.build_split();
+        let request = request.unwrap();
+        let (method, url) = (request.method().clone(), request.url().clone());
+        let response = http.execute(request).await.unwrap();
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let body = response.text().await.unwrap();
-        Self { status, headers, body: serde_json::from_str(&body).unwrap_or(Value::String(body)) }
+        let body = serde_json::from_str(&body).unwrap_or(Value::String(body));
+        if let Some(code) = body["code"].as_str().filter(|_| status >= 400) {
+            crate::openapi::assert_stated(&http, &method, &url, code).await;
+        }
+        Self { status, headers, body }
     }
 
     #[track_caller]

@@ -12,7 +12,7 @@ use crate::{
 both!(each_packet_counts_once, traffic_belongs_to_the_lease, a_report_comes_as_csv_and_for_the_site);
 
 /// Cumulative counters that are all multiples of `n`.
-fn report(router: &str, instance: &str, leases: &[(&str, u64)]) -> Value {
+pub(crate) fn report(router: &str, instance: &str, leases: &[(&str, u64)]) -> Value {
     let counters = |(lease, n): &(&str, u64)| {
         let volume = |bytes: u64| json!({"packets": n, "bytes": n * bytes});
         json!({
@@ -33,7 +33,7 @@ fn totals(n: u64) -> Value {
     })
 }
 
-async fn send(rig: &Rig, site: &str, report: &Value) -> Answer {
+pub(crate) async fn send(rig: &Rig, site: &str, report: &Value) -> Answer {
     rig.local_node.ask(format!("POST /v1/sites/{site}/counters"), report.clone()).await
 }
 

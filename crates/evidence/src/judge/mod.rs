@@ -31,13 +31,17 @@ pub enum Verdict {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[schema(as = HardwareCheck)]
 pub struct Check {
+    /// What was checked, such as `gpu_count`.
     #[schema(example = "pcie_width")]
     pub name: String,
+    /// Whether it is as it should be.
     pub verdict: Verdict,
     /// Whether being unknown keeps the machine from passing. A failure always fails it.
     pub required: bool,
+    /// What the SKU promises, in words.
     #[schema(example = "x16")]
     pub expected: String,
+    /// What the machine showed, in words.
     #[schema(example = "GPU 2: x8")]
     pub found: String,
 }

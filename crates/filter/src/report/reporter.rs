@@ -230,7 +230,7 @@ impl Reporter {
 
     async fn deliver(&self, route: &str, body: &impl serde::Serialize) -> Result<(), String> {
         let body = serde_json::to_value(body).map_err(|error| error.to_string())?;
-        let call = Call::new(Method::POST, &["sites", &self.site, route]).body(body);
+        let call = Call::new(Method::POST, &["sites", &self.site, route]).body(&body);
         match timeout(PATIENCE, self.client.call::<serde_json::Value>(&call)).await {
             Ok(Ok(_)) => Ok(()),
             // Sending it again would only hold up the others for good.

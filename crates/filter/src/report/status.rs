@@ -100,7 +100,7 @@ impl Status {
         let mut was_refused = false;
         loop {
             let body = serde_json::json!(*status.borrow_and_update());
-            let call = Call::new(Method::POST, &["sites", &site, "status"]).body(body);
+            let call = Call::new(Method::POST, &["sites", &site, "status"]).body(&body);
             let answer = timeout(every, client.call::<serde_json::Value>(&call)).await;
             // That the API cannot be reached at all is for the feed's follower to log.
             if let Ok(Err(error @ glacis_client::Error::Refused(_))) = &answer

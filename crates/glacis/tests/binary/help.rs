@@ -111,7 +111,7 @@ fn every_command_has_an_example_and_the_examples_call_the_whole_api() {
             let mut command = glacis();
             command.args(&example).current_dir(&folder).env("GLACIS_URL", &url).env("GLACIS_TOKEN", "t");
             // The others act on this host, or name another, so their arguments are only parsed.
-            if !leaf.calls_api || example.iter().any(|word| word.contains("://") || word.starts_with('/')) {
+            if !leaf.calls_api || example.iter().any(|word| word == "--url" || word.starts_with('/')) {
                 command.arg("--help");
             }
             for file in example.iter().filter(|word| {

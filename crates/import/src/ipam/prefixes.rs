@@ -198,7 +198,10 @@ impl Prefix {
             return Err("it spans several sites, so the prefixes in it are judged one by one".to_owned());
         }
         let site = sites.into_values().next().or(hints.site.as_ref()).cloned();
-        Ok(Row { site, pool: Some(pool), foreign: true, ..Row::default() })
+        // Only the API can tell whether it is a subnet of a pool that is not in this file.
+        let is_block = self.is_pool || self.is_container || is_large(self.net);
+        let if_subnet = if is_block { Row::default() } else { self.reservation.clone() };
+        Ok(Row { site, pool: Some(pool), foreign: true, ..if_subnet })
     }
 }
 

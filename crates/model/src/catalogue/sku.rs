@@ -8,23 +8,30 @@ use utoipa::ToSchema;
 /// All that is promised about a machine's hardware.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Sku {
+    /// Its name, such as `1x-l40s`.
     #[schema(example = "8x-h100-sxm5")]
     pub name: String,
+    /// The kind of GPU.
     #[schema(example = "h100-sxm5")]
     pub card: String,
     /// The card's name as NVML gives it.
     pub gpu_name: String,
+    /// The card's usual PCI device id.
     pub pci_device_id: PciDeviceId,
     /// Further ids under which NVIDIA sells the same card.
     #[serde(default)]
     pub other_pci_device_ids: Vec<PciDeviceId>,
     /// The memory of one GPU, with ECC on.
     pub memory_mib: u64,
+    /// The PCIe generation of each GPU's link.
     pub pcie_generation: u32,
+    /// The lanes of each GPU's link.
     pub pcie_width: u32,
+    /// How the GPUs are joined.
     pub topology: Topology,
     /// Null when the topology is `pcie`.
     pub nvlink: Option<Nvlink>,
+    /// The whole machine, of which this SKU is all or a share.
     pub chassis: Chassis,
 }
 
@@ -61,11 +68,15 @@ pub struct Nvlink {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Chassis {
+    /// How many GPUs it holds.
     pub gpus: u32,
+    /// Its memory, in GB.
     pub ram_gb: u64,
+    /// How many NVMe drives it has.
     pub nvme_drives: u32,
     /// Of one drive, in units of 10^9 bytes.
     pub nvme_gb: u64,
+    /// The port's speed, in Gbit/s.
     pub port_gbps: u32,
     /// The speed that the port can be upgraded to, if any.
     pub upgrade_gbps: Option<u32>,

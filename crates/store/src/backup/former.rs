@@ -1,4 +1,4 @@
-//! What a restore keeps of the database that it replaces, so that the result is never less safe than either.
+//! The database that a restore replaces.
 //!
 //! Before the tables are dropped, some are copied to temporary ones named `former_<table>`. Those go when the
 //! restore's connection closes.
@@ -7,21 +7,15 @@ use std::collections::BTreeMap;
 
 use glacis_model::net::Unit;
 use glacis_wire::{
-    api::{blocklist::BlocklistAction, rule::Suspension},
-    filter_state::{Mode, Modes},
+    api::rule::Suspension,
+    filter_state::Modes,
     held_state::{HeldAddress, HeldLease},
 };
-use jiff::Timestamp;
 
-use crate::{
-    Change, Configured, Db, Error, Result,
-    pools::read_pool_row,
-    recovery::{Later, Source},
-    sql::Row,
-};
+use crate::{Change, Configured, Db, Error, EventCursor, Result, sql::Row};
 
 /// The tables that are copied, each with the columns by which the copy is searched.
-const COPIED: [(&str, &str); 15] = [
+const COPIED: [(&str, &str); 16] = [
     ("addresses", "unit"),
     ("audit", "id"),
     ("certificate_key", "id"),
@@ -36,13 +30,24 @@ const COPIED: [(&str, &str); 15] = [
     ("retired_keys", "public_key"),
     ("sites", "id"),
     ("tokens", "id"),
+    ("webhooks", "id"),
     ("zones", "name"),
 ];
 
-pub(super) struct Former {
-    pub(super) audit_id: u64,
+pub struct Former {
+    audit_id: u64,
     /// Those of the running replicas, which ask only the lists that the database names.
-    blocklists: Vec<(String, BlocklistAction, u32)>,
+    pub blocklists: Vec<Configured>,
+}
+
+/// A unit that the former database had set aside and the backup has not.
+pub struct FormerAddress {
+    pub unit: Unit,
+    /// These two hold the reason, when they applied.
+    pub reserved: Option<String>,
+    pub hold: Option<String>,
+    /// The lease that has it in the backup.
+    pub lease: Option<String>,
 }
 
 impl Db {
@@ -62,7 +67,7 @@ impl Db {
 
     /// Whether the former database has the backup's last change, and so knows all that happened after it. An empty,
     /// older or unrelated one does not.
-    pub(super) async fn former_continues_backup(&mut self) -> Result<bool> {
+    pub async fn former_continues_backup(&mut self) -> Result<bool> {
         self.exists(sql!(
             "SELECT 1 FROM audit a JOIN former_audit f ON f.id = a.id AND f.at = a.at AND f.action = a.action
              WHERE a.id = (SELECT MAX(id) FROM audit)"
@@ -71,16 +76,8 @@ impl Db {
     }
 }
 
-/// Stops `modes` from only monitoring port 25 or sources, where `later` enforces. `None` if that changes nothing.
-fn stricter(modes: Modes, later: Modes) -> Option<Modes> {
-    let keep =
-        |mode, later| if later == Some(Mode::Monitor) || mode != Some(Mode::Monitor) { mode } else { later };
-    Some(Modes { smtp: keep(modes.smtp, later.smtp), source: keep(modes.source, later.source), ..modes })
-        .filter(|kept| *kept != modes)
-}
-
-fn read_modes(row: &Row) -> Result<(String, Option<Modes>)> {
-    Ok((row.get("id")?, stricter(row.get("modes")?, row.get("later")?)))
+fn read_modes(row: &Row) -> Result<(String, Modes, Modes)> {
+    Ok((row.get("id")?, row.get("modes")?, row.get("later")?))
 }
 
 fn read_held_lease(row: &Row) -> Result<HeldLease> {
@@ -95,9 +92,14 @@ fn read_held_lease(row: &Row) -> Result<HeldLease> {
 }
 
 impl Change {
+    /// Gives the audit log ids that follow the former ones, which whoever follows the log has seen.
+    pub fn continue_audit_ids(&mut self, former: &Former) {
+        self.tally.audit = self.tally.audit.max(former.audit_id);
+    }
+
     /// A revoked token stays so, even one that this backup lacks and a later one has. Nodes keep their tokens and are
     /// waited for, or they would go on with the state that they have.
-    pub(super) async fn keep_tokens_and_nodes(&mut self) -> Result<()> {
+    pub async fn keep_tokens_and_nodes(&mut self) -> Result<()> {
         let keep =
             "INSERT INTO tokens SELECT * FROM former_tokens WHERE revoked_at IS NOT NULL OR role = 'node'
             ON CONFLICT (id) DO UPDATE SET revoked_at = COALESCE(tokens.revoked_at, excluded.revoked_at);
@@ -108,60 +110,48 @@ impl Change {
         self.script(keep.to_owned()).await
     }
 
-    pub(super) async fn keep_serials_and_blocklists(&mut self, former: &Former) -> Result<()> {
+    pub async fn keep_serials(&mut self) -> Result<()> {
         let raise = "UPDATE zones SET serial = f.serial FROM former_zones f WHERE f.name = zones.name AND f.serial > zones.serial";
-        self.run(sql!(raise)).await?;
-        let lists = former.blocklists.iter().map(|(name, action, identity)| Configured {
-            name,
-            action: *action,
-            identity: *identity,
-        });
-        let lists = Vec::from_iter(lists);
-        self.actor.reason = None;
-        self.configure_blocklists(&lists).await
+        self.run(sql!(raise)).await.map(drop)
     }
 
-    /// Keeps the history since the backup, and all in it that is stricter than the backup. Returns the differences.
-    pub(super) async fn keep_later_changes(&mut self) -> Result<Vec<String>> {
-        let mut differences = Vec::from_iter(self.keep_audit_log().await?);
-        let keep = "INSERT INTO customers SELECT * FROM former_customers WHERE TRUE ON CONFLICT DO NOTHING;
-            UPDATE certificate_key SET secret = (SELECT secret FROM former_certificate_key);
-            INSERT INTO retired_keys SELECT * FROM former_retired_keys WHERE TRUE ON CONFLICT DO NOTHING;
-            INSERT INTO lost_addresses SELECT * FROM former_lost_addresses WHERE TRUE ON CONFLICT DO NOTHING;
-            DELETE FROM recoveries; INSERT INTO recoveries SELECT * FROM former_recoveries WHERE unconfirmed = 1";
-        self.script(keep.to_owned()).await?;
-        for (site, leases) in self.former_leases().await? {
-            let later = Later { source: Source::FormerDatabase, since: Timestamp::MAX, leases };
-            differences.extend(self.keep_stricter(&site, &later).await?);
-        }
-        // The operator has decided on these since, and a later confirmation must not open them.
-        let decided = "UPDATE addresses SET smtp_withheld = 0 WHERE smtp_withheld = 1 AND site NOT IN (SELECT site FROM recoveries)";
-        self.run(sql!(decided)).await?;
-        differences.extend(self.keep_holds_and_reservations().await?);
-        self.actor.reason = None;
-        differences.extend(self.keep_modes().await?);
-        differences.extend(self.keep_holders().await?);
-        Ok(differences)
-    }
-
-    /// Returns a sentence that counts the later entries by action, if there are any.
-    async fn keep_audit_log(&mut self) -> Result<Option<String>> {
+    /// Keeps the audit log's entries from after the backup, and counts them by action.
+    pub async fn keep_audit_log(&mut self, former: &Former) -> Result<Vec<(String, u64)>> {
         let last = self.count(sql!("SELECT MAX(id) AS n FROM audit")).await?;
         self.run(sql!("INSERT INTO audit SELECT * FROM former_audit WHERE id > $1", last)).await?;
-        // The webhook has had these already.
-        self.run(sql!("UPDATE webhook_cursor SET event = $1", self.audit_id)).await?;
+        // The webhooks have had these already.
+        self.run(sql!("UPDATE webhook_cursor SET event = $1", former.audit_id)).await?;
         let counts = sql!(
             "SELECT action, COUNT(*) AS n FROM audit WHERE id > $1 GROUP BY action ORDER BY action",
             last
         );
-        let counts =
-            self.all(counts, |row| Ok(format!("{} {}", row.get::<u64>("n")?, row.get::<String>("action")?)));
-        let counts = counts.await?.join(", ");
-        Ok((!counts.is_empty()).then(|| format!("Since the backup, the audit log has: {counts}.")))
+        self.all(counts, |row| Ok((row.get("action")?, row.get("n")?))).await
+    }
+
+    /// Keeps the customers' ids, the secrets, the webhooks, and what is known of earlier losses.
+    pub async fn keep_ids_and_secrets(&mut self) -> Result<()> {
+        let keep = "INSERT INTO customers SELECT * FROM former_customers WHERE TRUE ON CONFLICT DO NOTHING;
+            UPDATE certificate_key SET secret = (SELECT secret FROM former_certificate_key);
+            INSERT INTO retired_keys SELECT * FROM former_retired_keys WHERE TRUE ON CONFLICT DO NOTHING;
+            UPDATE sites SET flow_salt = f.flow_salt, former_salt = f.former_salt FROM former_sites f WHERE f.id = sites.id;
+            DELETE FROM webhooks; INSERT INTO webhooks SELECT * FROM former_webhooks;
+            INSERT INTO lost_addresses SELECT * FROM former_lost_addresses WHERE TRUE ON CONFLICT DO NOTHING;
+            DELETE FROM recoveries; INSERT INTO recoveries SELECT * FROM former_recoveries WHERE unconfirmed = 1";
+        self.script(keep.to_owned()).await?;
+        if self.exists(sql!("SELECT 1 FROM webhooks")).await? {
+            self.start_cursor(EventCursor::Registered).await?;
+        }
+        Ok(())
+    }
+
+    /// Keeps a later confirmation from opening the withheld ports of the sites that wait for none.
+    pub async fn settle_withheld_ports(&mut self) -> Result<()> {
+        let decided = "UPDATE addresses SET smtp_withheld = 0 WHERE smtp_withheld = 1 AND site NOT IN (SELECT site FROM recoveries)";
+        self.run(sql!(decided)).await.map(drop)
     }
 
     /// The leases that were running at each of the backup's sites. A port that was only withheld counts as open.
-    async fn former_leases(&mut self) -> Result<BTreeMap<String, Vec<HeldLease>>> {
+    pub async fn former_leases(&mut self) -> Result<BTreeMap<String, Vec<HeldLease>>> {
         let sites = self.all::<String>(sql!("SELECT id FROM sites"), |row| row.get("id")).await?;
         let mut by_site = BTreeMap::from_iter(sites.into_iter().map(|site| (site, Vec::<HeldLease>::new())));
         let running = sql!(
@@ -183,69 +173,37 @@ impl Change {
         Ok(by_site)
     }
 
-    async fn keep_holds_and_reservations(&mut self) -> Result<Vec<String>> {
-        let later = sql!(
-            "SELECT f.unit, f.reserved, f.hold, a.lease FROM former_addresses f LEFT JOIN addresses a ON a.unit = f.unit
-             WHERE f.reserved IS NOT NULL AND a.reserved IS NULL OR f.hold IS NOT NULL AND a.hold IS NULL ORDER BY f.unit"
-        );
-        let mut differences = Vec::new();
-        for row in self.rows(later).await? {
-            let (unit, lease): (Unit, Option<String>) = (row.get("unit")?, row.get("lease")?);
-            if self.pool_around(unit.address()).await?.is_none() {
-                continue;
-            }
-            let (reserved, hold): (Option<String>, Option<String>) = (row.get("reserved")?, row.get("hold")?);
-            if let Some(reason) = reserved.as_ref().filter(|_| lease.is_none()) {
-                self.reserve(unit.address(), reason).await?;
-                differences.push(format!("{unit} stays reserved: {reason}."));
-            }
-            if let Some(reason) = hold.or(reserved.filter(|_| lease.is_some())) {
-                self.keep_hold(unit, &reason).await?;
-                differences.push(match lease {
-                    Some(lease) => {
-                        format!("{unit} is with lease {lease} again, though it was set aside: {reason}.")
-                    }
-                    None => format!("{unit} stays held: {reason}."),
-                });
-            }
-        }
-        Ok(differences)
+    pub async fn former_holds_and_reservations(&mut self) -> Result<Vec<FormerAddress>> {
+        let later = "SELECT f.unit, f.reserved, f.hold, a.lease FROM former_addresses f LEFT JOIN addresses a ON a.unit = f.unit
+            WHERE f.reserved IS NOT NULL AND a.reserved IS NULL OR f.hold IS NOT NULL AND a.hold IS NULL ORDER BY f.unit";
+        self.all(sql!(later), |row| Ok(read!(row => FormerAddress { unit, reserved, hold, lease }))).await
     }
 
-    async fn keep_modes(&mut self) -> Result<Vec<String>> {
-        let mut differences = Vec::new();
-        let sites = "SELECT s.id, s.modes, f.modes AS later FROM sites s JOIN former_sites f ON f.id = s.id";
-        for (id, modes) in self.all(sql!(sites), read_modes).await? {
-            let Some(modes) = modes else { continue };
-            self.set_site_modes(&id, modes).await?;
-            differences.push(format!("Site {id} goes on enforcing what it only monitored in the backup."));
-        }
+    /// Each site's id, its modes in the backup, and its modes in the former database.
+    pub async fn former_site_modes(&mut self) -> Result<Vec<(String, Modes, Modes)>> {
+        self.all(
+            sql!("SELECT s.id, s.modes, f.modes AS later FROM sites s JOIN former_sites f ON f.id = s.id"),
+            read_modes,
+        )
+        .await
+    }
+
+    /// The same for the running leases whose modes differ.
+    pub async fn former_lease_modes(&mut self) -> Result<Vec<(String, Modes, Modes)>> {
         let leases =
             "SELECT l.id, l.modes, f.modes AS later FROM leases l JOIN former_leases f ON f.id = l.id
             WHERE l.ended_at IS NULL AND l.modes <> f.modes";
-        for (id, modes) in self.all(sql!(leases), read_modes).await? {
-            let Some(modes) = modes else { continue };
-            self.set_lease_modes(&id, modes).await?;
-            differences.push(format!("Lease {id} goes on enforcing what it only monitored in the backup."));
-        }
-        Ok(differences)
+        self.all(sql!(leases), read_modes).await
     }
 
-    /// Keeps who held each address and when. A lease that the backup lacks is kept as one that has ended.
-    async fn keep_holders(&mut self) -> Result<Vec<String>> {
-        let lost = sql!(
-            "SELECT id, customer, machine FROM former_leases f
-             WHERE ended_at IS NULL AND NOT EXISTS (SELECT 1 FROM leases l WHERE l.id = f.id) ORDER BY id"
-        );
-        let differences = self.all(lost, |row| {
-            let [id, customer, machine] =
-                ["id", "customer", "machine"].map(|column| row.get::<String>(column));
-            Ok(format!(
-                "Lease {} of {} on machine {} is not in the backup, and has ended.",
-                id?, customer?, machine?
-            ))
-        });
-        let differences = differences.await?;
+    /// Keeps who held each address and when. A running lease that the backup lacks is kept as one that has ended, and its
+    /// id, customer and machine are returned.
+    pub async fn keep_holders(&mut self) -> Result<Vec<[String; 3]>> {
+        let lost = "SELECT id, customer, machine FROM former_leases f
+            WHERE ended_at IS NULL AND NOT EXISTS (SELECT 1 FROM leases l WHERE l.id = f.id) ORDER BY id";
+        let lost = self
+            .all(sql!(lost), |row| Ok([row.get("id")?, row.get("customer")?, row.get("machine")?]))
+            .await?;
         for statement in [
             "UPDATE former_leases SET ended_at = $1 WHERE ended_at IS NULL",
             "INSERT INTO leases SELECT * FROM former_leases WHERE $1 > 0 ON CONFLICT (id)
@@ -259,9 +217,9 @@ impl Change {
         }
         self.script("DELETE FROM holdings; INSERT INTO holdings SELECT * FROM former_holdings".to_owned())
             .await?;
-        for pool in self.all(sql!("SELECT * FROM pools"), read_pool_row).await? {
-            self.resume_rests(&pool).await?;
+        for pool in self.pool_rows().await? {
+            self.resume_rests(pool.prefix.net()).await?;
         }
-        Ok(differences)
+        Ok(lost)
     }
 }

@@ -11,7 +11,10 @@ use std::io::Write;
 use jiff::Timestamp;
 
 use self::file::{FORMAT, Header, Line, Writer};
-pub use self::restore::{RestoreOptions, Restored};
+pub use self::{
+    former::{Former, FormerAddress},
+    restore::Restoring,
+};
 use crate::{Db, Error, Location, Policy, Result, Store};
 
 /// What a backup holds.

@@ -4,8 +4,6 @@
 
 use std::io::BufRead;
 
-use serde_json::json;
-
 use super::{
     Backup,
     file::{Header, Line, Reader},
@@ -16,43 +14,35 @@ use crate::{Change, Db, Error, Location, Policy, Result, Store, migrate::unknown
 
 const ROWS_AT_ONCE: usize = 1024;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct RestoreOptions {
-    /// Whether a database that has a site or a customer may be replaced.
-    pub replace: bool,
-    /// The operator's word that nothing was changed after the backup, as in a move to another database.
-    pub latest: bool,
-    /// Find the differences, and change nothing.
-    pub dry_run: bool,
-}
-
-/// What a restore did, or would do.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Restored {
+/// A restore whose tables are filled, and that is not yet committed.
+pub struct Restoring {
+    pub change: Change,
     pub backup: Backup,
-    /// How the result differs from the backup and from the database that it replaced, in sentences.
-    pub differences: Vec<String>,
+    /// What is kept of the database that is being replaced, if there was one.
+    pub former: Option<Former>,
 }
 
 impl Store {
-    /// Makes the database what the backup holds, or changes nothing. Replicas may be running on it.
-    pub async fn restore(
+    /// Fills the tables from a backup, and leaves it to `go_on` to commit that. Replicas may be running on the database.
+    /// Without `replace`, it must have no site or customer.
+    pub async fn restore<T, E: From<Error>>(
         location: &Location,
         policy: Policy,
         backup: impl BufRead,
-        options: RestoreOptions,
-    ) -> Result<Restored> {
+        replace: bool,
+        go_on: impl AsyncFnOnce(Restoring) -> Result<T, E>,
+    ) -> Result<T, E> {
         let (reader, header) = Reader::open(backup)?;
         if let Some(Error::NewerFormat { found, known }) = unknown_format(&header.migrations) {
             return Err(Error::BadBackup(format!(
                 "its tables have format {found}, which this version of Glacis does not know (its own is \
                  {known}); upgrade Glacis"
-            )));
+            ))
+            .into());
         }
         location.create()?;
         let store = Self::connect(location, policy).await?;
-        let restored = store.replace_all(reader, &header, options).await;
+        let restored = async { go_on(store.replace_all(reader, &header, replace).await?).await }.await;
         store.close().await;
         restored
     }
@@ -61,66 +51,19 @@ impl Store {
         &self,
         reader: Reader<impl BufRead>,
         header: &Header,
-        options: RestoreOptions,
-    ) -> Result<Restored> {
+        replace: bool,
+    ) -> Result<Restoring> {
         let mut db = self.write().await?;
         db.allow_pauses().await?;
         db.lock_schema().await?;
-        let former = db.clear(options.replace || options.dry_run).await?;
+        let former = db.clear(replace).await?;
         db.apply_migrations(|number| header.migrations.contains(&number)).await?;
         let backup = Backup { taken_at: header.taken_at, rows: db.load(reader).await? };
         db.upgrade().await?;
         // These belong to the server and the processes that the backup was taken from.
         db.script("UPDATE head SET timeline = NULL; DELETE FROM duties; DELETE FROM replicas".to_owned())
             .await?;
-        let mut change = db.into_change().await?;
-        let differences = change.go_on_from(backup, former, options.latest).await?;
-        if !options.dry_run {
-            change.commit().await?;
-        }
-        Ok(Restored { backup, differences })
-    }
-}
-
-impl Change {
-    /// Makes the tables of a backup safe to serve from, and says what that took.
-    async fn go_on_from(
-        &mut self,
-        backup: Backup,
-        former: Option<Former>,
-        latest: bool,
-    ) -> Result<Vec<String>> {
-        let is_continued = former.is_some() && self.former_continues_backup().await?;
-        let mut differences = Vec::new();
-        if !is_continued && !latest {
-            self.await_routers(true).await?;
-        }
-        if let Some(former) = &former {
-            // Whoever follows the log has seen the former ids.
-            self.audit_id = self.audit_id.max(former.audit_id);
-            if is_continued {
-                differences = self.keep_later_changes().await?;
-            }
-            self.keep_tokens_and_nodes().await?;
-        }
-        self.begin_epoch(backup.taken_at, None).await?;
-        if let Some(former) = &former {
-            self.keep_serials_and_blocklists(former).await?;
-        }
-        self.actor.reason = None;
-        let withheld = self.withhold_ports().await?;
-        for site in self.unconfirmed_sites().await? {
-            differences.push(format!(
-                "What changed at site {site} after the backup is not known. It leases no address until one of its \
-                 routers hands back its state, or you run `glacis site confirm {site}`."
-            ));
-        }
-        if withheld > 0 {
-            differences
-                .push(format!("Until then, port 25 is closed for {withheld} addresses that had it open."));
-        }
-        self.audit("database.restore", "database", &json!({"taken_at": backup.taken_at})).await?;
-        self.apply_dns_settings().await.map(|()| differences)
+        Ok(Restoring { change: db.into_change().await?, backup, former })
     }
 }
 
@@ -150,7 +93,7 @@ impl Db {
             self.script(format!("DROP VIEW {view}")).await?;
         }
         for name in self.created("CREATE TABLE ").await?.into_iter().rev().chain(["migrations"]) {
-            self.script(format!("DROP TABLE {name}")).await?;
+            self.script(format!("DROP TABLE IF EXISTS {name}")).await?;
         }
         Ok(Some(former))
     }

@@ -1,8 +1,8 @@
 //! Pool addresses and their port 25.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
-use glacis_model::names::Text;
+use glacis_model::{moment::Moment, names::Text};
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -28,24 +28,33 @@ pub enum AddressState {
 /// An address of a pool. For IPv6, all but `address` and `ptr` is about its whole /64.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Address {
+    /// The address that was asked for.
     #[schema(value_type = String)]
     pub address: IpAddr,
     /// The /32 or /64.
     #[schema(value_type = String)]
     pub prefix: IpNet,
+    /// Whether it can be handed out.
     pub state: AddressState,
+    /// The site's id.
     pub site: String,
+    /// The id of its pool.
     pub pool: String,
+    /// The lease that has it, if one does.
     pub lease: Option<String>,
+    /// The customer that has it, if one does.
     pub customer: Option<String>,
     /// The first IPv4 address or the /64 of its lease.
     pub primary: bool,
     /// What reverse DNS answers: the name that was set, or for IPv4 the default one.
     pub ptr: Option<String>,
+    /// Its outbound port 25.
     pub smtp: Smtp,
+    /// What the blocklists say of it.
     pub reputation: Reputation,
     /// Why it is reserved or held by hand.
     pub note: Option<String>,
+    /// While it is resting, when it can be handed out again.
     pub rests_until: Option<Timestamp>,
 }
 
@@ -71,16 +80,18 @@ pub struct Smtp {
     /// The /32 or /64 that the state applies to.
     #[schema(value_type = String)]
     pub scope: IpNet,
+    /// When the state was last changed. Null if it never was.
     pub changed_at: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reason {
+    /// Why. It also goes into the audit log.
     pub reason: Text,
 }
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SmtpDecision {
     /// False refuses a request, or closes the port.
@@ -93,6 +104,7 @@ pub struct SmtpDecision {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct AddressFilter {
+    /// Only those in this state.
     #[param(inline)]
     pub state: Option<AddressState>,
     /// `requested` gives the queue of port-25 requests.
@@ -100,13 +112,17 @@ pub struct AddressFilter {
     pub smtp: Option<SmtpState>,
     /// Whether some blocklist has it.
     pub listed: Option<bool>,
+    /// Only those at this site.
     pub site: Option<String>,
+    /// Only those in this pool.
     pub pool: Option<String>,
+    /// Only those of this lease, which can also be named by its machine or one of its addresses.
     pub lease: Option<String>,
+    /// Only this customer's.
     pub customer: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Swap {
     /// Holds the old address by hand, for this reason.
@@ -116,19 +132,67 @@ pub struct Swap {
 /// A time during which a lease had an address.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Holder {
+    /// The lease's id.
     pub lease: String,
+    /// The customer's id.
     pub customer: String,
+    /// The site's id.
     pub site: String,
     /// The lease's.
     pub external_ref: Option<String>,
+    /// When the lease got the address.
     pub since: Timestamp,
+    /// When it gave the address back. Null while it has it.
     pub until: Option<Timestamp>,
+}
+
+/// What the record of an address says about the time that was asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Finding {
+    /// It was leased.
+    Held,
+    /// It was in a pool, and no lease had it.
+    Nobody,
+    /// It is in no pool.
+    NotOurs,
+    /// No holder is known, but the record begins later, so there may have been one.
+    BeforeRecords,
+}
+
+/// One page of an address's holders.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Holders {
+    /// Oldest first.
+    pub items: Vec<Holder>,
+    /// The `cursor` of the next page; null on the last.
+    pub next_cursor: Option<String>,
+    /// Tells the reasons for an empty list apart.
+    pub finding: Finding,
+    /// From this time on, every holder is known: it is when the address's pool was made.
+    pub records_since: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct HolderFilter {
-    /// Only who held it at this time.
-    pub at: Option<Timestamp>,
+    /// Only who held it at this time or, for a date, at any time of that day in UTC.
+    #[param(value_type = Option<String>, example = "2026-03-14")]
+    pub at: Option<Moment>,
+    /// Only who held it at or after this time or date. It does not go with `at`.
+    #[param(value_type = Option<String>)]
+    pub from: Option<Moment>,
+    /// Only who held it at or before this time, or the end of this date. It does not go with `at`.
+    #[param(value_type = Option<String>)]
+    pub to: Option<Moment>,
+}
+
+/// One more IPv4 address for a lease.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewAddress {
+    /// A free address at the lease's site. Only the staff may choose; unless set, it is the one that has rested longest.
+    #[schema(value_type = Option<String>, format = Ipv4)]
+    pub address: Option<Ipv4Addr>,
 }

@@ -16,17 +16,22 @@ pub const MAX_LISTED: usize = 256;
 /// One flood, from all the routers of a site that saw it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Attack {
+    /// The attack's id.
     pub id: String,
+    /// The site's id.
     pub site: String,
     /// Null for a flood that is spread over a pool.
     pub lease: Option<String>,
+    /// The customer of the lease. Null if a whole pool is the target.
     pub customer: Option<String>,
     /// The lease's id in the billing system.
     pub external_ref: Option<String>,
+    /// The target, if that is a whole pool and not one lease.
     #[schema(value_type = Option<String>)]
     pub pool: Option<IpNet>,
     /// An outbound flood comes from the machine.
     pub direction: Direction,
+    /// When the first router saw it.
     pub started_at: Timestamp,
     /// Null while it lasts.
     pub ended_at: Option<Timestamp>,
@@ -45,7 +50,9 @@ pub struct Figures {
     pub vectors: BTreeSet<String>,
     /// Each router's peak, added up.
     pub peak_packets_per_second: u64,
+    /// The highest rate, in bits a second.
     pub peak_bits_per_second: u64,
+    /// How many packets were dropped.
     pub dropped_packets: u64,
     #[serde(flatten)]
     pub breakdown: Breakdown,
@@ -93,9 +100,13 @@ impl Figures {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct AttackFilter {
+    /// Only those at this site.
     pub site: Option<String>,
+    /// Only those of this lease, which can also be named by its machine or one of its addresses.
     pub lease: Option<String>,
+    /// Only this customer's.
     pub customer: Option<String>,
+    /// Only floods at machines, or only those from them.
     #[param(inline)]
     pub direction: Option<Direction>,
     /// True for those under way, false for those that have ended.

@@ -29,8 +29,11 @@ pub enum BlocklistState {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Blocklist {
+    /// Its name in the config.
     pub name: String,
+    /// What a listing does to an address.
     pub action: BlocklistAction,
+    /// Whether it answers.
     pub state: BlocklistState,
     /// Why it is broken.
     pub problem: Option<String>,
@@ -44,7 +47,7 @@ pub struct Blocklist {
     pub due: u64,
 }
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BlocklistPatch {
     /// False also accepts a feed that has shrunk.
@@ -76,18 +79,24 @@ pub enum ReputationStatus {
 /// What the blocklists say of an IPv4 address or a /64.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Reputation {
+    /// The gist of all the lists' answers.
     pub status: ReputationStatus,
     /// The time of the latest result.
     pub checked_at: Option<Timestamp>,
+    /// What each list says that does not simply find it clean.
     pub listings: Vec<Listing>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Listing {
+    /// The blocklist's name.
     pub source: String,
+    /// What a listing on it does to an address.
     pub action: BlocklistAction,
+    /// Its answer.
     pub outcome: Outcome,
     /// In the list's own words.
     pub reason: Option<String>,
+    /// When it first gave this answer.
     pub since: Timestamp,
 }

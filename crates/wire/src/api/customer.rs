@@ -9,28 +9,36 @@ use super::present;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Customer {
+    /// The customer's id, which is also its label in the domain.
     pub id: String,
+    /// Its name, for people.
     pub name: Option<String>,
     /// The billing system's own id.
     pub external_ref: Option<String>,
+    /// When it was created.
     pub created_at: Timestamp,
 }
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewCustomer {
+    /// The customer's id, which is also its label in the domain. It can never be used again.
     pub id: CustomerId,
+    /// Its name, for people.
     pub name: Option<Text>,
+    /// The billing system's own id.
     pub external_ref: Option<Text>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CustomerPatch {
-    #[serde(deserialize_with = "present")]
+    /// Its name, for people.
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Text>)]
     pub name: Option<Option<Text>>,
-    #[serde(deserialize_with = "present")]
+    /// The billing system's own id.
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Text>)]
     pub external_ref: Option<Option<Text>>,
 }
@@ -39,5 +47,6 @@ pub struct CustomerPatch {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct CustomerFilter {
+    /// Only those with exactly this id of the billing system's.
     pub external_ref: Option<String>,
 }

@@ -33,6 +33,7 @@ pub enum EffectState {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Effect {
+    /// The weakest that any router of the site does.
     pub state: EffectState,
     /// Why it may not be what was asked for, in plain words. Only an operator's name routers and interfaces.
     pub reasons: Vec<String>,
@@ -41,19 +42,26 @@ pub struct Effect {
 /// What each of the filter's jobs does, for a lease that sets no modes of its own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct JobEffects {
+    /// What is in effect of flood filtering.
     pub ddos: Effect,
+    /// What is in effect of the block on outbound port 25.
     pub smtp: Effect,
+    /// What is in effect of source validation.
     pub source: Effect,
 }
 
 /// What the routers do for one lease.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct LeaseEffects {
+    /// What is in effect of flood filtering.
     pub ddos: Effect,
+    /// What is in effect of the block on outbound port 25.
     pub smtp: Effect,
+    /// What is in effect of source validation.
     pub source: Effect,
     /// Null unless the lease is suspended.
     pub suspension: Option<Effect>,
+    /// Whether the routers have routes to its addresses.
     pub routing: Effect,
 }
 

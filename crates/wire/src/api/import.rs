@@ -35,47 +35,66 @@ pub struct Row {
     /// With `city`, creates the site.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub country: Option<Country>,
+    /// The site's city, for the geofeed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub city: Option<Text>,
+    /// The site's region, for the geofeed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub site_region: Option<Region>,
+    /// What the site's uplinks carry together, in Gbit/s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uplink_gbps: Option<u32>,
+    /// The machines' IPv4 default route. It is reserved if it lies in a pool.
     #[schema(value_type = Option<String>, format = Ipv4)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gateway4: Option<Ipv4Addr>,
+    /// The machines' IPv6 default route. Its /64 is reserved if it lies in a pool.
     #[schema(value_type = Option<String>, format = Ipv6)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gateway6: Option<Ipv6Addr>,
+    /// A pool of the site. In a `foreign` row it may lie inside a larger pool, and a range that starts at its first address
+    /// counts only then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<PoolPrefix>,
+    /// The name of the pool's own zone (RFC 2317), if its /24's reverse zone is someone else's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reverse_zone: Option<ClasslessName>,
+    /// The machine's id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<Id>,
+    /// The name of the SKU, such as `1x-l40s`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sku: Option<Id>,
+    /// The port's speed, in Gbit/s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port_gbps: Option<u32>,
+    /// The VLAN that the machine's packets must come from, from 1 to 4094.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vlan: Option<u16>,
+    /// The MAC addresses that the machine's packets may come from; up to four.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub macs: Option<Vec<Mac>>,
+    /// The machine's own IPv4 address on the link, to route through. With none, its leased addresses are on-link.
     #[schema(value_type = Option<String>, format = Ipv4)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_hop4: Option<Ipv4Addr>,
+    /// The machine's own IPv6 address on the link, to route through. With none, its /64 is routed through the /64's `::1`.
     #[schema(value_type = Option<String>, format = Ipv6)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_hop6: Option<Ipv6Addr>,
     /// With `machine`, a lease.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub customer: Option<CustomerId>,
+    /// The customer's name, for people.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub customer_name: Option<Text>,
+    /// The billing system's own id of the customer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub customer_ref: Option<Text>,
+    /// When the lease began. Unless set, it is the time of the import.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lease_start: Option<Timestamp>,
+    /// The billing system's own id of the lease.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lease_ref: Option<Text>,
     /// It goes to the machine's lease. With no lease it is reserved.
@@ -87,6 +106,7 @@ pub struct Row {
     #[schema(value_type = Option<String>)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_address: Option<IpAddr>,
+    /// The PTR of the address.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ptr: Option<HostName>,
     /// The customer's forward names that point at the address.
@@ -98,8 +118,10 @@ pub struct Row {
     /// The servers that the reverse zone of the address's /64 is delegated to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nameservers: Option<Vec<HostName>>,
+    /// The state of the address's outbound port 25.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub smtp: Option<SmtpState>,
+    /// What the address is, if it is not leased.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
     /// Why the address is reserved or held, or its port 25 is as it is.
@@ -129,15 +151,19 @@ pub enum Status {
 #[serde(deny_unknown_fields)]
 #[schema(as = ImportSerial)]
 pub struct Serial {
+    /// The network that the zone is for.
     #[schema(value_type = String)]
     pub prefix: IpNet,
+    /// The serial on the former name servers, which Glacis goes on above.
     pub serial: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Import {
+    /// The rows; an import takes up to 250,000.
     pub rows: Vec<Row>,
+    /// The serials of the reverse zones that are moving in.
     #[serde(default)]
     pub serials: Vec<Serial>,
     /// Report what would be done, and change nothing.
@@ -152,6 +178,7 @@ pub struct Import {
 /// Rows that, imported, make the same sites, pools, customers, machines, running leases and records.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Export {
+    /// The rows; an import takes up to 250,000.
     pub rows: Vec<Row>,
 }
 
@@ -164,6 +191,7 @@ pub struct Report {
     pub counts: BTreeMap<String, Counts>,
     /// What was left out or replaced.
     pub notes: Vec<Remark>,
+    /// What is wrong with the rows. If there is any, nothing was changed.
     pub faults: Vec<Remark>,
     /// Every pool of the sites that the rows concern.
     #[serde(default)]
@@ -174,18 +202,24 @@ pub struct Report {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[schema(as = ImportPoolBalance)]
 pub struct PoolBalance {
+    /// The pool.
     pub prefix: PoolPrefix,
+    /// The site's id.
     pub site: String,
     /// Null for a pool that the import creates.
     pub free_before: Option<u64>,
+    /// Its free IPv4 addresses or /64s after the import.
     pub free_after: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[schema(as = ImportCounts)]
 pub struct Counts {
+    /// How many were new.
     pub created: u64,
+    /// How many were there, and differed.
     pub changed: u64,
+    /// How many were there already, and the same.
     pub unchanged: u64,
 }
 
@@ -194,7 +228,9 @@ pub struct Counts {
 pub struct Remark {
     /// The index in `rows`.
     pub row: usize,
+    /// The row's field that it is about.
     pub field: String,
+    /// What there is to say, for people.
     pub detail: String,
 }
 
@@ -205,7 +241,9 @@ pub struct Remark {
 pub enum Event {
     /// About how many of the rows are done.
     Progress(usize),
+    /// The last line of an import that was checked, with any faults of its rows.
     Report(Report),
+    /// The last line of an import that could not be carried out.
     Problem(Problem),
 }
 

@@ -14,9 +14,11 @@ pub mod node;
 pub mod pool;
 pub mod record;
 pub mod rule;
+pub mod search;
 pub mod site;
 pub mod token;
 pub mod traffic;
+pub mod webhook;
 pub mod zone;
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -25,6 +27,7 @@ use utoipa::{IntoParams, ToSchema};
 /// One page of a list.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Page<T> {
+    /// The items of this page.
     pub items: Vec<T>,
     /// The `cursor` of the next page; null on the last.
     pub next_cursor: Option<String>,
@@ -50,7 +53,7 @@ impl Paging {
 }
 
 /// An object with no fields.
-#[derive(Clone, Copy, Debug, Default, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Empty {}
 

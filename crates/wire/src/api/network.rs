@@ -21,11 +21,13 @@ pub struct Network {
     /// The default route, on-link.
     #[schema(value_type = Option<String>)]
     pub gateway4: Option<Ipv4Addr>,
+    /// The IPv6 default route.
     #[schema(value_type = Option<String>)]
     pub gateway6: Option<Ipv6Addr>,
     /// The machine's own address on the link, through which the router reaches its addresses.
     #[schema(value_type = Option<String>)]
     pub next_hop4: Option<Ipv4Addr>,
+    /// The machine's address that the routers send its /64 to.
     #[schema(value_type = Option<String>)]
     pub next_hop6: Option<Ipv6Addr>,
     /// The tag with which the machine's frames must reach the router.
@@ -37,8 +39,10 @@ pub struct Network {
 /// A route on the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct MachineRoute {
+    /// The destination.
     #[schema(value_type = String)]
     pub to: IpNet,
+    /// The gateway.
     #[schema(value_type = String)]
     pub via: IpAddr,
     /// The gateway is on the link, although no prefix of the machine holds it.
@@ -100,7 +104,7 @@ fn link_address(next_hop: IpAddr) -> IpNet {
 }
 
 /// The program that configures the machine's network.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum NetworkFormat {
     #[default]

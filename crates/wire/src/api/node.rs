@@ -12,9 +12,11 @@ use crate::{feed::Cursor, router_status::RouterStatus};
 pub struct Node {
     /// `dns:<name>` or `filter:<site>:<name>`.
     pub id: String,
+    /// The name in its config.
     pub name: String,
     /// The site of a router; null for a name server.
     pub site: Option<String>,
+    /// The version of Glacis that it runs.
     pub version: Option<String>,
     /// The state number that it has acknowledged.
     pub number: u64,
@@ -39,6 +41,7 @@ pub struct Node {
 /// How far a change has come.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Spread {
+    /// The state that was asked about.
     #[schema(value_type = String)]
     pub state: Cursor,
     /// Whether every node has put it into effect, and all changes before it.

@@ -22,9 +22,12 @@ pub const MAX_NAMESERVERS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Ptr {
+    /// The address.
     #[schema(value_type = String)]
     pub address: IpAddr,
+    /// What reverse DNS answers for it.
     pub name: String,
+    /// Whether the name resolves back to the address.
     pub confirmation: Confirmation,
 }
 
@@ -44,24 +47,28 @@ impl From<bool> for Confirmation {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetPtr {
+    /// What reverse DNS is to answer. Inside the domain, it must be in the customer's own part.
     pub name: HostName,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ForwardRecord {
+    /// The part of the name before the customer's id.
     pub label: String,
     /// `<label>.<customer>.<domain>`.
     pub name: String,
+    /// Its A and AAAA records.
     #[schema(value_type = Vec<String>)]
     pub addresses: Vec<IpAddr>,
+    /// Its TXT records.
     pub txt: Vec<String>,
 }
 
 /// All that the name is to have: addresses, TXT records or both.
-#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SetRecord {
     /// Addresses that the customer holds.
@@ -77,16 +84,19 @@ pub struct SetRecord {
 /// The reverse zone of a /64 that other name servers serve.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Delegation {
+    /// The /64.
     #[schema(value_type = String)]
     pub prefix: IpNet,
     /// The zone that they must have.
     pub zone: String,
+    /// The name servers that answer for the /64; one to eight.
     pub nameservers: Vec<String>,
 }
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetDelegation {
+    /// The name servers that answer for the /64; one to eight.
     #[schema(min_items = 1, max_items = 8)]
     pub nameservers: Vec<HostName>,
 }

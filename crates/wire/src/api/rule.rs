@@ -67,16 +67,19 @@ impl TryFrom<String> for Prefix {
 }
 
 /// A rule matches the packets that have all that it names.
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewRule {
     /// `inbound` unless set.
     #[serde(default)]
     pub direction: Direction,
+    /// What is done with the packets that match.
     pub action: Action,
     /// An IP protocol number. Ports need 6 (TCP) or 17 (UDP).
     pub protocol: Option<u8>,
+    /// The TCP or UDP source ports that it matches. Null matches any.
     pub source_ports: Option<Span>,
+    /// The TCP or UDP destination ports that it matches. Null matches any.
     pub destination_ports: Option<Span>,
     /// Of the IP packet.
     pub lengths: Option<Span>,
@@ -84,7 +87,9 @@ pub struct NewRule {
     pub prefixes: Option<Vec<Prefix>>,
     /// For `limit`: the rate that each router lets through.
     pub limit: Option<Limit>,
+    /// What the rule is for.
     pub note: Option<Text>,
+    /// When it goes by itself. Null is never.
     pub expires_at: Option<Timestamp>,
     /// A rule of the same site or lease that goes at the same moment.
     pub replaces: Option<Id>,
@@ -100,28 +105,42 @@ impl NewRule {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Rule {
+    /// The rule's id.
     pub id: String,
+    /// The site's id.
     pub site: String,
     /// Null for a rule on every pool address of the site.
     pub lease: Option<String>,
+    /// Whether the customer wrote it.
     pub by_customer: bool,
     /// The rule in plain words.
     pub text: String,
+    /// Whether it is about what machines receive, or what they send.
     pub direction: Direction,
+    /// What is done with the packets that match.
     pub action: Action,
+    /// The IP protocol number that it matches. Null matches any.
     pub protocol: Option<u8>,
+    /// The TCP or UDP source ports that it matches. Null matches any.
     pub source_ports: Option<Span>,
+    /// The TCP or UDP destination ports that it matches. Null matches any.
     pub destination_ports: Option<Span>,
+    /// The lengths of IP packet that it matches. Null matches any.
     pub lengths: Option<Span>,
+    /// How many prefixes it has for the far end. With none, it matches any.
     pub prefix_count: u32,
     /// `/v1/rules/{id}/prefixes` has them all.
     #[schema(value_type = Vec<String>)]
     pub first_prefixes: Vec<IpNet>,
+    /// For the action `limit`, the rate that each router lets through.
     pub limit: Option<Limit>,
     /// The rule is too wide to be applied to the connections and flows that a machine has.
     pub spares_known_flows: bool,
+    /// What the rule is for.
     pub note: Option<String>,
+    /// When it was created.
     pub created_at: Timestamp,
+    /// When it goes by itself. Null is never.
     pub expires_at: Option<Timestamp>,
 }
 
@@ -162,7 +181,9 @@ pub fn describe(spec: &RuleSpec, prefix_count: u32, spares_known_flows: bool) ->
 pub struct RuleFilter {
     /// The site's own rules, and those of its leases.
     pub site: Option<String>,
+    /// Only those of this lease, which can also be named by its machine or one of its addresses.
     pub lease: Option<String>,
+    /// Only those that customers wrote, or only the others.
     pub by_customer: Option<bool>,
 }
 
@@ -171,12 +192,12 @@ pub struct RuleFilter {
 pub struct Ceilings(pub BTreeMap<TrafficClass, Limit>);
 
 /// What a machine that floods or scans is held to.
-#[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OutboundLimit {
     /// SYNs and datagrams that get no answer.
     #[schema(minimum = 10, maximum = 100_000_000)]
-    openings_per_second: u64,
+    pub openings_per_second: u64,
 }
 
 impl OutboundLimit {
@@ -191,11 +212,24 @@ impl OutboundLimit {
 /// While it lasts, all that the machine sends is dropped.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Suspension {
+    /// When the lease was suspended.
     pub since: Timestamp,
+    /// Why. The customer can read it.
     pub reason: String,
+    /// Who may end it: a provisioner cannot end an operator's.
+    #[serde(default)]
+    pub by: Suspender,
 }
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Suspender {
+    #[default]
+    Operator,
+    Provisioner,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewSuspension {
     /// The customer can read it.
@@ -205,14 +239,17 @@ pub struct NewSuspension {
 /// An automatic rule that drops nothing for now.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct LiftedRule {
+    /// The id of the automatic rule.
     pub rule: String,
+    /// The site's id.
     pub site: String,
     /// Null for a pool's rule.
     pub lease: Option<String>,
+    /// When the routers may use it again.
     pub until: Timestamp,
 }
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewLift {
     /// At most a day ahead.

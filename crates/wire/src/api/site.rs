@@ -12,14 +12,20 @@ use crate::filter_state::Modes;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Site {
+    /// The site's id.
     pub id: String,
+    /// The site's country, for the geofeed.
     pub country: String,
+    /// The site's region, for the geofeed.
     pub region: Option<String>,
+    /// The site's city, for the geofeed.
     pub city: String,
     /// What the site's uplinks carry together.
     pub uplink_gbps: Option<u32>,
+    /// The machines' IPv4 default route. It is reserved if it lies in a pool.
     #[schema(value_type = Option<String>)]
     pub gateway4: Option<Ipv4Addr>,
+    /// The machines' IPv6 default route. Its /64 is reserved if it lies in a pool.
     #[schema(value_type = Option<String>)]
     pub gateway6: Option<Ipv6Addr>,
     /// What is asked for. A job that is unset enforces.
@@ -29,6 +35,7 @@ pub struct Site {
     /// What the routers do. The answer to a creation leaves it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effective: Option<JobEffects>,
+    /// When it was created.
     pub created_at: Timestamp,
 }
 
@@ -38,13 +45,16 @@ impl Site {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewSite {
+    /// The site's id. It must differ from the others in more than case.
     pub id: Id,
+    /// The site's country, for the geofeed.
     pub country: Country,
     /// For the geofeed.
     pub region: Option<Region>,
+    /// The site's city, for the geofeed.
     pub city: Text,
     /// What the site's uplinks carry together, for its traffic report.
     #[schema(minimum = 1)]
@@ -52,25 +62,32 @@ pub struct NewSite {
     /// The machines' default route. A gateway inside a pool is reserved.
     #[schema(value_type = Option<String>, format = Ipv4)]
     pub gateway4: Option<Ipv4Addr>,
+    /// The machines' IPv6 default route. Its /64 is reserved if it lies in a pool.
     #[schema(value_type = Option<String>, format = Ipv6)]
     pub gateway6: Option<Ipv6Addr>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SitePatch {
+    /// The site's country, for the geofeed.
     pub country: Option<Country>,
-    #[serde(deserialize_with = "present")]
+    /// The site's region, for the geofeed.
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Region>)]
     pub region: Option<Option<Region>>,
+    /// The site's city, for the geofeed.
     pub city: Option<Text>,
-    #[serde(deserialize_with = "present")]
+    /// What the site's uplinks carry together, in Gbit/s.
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub uplink_gbps: Option<Option<u32>>,
-    #[serde(deserialize_with = "present")]
+    /// The machines' IPv4 default route. It is reserved if it lies in a pool.
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, format = Ipv4)]
     pub gateway4: Option<Option<Ipv4Addr>>,
-    #[serde(deserialize_with = "present")]
+    /// The machines' IPv6 default route. Its /64 is reserved if it lies in a pool.
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, format = Ipv6)]
     pub gateway6: Option<Option<Ipv6Addr>>,
 }

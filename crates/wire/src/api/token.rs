@@ -9,7 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     Operator,
-    /// The billing system: customers, leases, extra addresses and upgrades.
+    /// The billing system: customers, leases and their addresses, PTRs, suspensions, reports and webhooks.
     Provisioner,
     Customer,
     /// A name server or router of one site.
@@ -21,15 +21,25 @@ pub enum Role {
 /// A token, without its secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Token {
+    /// The token's id, which is not its secret.
     pub id: String,
+    /// What it is for.
     pub name: Option<String>,
+    /// What the token may do.
     pub role: Role,
+    /// For the role `customer`, whose it is.
     pub customer: Option<String>,
+    /// For the role `node`, the site that it reaches.
     pub site: Option<String>,
+    /// For the role `attester`, the machine that it speaks for.
     pub machine: Option<String>,
+    /// Whether the token can only GET.
     pub read_only: bool,
+    /// When it was created.
     pub created_at: Timestamp,
+    /// When it stops working. Null is never.
     pub expires_at: Option<Timestamp>,
+    /// When it was revoked, if it was.
     pub revoked_at: Option<Timestamp>,
 }
 
@@ -47,9 +57,10 @@ pub struct IssuedToken {
     pub details: Token,
 }
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewToken {
+    /// What the token may do.
     pub role: Role,
     /// For the role `customer`.
     pub customer: Option<Id>,
@@ -57,10 +68,12 @@ pub struct NewToken {
     pub site: Option<Id>,
     /// For the role `attester`.
     pub machine: Option<Id>,
+    /// What it is for.
     pub name: Option<Text>,
     /// The token can only GET.
     #[serde(default)]
     pub read_only: bool,
+    /// When it stops working. Null is never.
     pub expires_at: Option<Timestamp>,
 }
 
@@ -79,9 +92,10 @@ impl NewToken {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewCustomerToken {
+    /// What it is for.
     pub name: Option<Text>,
     /// The token can only GET.
     #[serde(default)]
@@ -94,7 +108,9 @@ pub struct NewCustomerToken {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct TokenFilter {
+    /// Only those with this role.
     #[param(inline)]
     pub role: Option<Role>,
+    /// Only this customer's.
     pub customer: Option<String>,
 }

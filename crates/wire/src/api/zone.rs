@@ -11,11 +11,14 @@ use crate::dns_state::Settings;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Zone {
+    /// The zone's name.
     pub name: String,
+    /// What it is for.
     pub kind: ZoneKind,
     /// The addresses that a reverse zone covers.
     #[schema(value_type = Option<String>)]
     pub prefix: Option<IpNet>,
+    /// The serial in its SOA.
     pub serial: u32,
     /// The records to ask for in the parent zone, as lines of a zone file.
     pub delegation: Vec<String>,

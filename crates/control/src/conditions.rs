@@ -1,0 +1,93 @@
+//! Changes that are made only if their object is as the caller last saw it.
+
+use std::{
+    net::IpAddr,
+    sync::{Arc, OnceLock},
+};
+
+use glacis_store::{Db, Error::Missing, Named};
+use glacis_wire::api::{address::Address, blocklist::BlocklistState, machine::Machine, pool::Pool};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::{Error, Result, find_lease};
+
+/// Something that has a version, named as a caller would name it.
+#[derive(Clone, Debug)]
+pub enum Resource {
+    Site(String),
+    Pool(String),
+    Machine(String),
+    Customer(String),
+    Lease(String),
+    /// With its PTR, its port 25, its delegation, and its hold or reservation.
+    Address(IpAddr),
+    Record {
+        customer: String,
+        label: String,
+    },
+    Blocklist(String),
+}
+
+impl Resource {
+    /// A digest of all that people can set on it, or `None` if it does not exist. What routers, blocklists and machines
+    /// report is left out, since that changes all the time and overwrites nobody's work.
+    pub async fn version(&self, db: &mut Db) -> Result<Option<String>> {
+        match self.settings(db).await {
+            Ok(settings) => Ok(Some(hex::encode(&Sha256::digest(settings.to_string())[..16]))),
+            Err(Missing { .. }) => Ok(None),
+            Err(error) => Err(Error::from(error)),
+        }
+    }
+
+    async fn settings(&self, db: &mut Db) -> glacis_store::Result<Value> {
+        Ok(match self {
+            Self::Site(id) => {
+                let id = db.stored_id(Named::Site, id).await?;
+                json!(db.site(&id).await?)
+            }
+            Self::Pool(id) => {
+                let Pool { id, draining, reverse_zone, created_at, .. } = db.pool(id).await?;
+                json!([id, draining, reverse_zone, created_at])
+            }
+            Self::Machine(id) => {
+                let id = db.stored_id(Named::Machine, id).await?;
+                json!(Machine { attestation: None, ..db.machine(&id).await? })
+            }
+            Self::Customer(id) => json!(db.customer(&id.to_ascii_lowercase()).await?),
+            Self::Lease(name) => {
+                let id = find_lease(db, name).await?;
+                json!(db.lease(&id).await?)
+            }
+            Self::Address(ip) => {
+                let Address { address, lease, primary, ptr, smtp, note, .. } = db.address(*ip).await?;
+                let is_delegated = ip.is_ipv6() && db.is_delegated(glacis_model::net::Unit::of(*ip)).await?;
+                let delegation = if is_delegated { Some(db.delegation(*ip).await?) } else { None };
+                json!([address, lease, primary, ptr, smtp, note, delegation])
+            }
+            Self::Record { customer, label } => {
+                json!(db.record(&customer.to_ascii_lowercase(), &label.to_ascii_lowercase()).await?)
+            }
+            Self::Blocklist(name) => {
+                json!([name, db.blocklist(name).await?.state == BlocklistState::Suspended])
+            }
+        })
+    }
+}
+
+/// What a caller requires of the object that it changes.
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub resource: Resource,
+    /// It must have one of these. With `None`, it need only exist.
+    pub versions: Option<Vec<String>>,
+    /// Gets the version that the change leaves behind.
+    pub outcome: Arc<OnceLock<String>>,
+}
+
+impl Condition {
+    pub(crate) async fn holds(&self, db: &mut Db) -> Result<bool> {
+        let current = self.resource.version(db).await?;
+        Ok(current.is_some_and(|current| self.versions.as_ref().is_none_or(|all| all.contains(&current))))
+    }
+}
