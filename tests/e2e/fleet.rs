@@ -3,7 +3,7 @@
 use std::{os::unix::net::UnixDatagram, time::Duration};
 
 use anyhow::{Context, Result};
-use glacis_lab::{DEADLINE, DOMAIN, Fleet, Internet, Node, wait_until};
+use glacis_lab::{DEADLINE, DOMAIN, Drill, Fleet, Internet, Node, wait_until};
 use serde_json::json;
 
 use crate::floods::turn;
@@ -12,7 +12,8 @@ use crate::floods::turn;
 #[ignore = "needs root"]
 fn nothing_is_lost_whichever_part_fails() -> Result<()> {
     let _turn = turn();
-    let summary = Fleet::start()?.drill(7, 1, Duration::from_millis(300)..Duration::from_secs(1))?;
+    let lasts = Duration::from_millis(300)..Duration::from_secs(1);
+    let summary = Fleet::start()?.drill(&Drill { seed: 7, rounds: 1, lasts, together: true })?;
     println!("{summary:#?}");
     assert!(summary.writes > 50 && summary.queries > 500 && summary.flood_packets > 300_000, "{summary:?}");
     Ok(())

@@ -45,6 +45,16 @@ impl Version {
     }
 }
 
+/// The words that run a program with libfaketime, which reads the clock's offset from `file` once a second.
+fn faked_clock(file: &Path) -> impl Iterator<Item = OsString> {
+    let settings = "env LD_PRELOAD=/usr/$LIB/faketime/libfaketimeMT.so.1 FAKETIME_CACHE_DURATION=1 \
+                    FAKETIME_DONT_FAKE_MONOTONIC=1 FAKETIME_DISABLE_SHM=1 NO_FAKE_STAT=1";
+    settings
+        .split(' ')
+        .map(OsString::from)
+        .chain([format!("FAKETIME_TIMESTAMP_FILE={}", file.display()).into()])
+}
+
 /// An installation: a config file, a state folder and, while it runs, `glacis serve`.
 pub struct Daemon {
     /// Of the next start, and of every other command.
@@ -100,8 +110,23 @@ impl Daemon {
 
     /// Starts `glacis serve`, without waiting for it.
     pub fn start(&mut self) -> Result<()> {
-        self.process = Some(self.host.spawn(self.command("serve")?)?);
+        let mut words = self.command("serve")?;
+        if self.clock_file().exists() {
+            words.splice(..0, faked_clock(&self.clock_file()));
+        }
+        self.process = Some(self.host.spawn(words)?);
         Ok(())
+    }
+
+    fn clock_file(&self) -> PathBuf {
+        self.folder.path().join("clock")
+    }
+
+    /// Puts the daemon's time of day this far ahead, within a second. The first call counts from the next start.
+    pub fn set_clock(&self, seconds: i64) -> Result<()> {
+        let draft = self.clock_file().with_extension("new");
+        fs::write(&draft, format!("{seconds:+}\n"))?;
+        Ok(fs::rename(draft, self.clock_file())?)
     }
 
     /// Waits until the API at `address` is ready, and returns a caller with the operator's token.

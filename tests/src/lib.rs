@@ -33,7 +33,7 @@ pub use daemon::{Daemon, Version, glacis_binary};
 pub use dig::{Answer, Dig};
 pub use dns::{DnsLab, Peer};
 pub use drill::{CALM, CASES, Calm, Case, Family, Outcome, PROMISE, Quiet, Setting};
-pub use fleet::{Authority, Control, Fleet, Node, Operator, Postgres, Recovery, Summary};
+pub use fleet::{Authority, Control, Drill, Fleet, Node, Operator, Postgres, Recovery, Summary};
 pub use flood::{FLOODS, Flood};
 pub use frame::{Ethernet, Extension, Mac, Packet, Segment};
 pub use guest::{Cable, Debian, Driver, Guest, Kernel, in_guest, report};

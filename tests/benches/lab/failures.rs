@@ -1,18 +1,18 @@
-//! Two sites with two API replicas: how long a change takes to reach every node, and the long failure drill.
-//! `GLACIS_SEED` chooses another course of it.
+//! Two sites with two API replicas: how long a change takes to reach every node, also after each kind of fault.
 
-use std::{collections::BTreeMap, env, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::{Context, Result, ensure};
-use glacis_lab::{Fleet, Recovery};
+use anyhow::{Result, ensure};
+use glacis_lab::{Drill, Fleet, Recovery};
+
+use crate::drill::seed;
 
 const CHANGES: usize = 40;
 const ROUNDS: usize = 3;
 const TARGET: Duration = Duration::from_secs(2);
 
 pub(crate) fn run() -> Result<()> {
-    let seed =
-        env::var("GLACIS_SEED").map_or(Ok(1), |seed| seed.parse()).context("GLACIS_SEED is no number")?;
+    let seed = seed()?;
     let mut fleet = Fleet::start()?;
     let times = (0..CHANGES).map(|round| fleet.time_changes(round)).collect::<Result<Vec<_>>>()?;
     let mut slowest = Duration::ZERO;
@@ -24,7 +24,8 @@ pub(crate) fn run() -> Result<()> {
         slowest = slowest.max(times[CHANGES - 1]);
     }
 
-    let summary = fleet.drill(seed, ROUNDS, Duration::from_millis(200)..Duration::from_secs(3))?;
+    let lasts = Duration::from_millis(200)..Duration::from_secs(3);
+    let summary = fleet.drill(&Drill { seed, rounds: ROUNDS, lasts, together: false })?;
     let mut worst = BTreeMap::<String, Duration>::new();
     for Recovery { fault, closed_in } in summary.recoveries {
         let time = worst.entry(fault).or_default();

@@ -2,6 +2,7 @@
 
 mod changes;
 mod dns;
+mod drill;
 mod failures;
 mod fairness;
 mod fleet;
@@ -19,6 +20,7 @@ type Bench = fn() -> Result<()>;
 const BENCHES: &[(&str, Bench)] = &[
     ("changes", changes::run),
     ("dns", dns::run),
+    ("drill", drill::run),
     ("failures", failures::run),
     ("fairness", fairness::run),
     ("fleet", fleet::run),

@@ -1,18 +1,19 @@
-//! The failure drill: one fault after another, under writes, queries, mail and a flood.
+//! The failure drill: faults of every kind, under writes, queries, mail and a flood.
 
 use std::{
     ops::Range,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use jiff::{SignedDuration, Timestamp};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
 use super::{
     Fleet,
-    fault::Fault,
+    fault::{DAY, Fault},
     ledger::{Ledger, WRITERS},
     watch::Watch,
 };
@@ -22,6 +23,12 @@ use crate::{Connection, Greeter, Tenant, wait_until};
 const SMALL_DISK: usize = 1;
 /// Beyond the usual time, so that TCP has backed off and the nodes have given up their connections.
 const PARTITION_LASTS: Duration = Duration::from_secs(3);
+
+/// A daemon reads its faked clock's offset once a second.
+const CLOCK_NOTICED: Duration = Duration::from_millis(1500);
+const CLOCK_LEAP: i64 = 3;
+/// The traffic of a drill ends after this much for each step.
+const LONGEST_STEP: Duration = Duration::from_secs(30);
 
 /// How port 25 fared, having been open when a fault began.
 #[derive(Clone, Debug)]
@@ -35,6 +42,7 @@ pub struct Recovery {
 #[derive(Clone, Debug)]
 pub struct Summary {
     pub recoveries: Vec<Recovery>,
+    pub faults: usize,
     pub writes: usize,
     pub queries: u64,
     pub flood_packets: u64,
@@ -48,26 +56,65 @@ impl Drop for StopOnDrop<'_> {
     }
 }
 
-impl Fleet {
-    /// Goes through every fault `rounds` times. `seed` decides their order, how long within `lasts` each does,
-    /// and the writes.
-    pub fn drill(&mut self, seed: u64, rounds: usize, lasts: Range<Duration>) -> Result<Summary> {
-        self.nodes[SMALL_DISK].move_to_small_disk()?;
-        let (quiet, ledger) = (self.lease_everywhere("quiet")?, Ledger::new(self)?);
-        let watches = self.nodes.iter().map(|node| Watch::new(self, node, &quiet[node.site]));
-        let watches = watches.collect::<Result<Vec<_>>>()?;
-        let _web = Greeter::new(&self.internet.host, 80)?;
+/// The course of a drill.
+#[derive(Clone, Debug)]
+pub struct Drill {
+    /// It decides the faults' order, how long each lasts, and the writes.
+    pub seed: u64,
+    /// How often each of the 15 faults comes.
+    pub rounds: usize,
+    pub lasts: Range<Duration>,
+    /// Whether faults that strike different parts can come at the same time.
+    pub together: bool,
+}
 
-        let (mut random, mut plan) = (StdRng::seed_from_u64(seed), Vec::new());
-        for _ in 0..rounds {
-            let mut faults = vec![Fault::KillBothReplicas, Fault::KillPostgres, Fault::FillDisk(SMALL_DISK)];
+impl Drill {
+    /// The faults of each step, and how long they last.
+    fn plan(&self, nodes: usize) -> Vec<(Vec<Fault>, Duration)> {
+        let (mut random, mut plan) = (StdRng::seed_from_u64(self.seed), Vec::new());
+        for _ in 0..self.rounds {
+            let mut faults = vec![
+                Fault::KillBothReplicas,
+                Fault::KillPostgres,
+                Fault::FillDisk(SMALL_DISK),
+                Fault::Restore,
+            ];
             faults.extend(
                 [0, 1].into_iter().flat_map(|index| [Fault::KillReplica(index), Fault::Partition(index)]),
             );
-            faults.extend((0..self.nodes.len()).map(Fault::KillNode));
+            faults.extend((0..nodes).map(Fault::KillNode));
+            for days in [-CLOCK_LEAP, CLOCK_LEAP] {
+                faults.push(Fault::ReplicaClock(random.random_range(0..2), days));
+                faults.push(Fault::NodeClock(random.random_range(0..nodes), days));
+            }
             faults.shuffle(&mut random);
-            plan.extend(faults.into_iter().map(|fault| (fault, random.random_range(lasts.clone()))));
+            let mut steps = Vec::<Vec<Fault>>::new();
+            for fault in faults {
+                match steps
+                    .iter_mut()
+                    .find(|step| self.together && step.iter().all(|other| other.part() != fault.part()))
+                {
+                    Some(step) => step.push(fault),
+                    None => steps.push(vec![fault]),
+                }
+            }
+            steps.iter_mut().for_each(|step| step.sort_by_key(|fault| fault.part()));
+            plan.extend(steps.into_iter().map(|step| (step, random.random_range(self.lasts.clone()))));
         }
+        plan
+    }
+}
+
+impl Fleet {
+    pub fn drill(&mut self, drill: &Drill) -> Result<Summary> {
+        let (seed, plan) = (drill.seed, drill.plan(self.nodes.len()));
+        self.fake_clocks()?;
+        self.nodes[SMALL_DISK].move_to_small_disk()?;
+        let (quiet, ledger) = (self.lease_everywhere("quiet")?, Ledger::new(self)?);
+        let longest = LONGEST_STEP * plan.len() as u32;
+        let watches = self.nodes.iter().map(|node| Watch::new(self, node, &quiet[node.site], longest));
+        let watches = watches.collect::<Result<Vec<_>>>()?;
+        let _web = Greeter::new(&self.internet.host, 80)?;
 
         let stop = &AtomicBool::new(false);
         let recoveries = thread::scope(|scope| {
@@ -82,9 +129,10 @@ impl Fleet {
             }
             let steps =
                 plan.iter().enumerate().take_while(|_| !others.iter().any(|other| other.is_finished()));
-            let recoveries = steps.map(|(step, &(fault, lasts))| {
-                let name = self.describe(fault);
-                let closed_in = self.suffer(fault, lasts, step % 2, &watches).context(name.clone())?;
+            let recoveries = steps.map(|(step, (faults, lasts))| {
+                let name = Vec::from_iter(faults.iter().map(|fault| self.describe(*fault))).join(", ");
+                let closed_in = self.suffer(faults, *lasts, step % 2, &watches, ledger);
+                let closed_in = closed_in.with_context(|| format!("step {step}: {name}"))?;
                 Ok(Recovery { fault: name, closed_in })
             });
             let recoveries = recoveries.collect::<Result<Vec<_>>>();
@@ -100,6 +148,7 @@ impl Fleet {
             self.check_counts(&quiet, &watches)?;
             Ok(Summary {
                 recoveries,
+                faults: plan.iter().map(|(faults, _)| faults.len()).sum(),
                 writes: ledger.audit(self)?,
                 queries: watches.iter().map(|watch| watch.answered.load(Relaxed)).sum(),
                 flood_packets: watches.iter().map(|watch| watch.flooded.load(Relaxed)).sum(),
@@ -110,14 +159,15 @@ impl Fleet {
         })
     }
 
-    /// Port 25 is open for one `family` when the fault begins, and is closed as soon as the API can do that.
+    /// Port 25 is open for one `family` when the faults begin, and is closed as soon as the API can do that.
     /// The other family's was closed in the step before, and must stay so.
     fn suffer(
         &mut self,
-        fault: Fault,
+        faults: &[Fault],
         lasts: Duration,
         family: usize,
         watches: &[Watch],
+        ledger: &Ledger,
     ) -> Result<Duration> {
         let revoked_mail =
             || watches.iter().map(|watch| watch.mail[1 - family].read()).collect::<Result<Vec<_>>>();
@@ -126,17 +176,29 @@ impl Fleet {
         self.set_smtp(family, true)?;
         self.wait_for_smtp(&self.nodes, family, true)?;
 
-        let dying = if let Fault::KillNode(index) = fault { Some(&watches[index]) } else { None };
-        dying.inspect(|watch| _ = watch.life.fetch_add(1, Relaxed));
-        self.inject(fault)?;
-        let mut closed_in = Duration::ZERO;
-        if !fault.stops_the_api() {
+        let dying = faults
+            .iter()
+            .filter_map(|fault| if let Fault::KillNode(index) = fault { watches.get(*index) } else { None });
+        dying.clone().for_each(|watch| _ = watch.life.fetch_add(1, Relaxed));
+        let started = Instant::now();
+        faults.iter().try_for_each(|fault| self.inject(*fault, ledger))?;
+        let (mut closed_in, stops_the_api) =
+            (Duration::ZERO, faults.iter().any(|fault| fault.stops_the_api()));
+        if !stops_the_api {
             self.set_smtp(family, false)?;
-            let in_touch =
-                self.nodes.iter().enumerate().filter(|(index, node)| !fault.cuts_off(*index, node));
+            let in_touch = self
+                .nodes
+                .iter()
+                .enumerate()
+                .filter(|(index, node)| !faults.iter().any(|fault| fault.cuts_off(*index, node)));
             closed_in = self.wait_for_smtp(in_touch.map(|(_, node)| node), family, false)?;
         }
-        thread::sleep(if matches!(fault, Fault::Partition(_)) { lasts + PARTITION_LASTS } else { lasts });
+        let at_least = faults.iter().map(|fault| match fault {
+            Fault::Partition(_) => PARTITION_LASTS,
+            Fault::NodeClock(..) => CLOCK_NOTICED,
+            _ => Duration::ZERO,
+        });
+        thread::sleep(at_least.max().unwrap_or_default().saturating_sub(started.elapsed()) + lasts);
         for Tenant { machine, lease, .. } in &self.tenants {
             ensure!(
                 machine.dial(lease.address4(), 80)? == Connection::Greeted,
@@ -144,12 +206,12 @@ impl Fleet {
             );
         }
 
-        self.mend(fault)?;
-        if fault.stops_the_api() {
+        faults.iter().rev().try_for_each(|fault| self.mend(*fault, ledger))?;
+        if stops_the_api {
             self.set_smtp(family, false)?;
         }
         closed_in = closed_in.max(self.wait_for_smtp(&self.nodes, family, false)?);
-        if let Some(watch) = dying {
+        for watch in dying {
             let before = watch.answered.load(Relaxed);
             wait_until("the name server to be back", || Ok(watch.answered.load(Relaxed) > before))?;
             watch.life.fetch_add(1, Relaxed);
@@ -165,11 +227,14 @@ impl Fleet {
             ensure!(watch.forbidden_mail.read()?.packets == 0, "mail got out with no grant");
             passed[node.site] += watch.metered.read()?.packets;
         }
+        // A replica with a wrong clock files what it is told under the wrong day.
+        let [from, to] =
+            [-1, 1].map(|sign| Timestamp::now() + SignedDuration::from_secs(sign * (CLOCK_LEAP + 1) * DAY));
         quiet.iter().zip(passed).try_for_each(|(Tenant { lease, api, .. }, passed)| {
             ensure!(passed > 0, "no traffic was passed");
             let mut reported = None;
             wait_until(&format!("the API to report {passed} packets"), || {
-                reported = api.traffic(lease)?["totals"]["out_packets"].as_u64();
+                reported = api.get(&format!("/v1/leases/{}/traffic?from={from}&to={to}", lease.id))?["totals"]["out_packets"].as_u64();
                 Ok(reported == Some(passed))
             })
             .with_context(|| format!("it reports {reported:?}"))

@@ -1,9 +1,10 @@
 //! A billing system that never rests, and its record of what the API acknowledged.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
+    net::Ipv4Addr,
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Mutex, MutexGuard, PoisonError, RwLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     thread,
@@ -27,14 +28,19 @@ pub(super) struct Ledger {
     operator: Operator,
     sites: Vec<String>,
     books: Mutex<Books>,
+    /// Each write holds it shared, so whoever holds it alone sees books that are complete.
+    gate: RwLock<()>,
 }
 
 #[derive(Default)]
 struct Books {
     /// By machine: the leases that have begun, and whose end has not been asked for.
     running: HashMap<String, Running>,
-    ended: Vec<String>,
+    ended: HashSet<String>,
     ptrs: Vec<String>,
+    /// By lease: the PTR of each that was running before the last backup.
+    backed_up: HashMap<String, Option<String>>,
+    pools: u32,
 }
 
 #[derive(Clone)]
@@ -48,7 +54,8 @@ impl Ledger {
     pub(super) fn new(fleet: &Fleet) -> Result<Self> {
         let (operator, sites) =
             (fleet.control.operator.clone(), fleet.sites.iter().map(|site| site.id.clone()));
-        let ledger = Self { operator, sites: sites.collect(), books: Mutex::default() };
+        let ledger =
+            Self { operator, sites: sites.collect(), books: Mutex::default(), gate: RwLock::default() };
         ledger.operator.0[0].create_customer(CUSTOMER)?;
         for site in &ledger.sites {
             for number in 0..MACHINES * WRITERS {
@@ -69,6 +76,7 @@ impl Ledger {
             let (replica, site) = (random.random_range(0..2), random.random_range(0..self.sites.len()));
             let machine =
                 format!("{}-{}", self.sites[site], writer * MACHINES + random.random_range(0..MACHINES));
+            let writing = self.gate.read();
             let running = self.books().running.get(&machine).cloned();
             match running {
                 None => self.begin(replica, site, machine)?,
@@ -80,7 +88,7 @@ impl Ledger {
                         &format!("/v1/leases/{}", lease.id),
                         &Value::Null,
                     )?;
-                    self.books().ended.push(lease.id);
+                    self.books().ended.insert(lease.id);
                 }
                 Some(running) => {
                     let name = format!("w{writer}-{step}.example.org");
@@ -90,6 +98,7 @@ impl Ledger {
                     self.books().running.insert(machine, Running { ptr: Some(name), ..running });
                 }
             }
+            drop(writing);
             thread::sleep(PAUSE);
         }
         Ok(())
@@ -98,6 +107,10 @@ impl Ledger {
     fn begin(&self, replica: usize, site: usize, machine: String) -> Result<()> {
         let order = json!({"machine": machine, "customer": CUSTOMER});
         let mut reply = self.operator.insist(replica, "POST", "/v1/leases", &order)?;
+        if reply.body["code"] == "pool_exhausted" {
+            // Addresses that were given back wait for a router that is away.
+            return Ok(());
+        }
         if reply.body["code"] == "machine_leased" {
             // An earlier try worked, and its answer was lost.
             let path = format!("/v1/leases?machine={machine}");
@@ -115,6 +128,57 @@ impl Ledger {
         Ok(())
     }
 
+    /// An address that was given back by a clock days ahead rests for those days, so each site gets a few more.
+    pub(super) fn add_pools(&self) -> Result<()> {
+        for site in &self.sites {
+            self.books().pools += 1;
+            let network =
+                Ipv4Addr::from_bits(Ipv4Addr::new(198, 19, 0, 0).to_bits() + self.books().pools * 8);
+            self.operator.call(
+                0,
+                "POST",
+                "/v1/pools",
+                &json!({"site": site, "prefix": format!("{network}/29")}),
+            )?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_backup(&self) {
+        let (_alone, mut books) = (self.gate.write(), self.books());
+        books.backed_up =
+            books.running.values().map(|running| (running.lease.id.clone(), running.ptr.clone())).collect();
+    }
+
+    /// A restore may undo only what came after its backup, and must hold the addresses of the leases that it undoes.
+    /// Then this does what an operator would: it makes those changes again, and lifts the holds.
+    pub(super) fn across_restore(&self, restore: impl FnOnce() -> Result<()>) -> Result<()> {
+        let (_alone, mut books) = (self.gate.write(), self.books());
+        restore()?;
+        let call = |method, path: String, body| self.operator.call(0, method, &path, &body);
+        let restored = self.list(&format!("/v1/leases?customer={CUSTOMER}"))?;
+        let restored = restored.iter().map(Lease::parse).collect::<Result<Vec<_>>>()?;
+        for (machine, Running { lease, ptr, .. }) in books.running.clone() {
+            let (ip, earlier) = (lease.address4(), books.backed_up.get(&lease.id));
+            let address = call("GET", format!("/v1/addresses/{ip}"), Value::Null)?;
+            if !restored.contains(&lease) {
+                ensure!(earlier.is_none(), "the restore lost {lease:?}, which is older than its backup");
+                ensure!(address["state"] == "held", "the restore left {ip} to be leased twice: {address}");
+                books.running.remove(&machine);
+            } else if let Some(name) = ptr.as_ref().filter(|name| address["ptr"] != **name) {
+                ensure!(earlier != Some(&ptr), "the restore lost {name}, which is older than its backup");
+                call("PUT", format!("/v1/addresses/{ip}/ptr"), json!({"name": name}))?;
+            }
+        }
+        for lease in restored.iter().filter(|lease| books.ended.contains(&lease.id)) {
+            call("DELETE", format!("/v1/leases/{}", lease.id), Value::Null)?;
+        }
+        for held in self.list("/v1/addresses?state=held")? {
+            call("DELETE", format!("/v1/addresses/{}/hold", text(&held["address"])?), Value::Null)?;
+        }
+        Ok(())
+    }
+
     /// Checks that the API and every node have all that was acknowledged, and tells how many writes that is.
     pub(super) fn audit(&self, fleet: &Fleet) -> Result<usize> {
         let books = self.books();
@@ -124,9 +188,15 @@ impl Ledger {
         expected.sort_unstable();
         ensure!(found == expected, "the API has the leases {found:?}, and acknowledged {expected:?}");
 
-        let log = Value::from(self.list("/v1/events?")?).to_string();
+        let (ends, names) =
+            (self.list("/v1/events?action=lease.end")?, self.list("/v1/events?action=ptr.set")?);
+        let log = ends
+            .iter()
+            .map(|entry| &entry["subject"])
+            .chain(names.iter().map(|entry| &entry["detail"]["name"]));
+        let log: HashSet<_> = log.filter_map(Value::as_str).collect();
         for name in books.ended.iter().chain(&books.ptrs) {
-            ensure!(log.contains(name), "{name} was acknowledged, and is not in the audit log");
+            ensure!(log.contains(&**name), "{name} was acknowledged, and is not in the audit log");
         }
         for Running { lease, site, ptr } in books.running.values() {
             ensure!(self.operator.0[0].lease(&lease.id)? == *lease, "{lease:?} has changed");

@@ -28,7 +28,7 @@ use serde_json::json;
 pub use self::{
     authority::Authority,
     control::{Control, Operator},
-    drill::{Recovery, Summary},
+    drill::{Drill, Recovery, Summary},
     postgres::Postgres,
 };
 use crate::{Daemon, Dig, Internet, Lab, Packet, Router, Site, Tenant, Wire, create_site, wait_until};

@@ -13,9 +13,9 @@ use anyhow::{Result, ensure};
 use super::{Fleet, Node};
 use crate::{Counter, Internet, Pace, Packet, Tenant, Wire};
 
-const LONGEST: Duration = Duration::from_secs(600);
-const FLOOD: Pace = Pace { packets_per_second: 15_000, duration: LONGEST };
-const OUTBOUND: Pace = Pace { packets_per_second: 400, duration: LONGEST };
+const ONE_FLOOD: Duration = Duration::from_secs(600);
+const FLOOD_PER_SECOND: u32 = 15_000;
+const OUTBOUND_PER_SECOND: u32 = 400;
 /// What the kernel lets through of the flood when no daemon does anything about it, with its burst and error.
 const CEILING_PER_SECOND: f64 = 5000.0 * 1.05;
 const BURST: Duration = Duration::from_millis(100);
@@ -24,6 +24,8 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 
 pub(super) struct Watch {
     name: String,
+    /// How long its traffic can go on.
+    longest: Duration,
     /// Odd while the daemon is meant to be dead.
     pub life: AtomicU64,
     pub answered: AtomicU64,
@@ -43,7 +45,7 @@ pub(super) struct Watch {
 
 impl Watch {
     /// `quiet` is a second tenant of the node's site.
-    pub(super) fn new(fleet: &Fleet, node: &Node, quiet: &Tenant) -> Result<Self> {
+    pub(super) fn new(fleet: &Fleet, node: &Node, quiet: &Tenant, longest: Duration) -> Result<Self> {
         let (router, tenant) = (fleet.router(node), &fleet.tenants[node.site]);
         let resolver = fleet.internet.host.enter(|| Ok(UdpSocket::bind((Internet::V4, 0))?))?;
         resolver.connect((router.address4, 53))?;
@@ -63,6 +65,7 @@ impl Watch {
         let mail = |from: String| Counter::inbound(&router.carrier, &format!("{from} tcp dport 25"));
         Ok(Self {
             name: router.host.name().to_owned(),
+            longest,
             life: AtomicU64::new(0),
             answered: AtomicU64::new(0),
             flooded: AtomicU64::new(0),
@@ -77,15 +80,25 @@ impl Watch {
         })
     }
 
+    /// One flood after another, until `stop` or the drill's longest time.
+    fn floods(&self, packets_per_second: u32, stop: &AtomicBool) -> impl Iterator<Item = Pace> {
+        let count = self.longest.as_secs().div_ceil(ONE_FLOOD.as_secs()) as usize;
+        iter::repeat_n(Pace { packets_per_second, duration: ONE_FLOOD }, count)
+            .take_while(|_| !stop.load(Relaxed))
+    }
+
     pub(super) fn flood(&self, stop: &AtomicBool) -> Result<()> {
         let (wire, frame) = &self.inbound;
-        let frames = iter::repeat(frame).take_while(|_| !stop.load(Relaxed));
-        wire.flood(FLOOD, frames.inspect(|_| _ = self.flooded.fetch_add(1, Relaxed))).map(drop)
+        let frames = iter::repeat(frame)
+            .take_while(|_| !stop.load(Relaxed))
+            .inspect(|_| _ = self.flooded.fetch_add(1, Relaxed));
+        self.floods(FLOOD_PER_SECOND, stop).try_for_each(|pace| wire.flood(pace, frames.clone()).map(drop))
     }
 
     pub(super) fn send_mail(&self, stop: &AtomicBool) -> Result<()> {
         let (wire, frames) = &self.outbound;
-        wire.flood(OUTBOUND, iter::repeat(frames).take_while(|_| !stop.load(Relaxed)).flatten()).map(drop)
+        let frames = iter::repeat(frames).take_while(|_| !stop.load(Relaxed)).flatten();
+        self.floods(OUTBOUND_PER_SECOND, stop).try_for_each(|pace| wire.flood(pace, frames.clone()).map(drop))
     }
 
     /// Asks for a PTR fifty times a second. A living daemon must answer each, and none may answer wrongly.

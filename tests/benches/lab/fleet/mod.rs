@@ -13,20 +13,21 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use glacis_lab::{Control, Internet, Operator};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use self::router::Router;
 use crate::writers::{CLIENTS, SECONDS, ptr_rate};
 
 const SITES: u32 = 6;
 const NODES: usize = 24;
-const MACHINES_PER_IMPORT: usize = 1000;
 const CHANGES: u32 = 20;
 /// The targets for a change to reach every node: at worst, and at the median with no load.
 const WORST_SPREAD: Duration = Duration::from_secs(2);
 const MEDIAN_SPREAD: Duration = Duration::from_millis(100);
 const CHANGES_PER_SECOND: f64 = 970.0;
 const IMPORTED_PER_SECOND: f64 = 1136.0;
+/// The longest that an import may hold up another change.
+const WORST_WAIT: Duration = Duration::from_millis(200);
 /// How often a router of this size reports.
 const REPORT_EVERY: Duration = Duration::from_secs(9);
 
@@ -60,8 +61,12 @@ pub(crate) fn run() -> Result<()> {
         machines.filter(|count| (100..=15_000).contains(count)).context("GLACIS_MACHINES is 100 to 15000")?;
     let (internet, total) = (Internet::new()?, machines * SITES);
     let control = Control::start(&internet)?;
-    let ((), took) = timed(|| (0..SITES).try_for_each(|site| import(&control, site, machines)))?;
-    println!("Imported {total} leased machines, each with a PTR, in {:.0} s.", took.as_secs_f64());
+    let (worst_wait, took) = timed(|| import_all(&control, machines))?;
+    println!(
+        "Imported {total} leased machines, each with a PTR, in {:.0} s. A change of port 25 meanwhile took at most {} ms.",
+        took.as_secs_f64(),
+        worst_wait.as_millis()
+    );
     let import_rate = f64::from(total) / took.as_secs_f64();
     println!("The database has {:.0} MB.", bytes(&control, "pg_database_size(current_database())")? / 1e6);
 
@@ -95,30 +100,40 @@ pub(crate) fn run() -> Result<()> {
         import_rate >= IMPORTED_PER_SECOND,
         "{import_rate:.0} leases were imported a second, and the target is {IMPORTED_PER_SECOND}"
     );
+    ensure!(worst_wait <= WORST_WAIT, "the target for a change beside an import is {WORST_WAIT:?}");
     Ok(())
+}
+
+/// Imports a site at a time. From the second on, the operator opens and closes a port 25 of the first, through each
+/// replica in turn. Tells the longest that this took.
+fn import_all(control: &Control, machines: u32) -> Result<Duration> {
+    import(control, 0, machines)?;
+    thread::scope(|scope| {
+        let importing = scope.spawn(|| (1..SITES).try_for_each(|site| import(control, site, machines)));
+        let (mut worst, port) = (Duration::ZERO, address(0, machines - 1).into());
+        for turn in (0..).take_while(|_| !importing.is_finished()) {
+            worst = worst.max(timed(|| control.operator.0[turn / 2 % 2].set_smtp(port, turn % 2 == 0))?.1);
+            thread::sleep(Duration::from_millis(100));
+        }
+        importing.join().map_err(|_| anyhow!("the import panicked"))?.map(|()| worst)
+    })
 }
 
 fn import(control: &Control, number: u32, machines: u32) -> Result<()> {
     let (site, network) = (site(number), Ipv4Addr::from_bits(address(number, 0).to_bits() - 1));
-    let send = |rows: Vec<Value>| control.operator.0[0].post("/v1/import", json!({"rows": rows})).map(drop);
     let pools = [format!("{network}/18"), format!("2001:db8:{number}::/48")];
-    send(pools.map(|pool| json!({"site": site, "country": "NL", "city": site, "pool": pool})).into())?;
-    for chunk in Vec::from_iter(0..machines).chunks(MACHINES_PER_IMPORT) {
-        let rows = chunk.iter().flat_map(|&index| {
-            let (machine, customer) = (format!("{site}-{index}"), format!("c{}", index / 2));
-            [
-                json!({"site": site, "machine": machine, "sku": "1x-l40s", "customer": customer,
-                    "address": address(number, index), "ptr": format!("{machine}.example.org")}),
-                json!({"machine": machine, "address": format!("2001:db8:{number}:{index:x}::")}),
-            ]
-        });
-        send(rows.collect())?;
-        // Autovacuum would, if the sites grew at their real pace.
-        if chunk[0] == 0 {
-            control.postgres.query("ANALYZE")?;
-        }
-    }
-    Ok(())
+    let pools = pools.map(|pool| json!({"site": site, "country": "NL", "city": site, "pool": pool}));
+    let leases = (0..machines).flat_map(|index| {
+        let (machine, customer) = (format!("{site}-{index}"), format!("c{}", index / 2));
+        [
+            json!({"site": site, "machine": machine, "sku": "1x-l40s", "customer": customer,
+                "address": address(number, index), "ptr": format!("{machine}.example.org")}),
+            json!({"machine": machine, "address": format!("2001:db8:{number}:{index:x}::")}),
+        ]
+    });
+    control.operator.0[0]
+        .post("/v1/import", json!({"rows": Vec::from_iter(pools.into_iter().chain(leases))}))
+        .map(drop)
 }
 
 fn bytes(control: &Control, expression: &str) -> Result<f64> {
