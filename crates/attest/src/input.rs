@@ -58,7 +58,17 @@ impl Input {
     /// The evidence that this machine signs, which says how it was read. nvidia-smi does not show the
     /// chassis, so where the files leave it out, it is read from this machine.
     pub(crate) fn statement(&self) -> Result<Evidence> {
-        let mut evidence = self.evidence()?;
+        let mut evidence = match self.evidence() {
+            // The API has to hear of it, or the machine's last pass would stay its newest verdict.
+            Err(error) if error.is::<nvml::NoDriver>() => {
+                let note = glacis_model::text::printable(&error.to_string()).chars().take(200).collect();
+                Evidence { notes: vec![note], host: self.machine.host(), ..Evidence::default() }
+            }
+            other => other?,
+        };
+        if evidence.gpus.is_empty() {
+            evidence.notes.iter().for_each(|note| eprintln!("{note}"));
+        }
         evidence.source = Some(match (self.files.is_empty(), self.live) {
             (true, _) => Source::Live,
             (false, true) => Source::LiveAndSaved,

@@ -150,8 +150,11 @@ impl Change {
         {
             return refuse(Code::NotAttested, format!("machine {machine} cannot be leased: {why}"));
         }
-        let failed =
-            self.machine(machine).await?.attestation.filter(|last| last.verdict == MachineVerdict::Fail);
+        // A machine that gets worse can stop answering, so an unknown verdict does not clear a failure.
+        let failed = self
+            .last_conclusive_attestation(machine)
+            .await?
+            .filter(|last| last.verdict == MachineVerdict::Fail);
         if let Some(MachineAttestation { id, failed_checks, created_at, .. }) = failed {
             if !despite {
                 let detail = format!(

@@ -69,6 +69,15 @@ impl DriverError {
         known.map_or_else(|| format!("NVML error {code}"), |(_, text, _)| (*text).to_owned())
     }
 
+    /// The error in a field that has no reader of its own. Such a field can hold any words, so an error that does not
+    /// call the GPU unfit counts only if it is all of the text.
+    pub(crate) fn in_any_field(query: &str, text: &str) -> Option<Self> {
+        let is_whole = ERRORS
+            .iter()
+            .any(|(code, words, _)| matches!(code, 10 | 999) && text.eq_ignore_ascii_case(words));
+        (is_whole || ErrorKind::of(text).is_fault()).then(|| Self::new(query, text))
+    }
+
     pub fn kind(&self) -> ErrorKind {
         ErrorKind::of(&self.message)
     }

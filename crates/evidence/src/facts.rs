@@ -221,6 +221,9 @@ pub struct AllReduce {
     pub bytes: u64,
     pub busbw_gbs: f64,
     pub wrong_results: bool,
+    /// The error with which the run ended early.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crash: Option<String>,
 }
 
 impl Source {

@@ -42,7 +42,7 @@ impl Db {
     /// The attestation, unless `customer` is given and it belongs to no lease of that customer.
     pub async fn attestation(&mut self, id: &str, customer: Option<&str>) -> Result<Attestation> {
         let sql = sql!(ATTESTATIONS).bind("AND a.id =", id).and("l.customer =", customer);
-        Ok(self.all(sql, read_attestation).await?.pop().ok_or_else(|| Error::missing("attestation", id))?)
+        self.all(sql, read_attestation).await?.pop().ok_or_else(|| Error::missing("attestation", id))
     }
 
     /// The newest first.
@@ -68,7 +68,7 @@ impl Db {
     pub async fn certificate(&mut self, attestation: &Attestation) -> Result<Signed> {
         let sql = sql!("SELECT certificate FROM attestations WHERE id = $1", attestation.id);
         let found = self.all(sql, |row| row.get("certificate")).await?.pop();
-        Ok(found.ok_or_else(|| Error::missing("attestation", &attestation.id))?)
+        found.ok_or_else(|| Error::missing("attestation", &attestation.id))
     }
 
     /// The newest certificate for the machine that the lease is on.
@@ -76,7 +76,7 @@ impl Db {
         let newest = "SELECT certificate FROM attestations WHERE lease = $1 AND machine = $2 ORDER BY number DESC LIMIT 1";
         let found =
             self.all(sql!(newest, lease.id, lease.machine), |row| row.get("certificate")).await?.pop();
-        Ok(found.ok_or_else(|| Error::missing("certificate for lease", &lease.id))?)
+        found.ok_or_else(|| Error::missing("certificate for lease", &lease.id))
     }
 
     /// The machine's newest attestation under its present enrolment.
@@ -85,6 +85,13 @@ impl Db {
             .bind("AND a.machine =", machine)
             .push("AND enrolment = (SELECT token FROM enrolments WHERE machine = $1) ORDER BY a.number DESC LIMIT 1");
         self.first(newest, read_attestation).await
+    }
+
+    /// The machine's newest attestation that either passed or failed.
+    pub async fn last_conclusive_attestation(&mut self, machine: &str) -> Result<Option<MachineAttestation>> {
+        let last = "SELECT a.* FROM attestations a JOIN machines m ON m.id = a.machine
+            WHERE m.id = $1 AND a.created_at >= m.created_at AND a.verdict <> 'unknown' ORDER BY a.number DESC LIMIT 1";
+        Ok(self.first(sql!(last, machine), read_attestation).await?.as_ref().map(summary))
     }
 
     /// Fills in the `attestation` of each machine. One from before the machine was registered was of another machine.

@@ -266,9 +266,10 @@ async fn a_machine_that_failed_is_leased_or_moved_to_only_on_an_operators_word(b
     rig.operator.ok(&line, despite).await;
     assert_eq!(rig.operator.items("/v1/events?action=machine.override").await.len(), 1);
 
-    // Neither the end of a lease nor a new enrolment wipes a failure out. A pass does.
+    // Neither the end of a lease, a new enrolment nor an unknown verdict wipes a failure out. A pass does.
     rig.operator.delete("/v1/leases/n1").await.success();
     let n1 = Enrolled::again(&rig, "n1").await;
+    assert_eq!(n1.attest("GPU-a", None).await["verdict"], "unknown");
     rig.try_lease("n1", "acme").await.refused(409, "attestation_failed");
     n1.pass().await;
     rig.try_lease("n1", "acme").await.success();

@@ -31,6 +31,9 @@ fn find(run: &AllReduce, sku: &Sku) -> Finding {
     if run.wrong_results {
         return pass_if(false, format!("{found}, with wrong results"));
     }
+    if let Some(crash) = &run.crash {
+        return pass_if(false, format!("{found}, and then: {crash}"));
+    }
     let Some(nvlink) = &sku.nvlink else { return unknown(found) };
     if run.ranks != Some(nvlink.group) {
         return unknown(format!("{found}; run it over the {} GPUs of one NVLink group", nvlink.group));

@@ -63,10 +63,12 @@ fn speed(gpu: &Gpu, floor: f64) -> Option<Finding> {
             .map(|(speed, links)| format!("{} at {}", words::numbered("link", links), gbs(*speed)));
         return Some(pass_if(false, words::join(each, ", ")));
     }
-    match links.map(|link| link.megabytes_per_second).min() {
-        Some(slowest) => Some(pass_if(true, gbs(slowest?))),
-        None => Some(unknown("no link is up")),
-    }
+    // An idle link of a Blackwell card may sleep, and then shows no speed.
+    Some(match links.clone().filter_map(|link| link.megabytes_per_second).min() {
+        Some(slowest) => pass_if(true, gbs(slowest)),
+        None if links.count() == 0 => unknown("no link is up"),
+        None => unknown("no link shows its speed; idle links may sleep, so try again under load"),
+    })
 }
 
 fn errors(gpu: &Gpu) -> Option<Finding> {

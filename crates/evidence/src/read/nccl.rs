@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Found, Unusable, launcher, lines};
-use crate::facts::{AllReduce, Evidence, Gpu, MAX_GPUS};
+use crate::{
+    facts::{AllReduce, Evidence, Gpu, MAX_GPUS},
+    words,
+};
 
 pub(super) const KIND: &str = "the output of nccl-tests";
 const REDUCTIONS: [&str; 6] = ["sum", "prod", "max", "min", "avg", "mulsum"];
@@ -17,10 +20,11 @@ pub(super) fn read(text: &str) -> Found {
         }
         if let Some(run) = runs.last_mut() {
             run.add(&words);
+            run.note_crash(line);
         }
     }
     let (mut found, mut refusal) = (None::<Evidence>, None);
-    for run in runs.iter().filter(|run| run.has_root.is_some()) {
+    for run in runs.iter().filter(|run| run.has_root.is_some() || run.crash.is_some()) {
         match run.result() {
             Ok(result) => {
                 let evidence =
@@ -42,6 +46,7 @@ struct Run<'a> {
     devices: BTreeMap<u32, String>,
     largest: Option<Row>,
     wrong_results: bool,
+    crash: Option<String>,
 }
 
 struct Row {
@@ -81,6 +86,16 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Such a line reads `node1: Test CUDA failure common.cu:1005 'the error'`. The first one has the cause.
+    fn note_crash(&mut self, line: &str) {
+        let rest = ["Test CUDA failure", "Test NCCL failure", "Test timeout"]
+            .iter()
+            .find_map(|words| line.find(words));
+        if let (Some(at), None) = (rest, &self.crash) {
+            self.crash = Some(words::clip(&line[at..].replace('\t', " ")));
+        }
+    }
+
     fn gpus(&self) -> Vec<Gpu> {
         self.devices
             .iter()
@@ -91,7 +106,12 @@ impl<'a> Run<'a> {
     fn result(&self) -> Result<AllReduce, Unusable> {
         let refuse = |reason: &str| Err(Unusable::WrongKind { kind: KIND, reason: reason.to_owned() });
         let Some(row) = &self.largest else {
-            return Err(Unusable::Malformed { kind: KIND, reason: "its table has no rows".into() });
+            // A run that cannot start, as for lack of memory, has measured nothing.
+            let reason = self
+                .crash
+                .as_ref()
+                .map_or("its table has no rows".into(), |crash| format!("it did not start: {crash}"));
+            return Err(Unusable::Malformed { kind: KIND, reason });
         };
         if self.hosts.len() > 1 {
             return refuse(
@@ -112,7 +132,13 @@ impl<'a> Run<'a> {
         }
         let inferred = ratio.filter(|ratio| *ratio < 1.99).map(|ratio| (2.0 / (2.0 - ratio)).round() as u32);
         let ranks = listed.or(inferred);
-        Ok(AllReduce { ranks, bytes: row.bytes, busbw_gbs: row.busbw, wrong_results: self.wrong_results })
+        Ok(AllReduce {
+            ranks,
+            bytes: row.bytes,
+            busbw_gbs: row.busbw,
+            wrong_results: self.wrong_results,
+            crash: self.crash.clone(),
+        })
     }
 }
 

@@ -7,7 +7,10 @@ use glacis_model::catalogue::PciDeviceId;
 use crate::{
     driver_error::{DriverError, ErrorKind},
     facts::{Gpu, Virtualization, identifier},
-    signals::{self, Reading, Signal},
+    signals::{
+        self, Reading, Signal,
+        table::{FABRIC_STATE, FABRIC_STATUS},
+    },
     words,
 };
 
@@ -57,6 +60,13 @@ pub(super) fn gpu<'a>(
         ..Gpu::new(index)
     };
     gpu.record(signals::all().filter_map(|signal| Some((*signal, fields.reading(signal)?))));
+    // Once a GPU has registered with the fabric, its status is NVML's code for how that went.
+    let status = fields.raw("fabric/status", "fabric.status").filter(|text| text.contains("Not Supported"));
+    if let Some(status) =
+        status.filter(|_| gpu.reading(&FABRIC_STATE) == Some(Reading::Word("completed".to_owned())))
+    {
+        gpu.record([(FABRIC_STATUS, Reading::Error(words::clip(status)))]);
+    }
     fields.errors.take().into_iter().for_each(|error| gpu.record_error(error));
     Ok(gpu)
 }

@@ -50,12 +50,13 @@ fn parse(text: &str, start: usize) -> Result<Evidence, String> {
 
 fn describe(index: u32, element: Node) -> Result<Gpu, String> {
     let mut gpu = values::gpu(index, values::Form::Xml, |path| find(element, path))?;
-    // An error that calls the GPU unfit counts in any field, including those that are not otherwise read.
+    // An error counts in any field, including those that are not otherwise read.
     // The names of processes are left out, since a user chooses them.
     let sections = element.children().filter(|section| !section.has_tag_name("processes"));
     for node in sections.flat_map(|section| section.descendants()).filter(Node::is_element) {
-        let error = DriverError::new(node.tag_name().name(), node.text().unwrap_or_default().trim());
-        if error.kind().is_fault() {
+        if let Some(error) =
+            DriverError::in_any_field(node.tag_name().name(), node.text().unwrap_or_default().trim())
+        {
             gpu.record_error(error);
         }
     }

@@ -82,3 +82,12 @@ fn a_ring_passes_with_a_hint_and_a_card_with_no_published_floor_can_fail() {
         assert_eq!((check.verdict, check.found.contains("NVLink SHARP")), (verdict, hint), "{sku} {busbw}");
     }
 }
+
+#[test]
+fn a_run_that_crashes_fails_and_one_that_cannot_start_is_refused_with_the_cause() {
+    let crash = "node1: Test CUDA failure common.cu:1005 'uncorrectable NVLink error detected'\n";
+    assert_eq!(verdict(&(nccl(8 << 30, 230.0) + crash)), Verdict::Fail);
+    let refusal =
+        glacis_evidence::read(b"node1: Test CUDA failure common.cu:61 'out of memory'\n").unwrap_err();
+    assert!(refusal.to_string().contains("out of memory"), "{refusal}");
+}

@@ -129,3 +129,54 @@ fn an_api_of_the_first_release_still_finds_the_faults_that_it_knows() {
     let gpu = &json!(evidence)["gpus"][0];
     assert_eq!((&gpu["remap_pending"], &gpu["fabric"]), (&json!(true), &json!("degraded")));
 }
+
+#[test]
+fn an_error_in_a_field_that_is_not_otherwise_read_holds_the_machine_back() {
+    assert_eq!(judged(&read(&session())).verdict, Verdict::Pass);
+    for text in [
+        session().replacen("<pci>", "<fan_speed>Unknown Error</fan_speed><pci>", 1),
+        session().replacen(
+            "<pci>",
+            "<inforom_version><img_version>ERR!</img_version></inforom_version><pci>",
+            1,
+        ),
+        session()
+            + "$\nindex, name, fan.speed [%]\n0, NVIDIA A100 80GB PCIe, [Unknown Error]\n1, NVIDIA A100 80GB PCIe, [N/A]\n",
+    ] {
+        assert_eq!(judged(&read(&text)).verdict, Verdict::Unknown, "{text}");
+    }
+}
+
+#[test]
+fn a_fault_counts_in_any_table_of_a_session() {
+    for (columns, bad, good, cause) in [
+        ("gpu_recovery_action", "Reset", "None", "recovery"),
+        ("temperature.gpu, ecc.errors.uncorrected.volatile.dram", "30, 5", "30, 0", "ecc_errors"),
+        (
+            "temperature.gpu, clocks_event_reasons.active",
+            "30, 0x0000000000000048",
+            "30, 0x0000000000000001",
+            "slowdown",
+        ),
+        ("fabric.state, fabric.status", "Completed, Not Supported", "Completed, Success", "fabric"),
+    ] {
+        let table = |value| format!("$\nindex, {columns}\n0, {good}\n1, {value}\n");
+        assert_eq!(failures(&read(&(csv() + &table(good)))), [""; 0]);
+        for text in [csv() + &table(bad), table(good) + &table(bad)] {
+            let failures = failures(&read(&text));
+            assert!(
+                failures.len() == 1 && failures[0].starts_with(&format!("{cause}: GPU 1")),
+                "{text}: {failures:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_sleeping_link_holds_nothing_back_while_another_shows_its_speed() {
+    assert_eq!(judged(&read(&session().replacen("25 GB/s", "<sleep>", 1))).verdict, Verdict::Pass);
+    let checks = judged(&read(&session().replace("25 GB/s", "<sleep>"))).checks;
+    assert!(
+        checks.iter().any(|check| check.verdict == Verdict::Unknown && check.found.contains("under load"))
+    );
+}
