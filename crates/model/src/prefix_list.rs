@@ -9,6 +9,10 @@ use ipnet::{IpNet, Ipv4Subnets, Ipv6Subnets};
 /// Column names, in lower case and with letters only, that make a line a header.
 const ADDRESS_COLUMNS: [&str; 8] =
     ["ip", "ipaddress", "address", "prefix", "cidr", "network", "subnet", "range"];
+/// The names of a column that holds the length of the prefix whose address is in another.
+const LENGTH_COLUMNS: [&str; 7] = ["mask", "netmask", "cidr", "prefix", "bits", "prefixlength", "prefixlen"];
+/// What can stand between the two ends of a range. The first that fits counts.
+const RANGE_MARKS: [&str; 9] = ["->", "-", "–", "—", "→", "~", "..", "to ", "through "];
 const CELL_DELIMITERS: [char; 4] = [',', ';', '|', '\t'];
 
 /// The addresses from `first` to `last`, which are of one family.
@@ -54,6 +58,8 @@ pub enum BadLine {
 pub struct Reader {
     /// The order of the start and the end column, if a header has named them.
     range_columns: Option<RangeColumns>,
+    /// The place of the column with prefix lengths, if a header has named one.
+    length_column: Option<usize>,
     /// Whether an entry has been read. Before the first one, a line that starts with a number can be a title.
     has_entries: bool,
 }
@@ -66,6 +72,7 @@ enum RangeColumns {
 
 impl Reader {
     pub fn line<'a>(&mut self, line: &'a str) -> Result<Line<'a>, BadLine> {
+        let length = self.length_column.and_then(|place| length_in(cells(line).nth(place)?));
         let line = line.trim_start_matches(|c| c != ';' && is_separator(c));
         if let Some(comment) = line.strip_prefix(['#', ';']).or(line.strip_prefix("//")) {
             if !self.has_entries && comment.contains(CELL_DELIMITERS) {
@@ -78,7 +85,15 @@ impl Reader {
             (None, Some(text), Some(columns)) => {
                 Line::Entry(columns.range(text).ok_or_else(|| damaged(line))?, "")
             }
-            (None, Some(text), None) => entries(text)?,
+            (None, Some(text), None) => match (entries(text)?, length) {
+                (Line::Entry(Entry { first, last, prefix: None }, remark), Some(length)) if first == last => {
+                    Line::Entry(
+                        Entry::parse(&format!("{first}/{length}")).ok_or_else(|| damaged(line))?,
+                        remark,
+                    )
+                }
+                (read, _) => read,
+            },
             (None, None, _) => return self.words(line),
         };
         self.has_entries = true;
@@ -99,6 +114,11 @@ impl Reader {
         }
         let columns = range_columns(line);
         self.range_columns = columns.or(self.range_columns);
+        if names_address_column(line) {
+            let places =
+                column_names(line).enumerate().filter(|(_, name)| LENGTH_COLUMNS.contains(&name.as_str()));
+            self.length_column = places.last().map(|(place, _)| place);
+        }
         Ok(if columns.is_some() || names_address_column(line) { Line::Header } else { Line::Words })
     }
 }
@@ -204,11 +224,20 @@ fn span(first: IpAddr, last: IpAddr) -> Option<Entry> {
     (first.is_ipv4() == last.is_ipv4() && first <= last).then_some(Entry { first, last, prefix: None })
 }
 
-/// The entry that `text` starts with, and what follows it. A range can have spaces around its hyphen.
+fn length_in(word: &str) -> Option<u8> {
+    word.trim_matches(is_separator).trim_start_matches('/').parse().ok()
+}
+
+/// The entry that `text` starts with, and what follows it. There can be spaces before a length, and within a range.
 fn take_entry(text: &str) -> Option<(Entry, &str)> {
     let word = first_word(text);
     let (entry, rest) = (Entry::parse(word)?, &text[word.len()..]);
-    let end = rest.trim_start().strip_prefix(['-', '–']).map(str::trim_start);
+    if let Some(after) = rest.trim_start_matches(is_separator).strip_prefix('/').map(str::trim_start)
+        && let Some(length) = length_in(first_word(after)).filter(|_| !after.starts_with('/'))
+    {
+        return Some((Entry::parse(&format!("{word}/{length}"))?, &after[first_word(after).len()..]));
+    }
+    let end = RANGE_MARKS.iter().find_map(|mark| rest.trim_start().strip_prefix(mark)).map(str::trim_start);
     match end.and_then(|end| Some((address(first_word(end))?, &end[first_word(end).len()..]))) {
         Some((last, rest)) => Some((span(entry.first, last)?, rest)),
         None => Some((entry, rest)),
@@ -217,8 +246,11 @@ fn take_entry(text: &str) -> Option<(Entry, &str)> {
 
 /// Whether a hyphen is followed by a damaged address, rather than by a remark.
 fn is_cut_range(text: &str) -> bool {
-    let end = first_word(text.trim_start_matches(['-', '–', ' ']));
-    end.chars().all(|c| c.is_ascii_digit() || c == '.') && (end.is_empty() || end.contains('.'))
+    let text = text.trim_start_matches(['-', '–', ' ']);
+    let end = first_word(text);
+    // `- 15` may be the last octet of the range's end, and `- 15 attacks` is a remark.
+    let is_last = text[end.len()..].trim_start().chars().next().is_none_or(|next| "#;,".contains(next));
+    end.chars().all(|c| c.is_ascii_digit() || c == '.') && (end.is_empty() || end.contains('.') || is_last)
 }
 
 /// The line from its first entry on. In a table, that need not be in the first column.
@@ -251,9 +283,12 @@ fn mentions_address(text: &str) -> bool {
         || with_colons.any(|run| run.contains(|c: char| c.is_ascii_digit()) && address(run).is_some())
 }
 
+fn cells(line: &str) -> impl Iterator<Item = &str> {
+    line.split(if line.contains(CELL_DELIMITERS) { &CELL_DELIMITERS[..] } else { &[' '] })
+}
+
 fn column_names(line: &str) -> impl Iterator<Item = String> {
-    let delimiters = if line.contains(CELL_DELIMITERS) { &CELL_DELIMITERS[..] } else { &[' '] };
-    line.split(delimiters).map(|name| name.to_lowercase().replace(|c: char| !c.is_alphabetic(), ""))
+    cells(line).map(|name| name.to_lowercase().replace(|c: char| !c.is_alphabetic(), ""))
 }
 
 fn names_address_column(line: &str) -> bool {
