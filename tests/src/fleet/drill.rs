@@ -184,14 +184,15 @@ impl Fleet {
         faults.iter().try_for_each(|fault| self.inject(*fault, ledger))?;
         let (mut closed_in, stops_the_api) =
             (Duration::ZERO, faults.iter().any(|fault| fault.stops_the_api()));
+        let mut in_touch = Vec::new();
         if !stops_the_api {
             self.set_smtp(family, false)?;
-            let in_touch = self
-                .nodes
-                .iter()
-                .enumerate()
-                .filter(|(index, node)| !faults.iter().any(|fault| fault.cuts_off(*index, node)));
-            closed_in = self.wait_for_smtp(in_touch.map(|(_, node)| node), family, false)?;
+            in_touch.extend(
+                (0..self.nodes.len())
+                    .filter(|&index| !faults.iter().any(|fault| fault.cuts_off(index, &self.nodes[index]))),
+            );
+            closed_in =
+                self.wait_for_smtp(in_touch.iter().map(|&index| &self.nodes[index]), family, false)?;
         }
         let at_least = faults.iter().map(|fault| match fault {
             Fault::Partition(_) => PARTITION_LASTS,
@@ -206,6 +207,9 @@ impl Fleet {
             );
         }
 
+        let closed_mail =
+            || in_touch.iter().map(|&index| watches[index].mail[family].read()).collect::<Result<Vec<_>>>();
+        let mail_at_closing = closed_mail()?;
         faults.iter().rev().try_for_each(|fault| self.mend(*fault, ledger))?;
         if stops_the_api {
             self.set_smtp(family, false)?;
@@ -216,6 +220,10 @@ impl Fleet {
             wait_until("the name server to be back", || Ok(watch.answered.load(Relaxed) > before))?;
             watch.life.fetch_add(1, Relaxed);
         }
+        if faults.contains(&Fault::Restore) {
+            self.settle()?;
+        }
+        ensure!(closed_mail()? == mail_at_closing, "port 25 opened again while the faults were mended");
         ensure!(revoked_mail()? == mail_before, "mail got out after its grant had ended");
         gauges.into_iter().try_for_each(|check| check()).map(|()| closed_in)
     }

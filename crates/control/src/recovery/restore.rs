@@ -133,8 +133,13 @@ impl Change {
 
     async fn keep_holds_and_reservations(&mut self) -> Result<Vec<String>> {
         let mut differences = Vec::new();
-        for FormerAddress { unit, reserved, hold, lease } in self.former_holds_and_reservations().await? {
+        for FormerAddress { unit, site, reserved, hold, lease } in
+            self.former_holds_and_reservations().await?
+        {
             if self.pool_around(unit.address()).await?.is_none() {
+                let reason = hold.or(reserved).unwrap_or_default();
+                self.insert_lost_unit(unit, &site, &reason).await?;
+                differences.push(format!("{unit} will be held if its pool is made again: {reason}."));
                 continue;
             }
             if let Some(reason) = reserved.as_ref().filter(|_| lease.is_none()) {

@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 use crate::{
     database::Backend,
-    rig::{Rig, batch_of, parse, policy},
+    rig::{Rig, parse, policy},
 };
 
 both!(
@@ -63,7 +63,7 @@ fn sealed(file: &str) -> String {
 }
 
 async fn serial(store: &Store) -> u64 {
-    let lines = batch_of(store, Feed::Dns, None).await.next_lines().await.unwrap().unwrap();
+    let lines = store.batch(Feed::Dns, None).await.unwrap().next_lines().await.unwrap().unwrap();
     let mut zones =
         lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["put"]["zone"].take());
     zones.find(|zone| zone["name"] == "gpu.test").unwrap()["serial"].as_u64().unwrap()

@@ -20,12 +20,13 @@ use serde_json::{Value, json};
 use crate::{
     backup::{backup, tables},
     database::Backend,
-    rig::{Rig, batch_of, parse, policy},
+    rig::{Rig, parse, policy},
 };
 
 both!(
     what_was_closed_suspended_held_or_leased_since_stays_so,
     a_lease_runs_again_only_if_nobody_else_has_what_it_had,
+    what_was_set_aside_in_a_later_pool_is_held_when_that_is_made_again,
     tokens_and_routers_outlast_any_number_of_restores,
     without_the_former_database_a_site_waits_for_the_operator,
     a_router_can_say_what_a_lost_database_had,
@@ -81,7 +82,7 @@ impl Rig {
     /// What router `r1` would hand back, if it had all of the feed.
     async fn router_state(&self) -> Value {
         let lines =
-            batch_of(&self.control, Feed::Site("ams"), None).await.next_lines().await.unwrap().unwrap();
+            self.control.batch(Feed::Site("ams"), None).await.unwrap().next_lines().await.unwrap().unwrap();
         let lines = Vec::from_iter(lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
         let leases = lines.iter().map(|line| &line["put"]["lease"]).filter(|lease| lease.is_object());
         let leases = leases.map(|lease| {
@@ -201,6 +202,22 @@ async fn a_lease_runs_again_only_if_nobody_else_has_what_it_had(backend: Backend
 
     change!(rig, create_pool(&parse(json!({"site": "ams", "prefix": "198.51.100.0/30"}))));
     assert_eq!(rig.address(ipv4(&in_later_pool)).await.state, AddressState::Held);
+}
+
+async fn what_was_set_aside_in_a_later_pool_is_held_when_that_is_made_again(backend: Backend) {
+    let (rig, pool) = (Rig::new(backend).await, parse(json!({"site": "ams", "prefix": "192.0.2.0/29"})));
+    let (file, [held, reserved]) =
+        (backup(&rig.location).await, [3, 4].map(|host| IpAddr::from([192, 0, 2, host])));
+    change!(rig, create_pool(&pool));
+    change!(rig, hold(held, "listed"));
+    change!(rig, reserve(reserved, "switch"));
+    assert!(
+        rig.restore(&file, false).await.contains("192.0.2.4 will be held if its pool is made again: switch")
+    );
+    change!(rig, create_pool(&pool));
+    for ip in [held, reserved] {
+        assert_eq!(rig.address(ip).await.state, AddressState::Held);
+    }
 }
 
 async fn tokens_and_routers_outlast_any_number_of_restores(backend: Backend) {

@@ -43,6 +43,7 @@ pub struct Former {
 /// A unit that the former database had set aside and the backup has not.
 pub struct FormerAddress {
     pub unit: Unit,
+    pub site: String,
     /// These two hold the reason, when they applied.
     pub reserved: Option<String>,
     pub hold: Option<String>,
@@ -174,9 +175,10 @@ impl Change {
     }
 
     pub async fn former_holds_and_reservations(&mut self) -> Result<Vec<FormerAddress>> {
-        let later = "SELECT f.unit, f.reserved, f.hold, a.lease FROM former_addresses f LEFT JOIN addresses a ON a.unit = f.unit
+        let later = "SELECT f.unit, f.site, f.reserved, f.hold, a.lease FROM former_addresses f LEFT JOIN addresses a ON a.unit = f.unit
             WHERE f.reserved IS NOT NULL AND a.reserved IS NULL OR f.hold IS NOT NULL AND a.hold IS NULL ORDER BY f.unit";
-        self.all(sql!(later), |row| Ok(read!(row => FormerAddress { unit, reserved, hold, lease }))).await
+        self.all(sql!(later), |row| Ok(read!(row => FormerAddress { unit, site, reserved, hold, lease })))
+            .await
     }
 
     /// Each site's id, its modes in the backup, and its modes in the former database.
