@@ -17,7 +17,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use crate::{
     App,
     caller::Caller,
-    failure::{Failure, Reply},
+    failure::{Failure, Reply, internal},
 };
 
 /// The largest body, unless a route gives staff another limit.
@@ -111,11 +111,16 @@ fn split_paging(query: &str) -> Reply<(String, Paging)> {
 /// A JSON object, whatever the `Content-Type` says. No body at all is an empty object.
 pub(crate) struct Body<T, const LIMIT: usize = MAX_BODY>(pub(crate) T);
 
-impl<T: DeserializeOwned, const LIMIT: usize> FromRequest<App> for Body<T, LIMIT> {
+impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<App> for Body<T, LIMIT> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &App) -> Reply<Self> {
-        Ok(Self(typed(&read_json(request, LIMIT).await?)?))
+        let text = read_json(request, LIMIT).await?;
+        if text.len() <= MAX_BODY {
+            return Ok(Self(typed(&text)?));
+        }
+        // Parsing an import would hold up the other requests of this thread.
+        Ok(Self(tokio::task::spawn_blocking(move || typed(&text)).await.map_err(|error| internal(&error))??))
     }
 }
 

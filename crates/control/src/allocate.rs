@@ -102,6 +102,10 @@ impl Change {
     /// Gives a lease one more IPv4 address: the chosen one, or the one that has rested longest.
     pub async fn add_address(&mut self, id: &str, chosen: Option<Ipv4Addr>) -> Result<Address> {
         let lease = self.running_lease(id).await?;
+        // Each address that it then gave back would be held.
+        if self.role == Role::Customer && lease.suspension.is_some() {
+            return refuse(Code::Forbidden, format!("lease {id} is suspended"));
+        }
         if lease.ipv4.len() > MAX_EXTRA_ADDRESSES {
             return refuse(
                 Code::AddressLimit,

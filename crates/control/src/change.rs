@@ -42,11 +42,16 @@ pub fn working(token: Option<Token>) -> Result<Token, Problem> {
 }
 
 impl Authority {
-    /// Refuses a token that has stopped working, since a client decides how long its request takes. If the `current`
-    /// revision is known and is the same, the token need not be read again.
+    /// Whether the token is known to work still. It need not be read again if the `current` revision is the same.
+    pub fn is_current(&self, current: Option<Revision>) -> bool {
+        (self.seen.is_none() || self.seen == current) && self.token.works_at(Timestamp::now())
+    }
+
+    /// Refuses a token that has stopped working, since a client decides how long its request takes.
     pub async fn check(&self, db: &mut Db, current: Option<Revision>) -> Result<()> {
-        let is_unchanged = self.seen.is_none() || self.seen == current;
-        working(if is_unchanged { Some(self.token.clone()) } else { db.find_token(&self.token.id).await? })?;
+        if !self.is_current(current) {
+            working(db.find_token(&self.token.id).await?)?;
+        }
         Ok(())
     }
 }
@@ -78,6 +83,7 @@ impl Control {
     pub async fn change_by(&self, authority: &Authority) -> Result<Change> {
         let Authority { token, reason, .. } = authority;
         let mut change = self.change(Actor { id: token.id.clone(), reason: reason.clone() }).await?;
+        change.yields_to_import = token.customer.is_some();
         let revision = change.revision();
         authority.check(&mut change, Some(revision)).await?;
         if let Some(condition) = &authority.condition {

@@ -40,6 +40,7 @@ impl Change {
         if address.smtp.state == SmtpState::Open {
             return Ok(address);
         }
+        self.note_port_decided(Unit::of(ip)).await?;
         self.set_smtp(Unit::of(ip), &lease, SmtpState::Requested, Some(reason)).await?;
         Ok(self.address(ip).await?)
     }
@@ -51,6 +52,7 @@ impl Change {
             (false, SmtpState::Requested | SmtpState::Refused) => SmtpState::Refused,
             (false, SmtpState::Open | SmtpState::Closed) => SmtpState::Closed,
         };
+        self.note_port_decided(Unit::of(ip)).await?;
         let reason = decision.reason.as_deref();
         if (state, reason) == (address.smtp.state, address.smtp.reason.as_deref()) {
             return Ok(address);

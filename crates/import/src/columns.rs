@@ -60,7 +60,7 @@ const IPAM: [(&str, &[&str]); 17] = [
     ("note", &["description"]),
 ];
 
-/// Any of these fields makes a table ours, unless it has names that only phpIPAM uses.
+/// Any of these fields makes a table ours, unless it has names that only NetBox or phpIPAM use.
 const OWN_MARKS: [&str; 5] = ["sku", "machine", "customer", "ptr", "country"];
 /// Any of these names makes a table that is not ours an IPAM's.
 const IPAM_MARKS: [&str; 10] = [
@@ -115,5 +115,9 @@ pub(crate) fn are_from_ipam(keys: &[String]) -> bool {
     let marked = has(&IPAM_MARKS)
         || (has(&["prefix", "ipaddress"]) && has(&["status"]))
         || (has(&["ipaddress"]) && has(&["hostname"]));
-    phpipam || (marked && !ours)
+    // A custom field of NetBox's can have the name of one of our columns, and must not make its tenants' prefixes pools.
+    let netbox = !has(&["sku"])
+        && ((has(&["prefix"]) && has(&["vrf", "tenant"]))
+            || (has(&["ipaddress", "startaddress"]) && has(&["vrf", "dnsname"])));
+    phpipam || netbox || (marked && !ours)
 }

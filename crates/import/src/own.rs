@@ -37,6 +37,9 @@ pub(crate) fn read(table: &Table, hints: &Hints, parsed: &mut Parsed) {
         }
         addresses.extend(line.value("ipv6", cells::address));
         row.address = addresses.first().copied();
+        if row.pool.is_some() && row.customer.is_some() && row.machine.is_none() && row.address.is_none() {
+            line.fault("customer", "a pool is handed out to anyone; list a customer's own prefix as addresses, or give the customer a row of its own");
+        }
         if row == Row::default() {
             let detail = "this row has nothing in the columns that are read, and is left out";
             return parsed.notes.extend((!line.has_faults()).then(|| Message::at(line.number, 1, detail)));
@@ -130,7 +133,7 @@ fn text(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => guarded(text),
-        Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(" "),
+        Value::Array(items) => guarded(&Vec::from_iter(items.iter().filter_map(Value::as_str)).join(" ")),
         other => other.to_string(),
     }
 }

@@ -103,6 +103,16 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// Whether the first column holds free text, such as `#4711 database`, and a whole row follows it.
+    fn is_row_after_free_text(&self, record: &StringRecord) -> bool {
+        let field = self.keys.first().and_then(|key| columns::own_field(key).or(columns::ipam_field(key)));
+        let is_free =
+            field.is_none_or(|field| ["note", "customer_name", "customer_ref", "lease_ref"].contains(&field));
+        is_free
+            && record.len() == self.keys.len()
+            && record.iter().skip(1).any(|cell| !cell.trim().is_empty())
+    }
+
     /// Calls `each` for every row that has something in it.
     pub(crate) fn rows(&self, parsed: &mut Parsed, mut each: impl FnMut(&mut Line, &mut Parsed)) {
         let (mut reader, mut record) = (reader(self.text, self.delimiter), StringRecord::new());
@@ -116,7 +126,8 @@ impl<'a> Table<'a> {
             let raw = &self.text[start..end];
             let line = number + (raw.len() - raw.trim_start_matches('\n').len());
             (number, start) = (number + raw.matches('\n').count(), end);
-            let commented = is_comment(record.get(0).unwrap_or_default().trim());
+            let commented =
+                is_comment(record.get(0).unwrap_or_default().trim()) && !self.is_row_after_free_text(&record);
             let spans_lines = raw.trim().contains('\n');
             if record.iter().map(columns::key).eq(self.keys.iter().cloned()) {
                 continue;

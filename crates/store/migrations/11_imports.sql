@@ -23,7 +23,7 @@ CREATE TABLE import_claims (
     step BIGINT NOT NULL
 );
 
--- What other changes have written since the import began to read.
+-- What other changes have written since the import began to read, and the ports that they have decided.
 CREATE TABLE import_rivals (subject BLOB PRIMARY KEY);
 
 -- The secret that the site had before the last rotation, as JSON, while its routers still need it.

@@ -54,7 +54,7 @@ impl Db {
     pub async fn blocklist(&mut self, name: &str) -> Result<Blocklist> {
         let found =
             self.all(sql!(BLOCKLISTS, self.now).bind("AND name =", name), read_blocklist).await?.pop();
-        Ok(found.ok_or_else(|| Error::missing("blocklist", name))?)
+        found.ok_or_else(|| Error::missing("blocklist", name))
     }
 
     pub async fn blocklists(&mut self, paging: &Paging) -> Result<Page<Blocklist>> {

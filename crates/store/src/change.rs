@@ -72,6 +72,8 @@ pub struct Change {
     pub(crate) subjects: BTreeSet<Subject>,
     /// Whether it is a step of the import.
     pub(crate) is_import: bool,
+    /// Whether it is refused for the claims of an import that is not accepted yet, as a customer's change is.
+    pub yields_to_import: bool,
     pub(crate) logged_bytes: u64,
 }
 
@@ -136,6 +138,7 @@ impl Change {
             has_flushed: false,
             subjects: BTreeSet::new(),
             is_import: false,
+            yields_to_import: false,
             logged_bytes: 0,
             _lane_permit: None,
             turn,

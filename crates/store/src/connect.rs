@@ -38,9 +38,9 @@ const SQLITE_WRITER_SETUP: &str =
 /// The second setting frees the lock on `head` when a replica is cut off in the middle of a change.
 const POSTGRES_SETUP: &str = "SET lock_timeout = '15s'; SET idle_in_transaction_session_timeout = '20s'; \
                               SET client_min_messages = warning";
-/// Writers look rows up by their keys. PostgreSQL would keep the plans that it made while a table was small, and scan it
+/// Nearly all rows are looked up by their keys. PostgreSQL would keep the plans that it made while a table was small, and scan it
 /// whole all through an import. It compiles a plan that it takes for costly, which here only wastes time.
-const POSTGRES_WRITER_SETUP: &str = "SET enable_seqscan = off; SET jit = off";
+const POSTGRES_PLANNER_SETUP: &str = "SET enable_seqscan = off; SET jit = off";
 /// An insert of many rows is another statement for each number of rows.
 const POSTGRES_STATEMENTS: &str = "400";
 
@@ -148,11 +148,13 @@ impl Store {
                 })
                 .after_connect(move |connection, _| {
                     Box::pin(async move {
-                        connection.execute(if postgres { POSTGRES_SETUP } else { SQLITE_SETUP }).await?;
-                        if writes {
-                            connection
-                                .execute(if postgres { POSTGRES_WRITER_SETUP } else { SQLITE_WRITER_SETUP })
-                                .await?;
+                        let scripts: &[&'static str] = match (postgres, writes) {
+                            (true, _) => &[POSTGRES_SETUP, POSTGRES_PLANNER_SETUP],
+                            (false, true) => &[SQLITE_SETUP, SQLITE_WRITER_SETUP],
+                            (false, false) => &[SQLITE_SETUP],
+                        };
+                        for script in scripts {
+                            connection.execute(*script).await?;
                         }
                         Ok(())
                     })

@@ -25,7 +25,7 @@ pub(crate) fn read_customer(row: &Row) -> Result<Customer> {
 impl Db {
     pub async fn customer(&mut self, id: &str) -> Result<Customer> {
         let found = self.all(sql!(CUSTOMERS).bind("AND id =", id), read_customer).await?.pop();
-        Ok(found.ok_or_else(|| Error::missing("customer", id))?)
+        found.ok_or_else(|| Error::missing("customer", id))
     }
 
     pub async fn customers(&mut self, filter: &CustomerFilter, paging: &Paging) -> Result<Page<Customer>> {

@@ -2,8 +2,8 @@
 //!
 //! The table holds the latest entry under each key, and a change gives the row a new, higher number. A batch is
 //! read in pages, in the order of numbers, and holds no transaction between them: a row that changes meanwhile
-//! turns up again in a later page. So a batch ends on the exact state as of its last page. Its cursor is from
-//! before its first page, which at worst makes the next batch repeat something.
+//! turns up again in a later page. So a batch ends on the exact state as of its last page. Its cursor is that
+//! of its first page, which at worst makes the next batch repeat something.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use crate::{
 const PAGE: u32 = 500;
 /// How often a waiting request looks for changes that nothing told it of, such as a restore of SQLite.
 const POLL: Duration = Duration::from_secs(1);
-/// How long a node waits if it is behind again as soon as it has taken a batch. On a busy feed that makes the batches
+/// How long a node waits on a busy feed, or if it is behind again as soon as it has taken a batch. That makes the batches
 /// fewer and larger, and leaves the database's time to the changes.
 const GATHER: Duration = Duration::from_millis(50);
 
@@ -86,6 +86,10 @@ impl Store {
     pub async fn await_news(&self, feed: Feed<'_>, after: Option<Cursor>, enough: impl Future) -> Result<()> {
         let Some(after) = after else { return Ok(()) };
         let (mut enough, mut has_waited) = (std::pin::pin!(enough), false);
+        if self.0.news.borrow().is_busy(&feed.name()) {
+            let _ = tokio::time::timeout(GATHER, enough).await;
+            return Ok(());
+        }
         loop {
             let news = self.next_news(feed.name());
             let latest = "SELECT *, (SELECT MAX(feed.number) FROM feed WHERE feed = $1) AS latest FROM head";
@@ -106,37 +110,33 @@ impl Store {
         }
     }
 
-    /// The changes after `after`, or a snapshot if they are not known. `head` is one that was just read.
-    pub fn batch(&self, head: &Head, feed: Feed<'_>, after: Option<Cursor>) -> Batch {
-        let after = after.filter(|after| head.follows(*after));
+    /// The changes after `after`, or a snapshot if they are not known.
+    pub async fn batch(&self, feed: Feed<'_>, after: Option<Cursor>) -> Result<Batch> {
+        let feed = feed.name();
+        let mut after = after.filter(|after| i64::try_from(after.number).is_ok());
+        let (head, page) = loop {
+            // The first page of a snapshot needs no deletions, since the node starts with nothing.
+            let (position, deletes_after) =
+                after.map_or((0, i64::MAX as u64), |after| (after.number, after.number));
+            let page = self.page(&feed, position, deletes_after).await?;
+            let head = Head::read(&page)?;
+            if after.take_if(|after| !head.follows(*after)).is_none() {
+                break (head, page);
+            }
+        };
         let begin = Line::<(), ()>::Begin { format: FORMAT, cursor: head.cursor, snapshot: after.is_none() };
-        Batch {
+        Ok(Batch {
             store: self.clone(),
-            feed: feed.name(),
+            feed,
+            revision: head.revision,
             deletes_after: after.unwrap_or(head.cursor),
-            position: after.map_or(0, |after| after.number),
             count: 0,
-            lines: Some(json(&begin) + "\n"),
-        }
+            next: Next::First(json(&begin) + "\n", page),
+        })
     }
-}
 
-/// One batch of a feed, being read.
-pub struct Batch {
-    store: Store,
-    feed: String,
-    /// Earlier deletions concern nothing that the node holds.
-    deletes_after: Cursor,
-    position: u64,
-    count: u64,
-    /// What the next piece starts with; `None` after the end.
-    lines: Option<String>,
-}
-
-impl Batch {
-    /// The next lines, or `None` when all have been given.
-    pub async fn next_lines(&mut self) -> Result<Option<String>> {
-        let Some(mut lines) = self.lines.take() else { return Ok(None) };
+    /// The row of `head`, with the count, the last number and the lines of the entries after `position`.
+    async fn page(&self, feed: &str, position: u64, deletes_after: u64) -> Result<Row> {
         // The database joins the lines, since the driver's cost for each row would be most of a snapshot's.
         // A page has each key once, so their order within it does not matter.
         let page = sql!(
@@ -144,13 +144,45 @@ impl Batch {
                  string_agg(COALESCE('{"put":' || entry, '{"delete":' || key) || $5, '') AS lines
                FROM (SELECT number, key, entry FROM feed WHERE feed = $1 AND number > $2
                  AND (entry IS NOT NULL OR number > $3) ORDER BY number LIMIT $4) entries) page"#,
-            self.feed,
-            self.position,
-            self.deletes_after.number,
+            feed,
+            position,
+            deletes_after,
             PAGE,
             "}\n"
         );
-        let page = self.store.glance().await?.head_row(page).await?;
+        self.glance().await?.head_row(page).await
+    }
+}
+
+enum Next {
+    /// The line that begins the batch, and a page that was read already.
+    First(String, Row),
+    After(u64),
+    End,
+}
+
+/// One batch of a feed, being read.
+pub struct Batch {
+    store: Store,
+    feed: String,
+    /// As of its first page.
+    pub revision: Revision,
+    /// Earlier deletions concern nothing that the node holds.
+    deletes_after: Cursor,
+    count: u64,
+    next: Next,
+}
+
+impl Batch {
+    /// The next lines, or `None` when all have been given.
+    pub async fn next_lines(&mut self) -> Result<Option<String>> {
+        let (mut lines, page) = match std::mem::replace(&mut self.next, Next::End) {
+            Next::First(begin, page) => (begin, page),
+            Next::After(position) => {
+                (String::new(), self.store.page(&self.feed, position, self.deletes_after.number).await?)
+            }
+            Next::End => return Ok(None),
+        };
         if !Head::read(&page)?.follows(self.deletes_after) {
             return Err(Error::FeedMoved);
         }
@@ -158,7 +190,7 @@ impl Batch {
         lines += &page.get::<Option<String>>("lines")?.unwrap_or_default();
         self.count += u64::from(count);
         if count == PAGE {
-            (self.position, self.lines) = (page.get("last")?, Some(String::new()));
+            self.next = Next::After(page.get("last")?);
         } else {
             lines += &(json(&Line::<(), ()>::End { count: self.count }) + "\n");
         }

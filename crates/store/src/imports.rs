@@ -14,6 +14,9 @@ use crate::{Actor, Change, Db, Error, Result, Store, Subject, sql::now};
 /// Rows that one transaction stores or deletes. On SQLite, every change waits for such a transaction.
 const CLAIMS_AT_ONCE: usize = 2048;
 const STEPS_AT_ONCE: usize = 16;
+const DELETE_CLAIMS: &str = "DELETE FROM import_claims WHERE subject IN (SELECT subject FROM import_claims ORDER BY subject LIMIT $1)";
+const DELETE_STEPS: &str =
+    "DELETE FROM import_steps WHERE number IN (SELECT number FROM import_steps ORDER BY number LIMIT $1)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ImportState {
@@ -51,13 +54,15 @@ impl Store {
         self.write_for_import(id).await?.commit().await
     }
 
-    /// Stores the steps in order, and each claim with the number of the last step that makes it.
+    /// Stores the steps in order, and each claim with the number of the last step that makes it. An earlier plan's steps
+    /// go, and its claims stay.
     pub async fn stage_import(
         &self,
         id: &str,
         steps: &[String],
         claims: &BTreeMap<Subject, u64>,
     ) -> Result<()> {
+        self.delete_in_pieces(id, DELETE_STEPS, STEPS_AT_ONCE).await?;
         for steps in Vec::from_iter((1_u64..).zip(steps)).chunks(STEPS_AT_ONCE) {
             let mut db = self.write_for_import(id).await?;
             let rows = steps.iter().map(|(number, step)| values![number, step]).collect();
@@ -67,7 +72,22 @@ impl Store {
         for claims in Vec::from_iter(claims).chunks(CLAIMS_AT_ONCE) {
             let mut db = self.write_for_import(id).await?;
             let rows = claims.iter().map(|(subject, step)| values![subject, step]).collect();
-            db.insert("INSERT INTO import_claims VALUES", rows, "").await?;
+            db.insert(
+                "INSERT INTO import_claims VALUES",
+                rows,
+                "ON CONFLICT (subject) DO UPDATE SET step = excluded.step",
+            )
+            .await?;
+            db.commit().await?;
+        }
+        Ok(())
+    }
+
+    async fn delete_in_pieces(&self, id: &str, delete: &'static str, at_once: usize) -> Result<()> {
+        let mut deleted = at_once as u64;
+        while deleted == at_once as u64 {
+            let mut db = self.write_for_import(id).await?;
+            deleted = db.run(sql!(delete, at_once as u64)).await?;
             db.commit().await?;
         }
         Ok(())
@@ -75,23 +95,8 @@ impl Store {
 
     /// Deletes what is stored of an import that was given up or has no step left, and makes way for the next.
     pub async fn clear_import(&self, id: &str) -> Result<()> {
-        for (delete, at_once) in [
-            (
-                "DELETE FROM import_claims WHERE subject IN (SELECT subject FROM import_claims ORDER BY subject LIMIT $1)",
-                CLAIMS_AT_ONCE,
-            ),
-            (
-                "DELETE FROM import_steps WHERE number IN (SELECT number FROM import_steps ORDER BY number LIMIT $1)",
-                STEPS_AT_ONCE,
-            ),
-        ] {
-            let mut deleted = at_once as u64;
-            while deleted == at_once as u64 {
-                let mut db = self.write_for_import(id).await?;
-                deleted = db.run(sql!(delete, at_once as u64)).await?;
-                db.commit().await?;
-            }
-        }
+        self.delete_in_pieces(id, DELETE_CLAIMS, CLAIMS_AT_ONCE).await?;
+        self.delete_in_pieces(id, DELETE_STEPS, STEPS_AT_ONCE).await?;
         let mut change = self.change(Actor::system()).await?;
         change.renew_import(id).await?;
         change.forget_import().await?;
@@ -126,6 +131,9 @@ impl Change {
         let rivals = "SELECT 1 FROM import_rivals r WHERE (SELECT step FROM import_claims WHERE subject = r.subject) IS NOT NULL";
         let is_accepted = !self.exists(sql!(rivals)).await?;
         self.tally.import_step = Some(is_accepted.into());
+        if !is_accepted {
+            self.forget_rivals().await?;
+        }
         Ok(is_accepted)
     }
 

@@ -1,6 +1,9 @@
 //! Wakes the requests that wait for a feed, when this replica or another has changed that feed.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::{Duration, Instant},
+};
 
 use sqlx::postgres::PgListener;
 
@@ -11,13 +14,35 @@ pub(crate) const ALL_FEEDS: &str = "*";
 /// PostgreSQL limits a notification to 8,000 bytes.
 const MAX_NAMED_FEEDS: usize = 64;
 
+/// A feed is busy while it has been announced this often within [`BUSY_WITHIN`].
+const BUSY_AFTER: usize = 4;
+const BUSY_WITHIN: Duration = Duration::from_millis(80);
+
+#[derive(Default)]
+struct Announced {
+    count: u64,
+    /// The times of the last few, each at its count's place.
+    times: [Option<Instant>; BUSY_AFTER],
+}
+
 /// How often each feed has been announced.
 #[derive(Default)]
-pub(crate) struct News(HashMap<String, u64>);
+pub(crate) struct News(HashMap<String, Announced>);
 
 impl News {
     fn of(&self, feed: &str) -> u64 {
-        [feed, ALL_FEEDS].iter().filter_map(|name| self.0.get(*name)).sum()
+        [feed, ALL_FEEDS].iter().filter_map(|name| Some(self.0.get(*name)?.count)).sum()
+    }
+
+    fn add(&mut self, feed: &str) {
+        let Announced { count, times } = self.0.entry(feed.to_owned()).or_default();
+        *count += 1;
+        times[*count as usize % BUSY_AFTER] = Some(Instant::now());
+    }
+
+    pub(crate) fn is_busy(&self, feed: &str) -> bool {
+        let is_recent = |time: &Option<Instant>| time.is_some_and(|time| time.elapsed() < BUSY_WITHIN);
+        self.0.get(feed).is_some_and(|announced| announced.times.iter().all(is_recent))
     }
 }
 
@@ -31,9 +56,7 @@ pub(crate) fn notice(replica: &str, feeds: &BTreeSet<String>) -> String {
 
 impl Store {
     pub(crate) fn announce<'a>(&self, feeds: impl Iterator<Item = &'a str>) {
-        self.0
-            .news
-            .send_modify(|news| feeds.for_each(|feed| *news.0.entry(feed.to_owned()).or_default() += 1));
+        self.0.news.send_modify(|news| feeds.for_each(|feed| news.add(feed)));
     }
 
     /// A future that is ready once `feed` has been announced after this call.

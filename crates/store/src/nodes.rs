@@ -126,7 +126,7 @@ impl Db {
 
     pub async fn bare_node(&mut self, id: &str) -> Result<Node> {
         let found = self.load_nodes(self.select_nodes().bind("AND id =", id)).await?.pop();
-        Ok(found.ok_or_else(|| Error::missing("node", id))?)
+        found.ok_or_else(|| Error::missing("node", id))
     }
 
     fn select_nodes(&self) -> Sql {
@@ -151,7 +151,7 @@ impl Db {
     /// Which nodes lack something of `state`. One whose feed has had no news lacks nothing.
     pub async fn spread(&mut self, state: Cursor) -> Result<Spread> {
         if !self.head().await?.knows(state) {
-            return Err(Error::missing("state", format!("{state}; was the database restored?")).into());
+            return Err(Error::missing("state", format!("{state}; was the database restored?")));
         }
         let lacking = sql!(
             "SELECT id FROM nodes WHERE number < $1 AND number <

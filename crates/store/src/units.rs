@@ -87,7 +87,6 @@ impl Change {
     /// A unit whose port closes is not leased again until its site's routers have this change. So the caller must go on
     /// to publish the unit's lease.
     pub async fn save_ports(&mut self, decisions: &[PortDecision]) -> Result<()> {
-        self.touch(decisions.iter().map(|decision| Subject::port_25(decision.unit)));
         let closing = decisions.iter().filter(|decision| decision.state != SmtpState::Open);
         self.fence_open_ports(&Vec::from_iter(closing.map(|decision| decision.unit))).await?;
         let now = self.now;

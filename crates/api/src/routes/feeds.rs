@@ -83,10 +83,10 @@ async fn follow(caller: &Caller, feed: Feed<'_>, query: FeedQuery, headers: Head
     let wait = Duration::from_secs(query.wait.into()).min(MAX_WAIT);
     app.control.await_news(feed, query.after, tokio::time::timeout(wait, app.stopping.cancelled())).await?;
 
-    let mut db = caller.glance().await?;
-    let head = db.head().await?;
-    caller.authority.check(&mut db, Some(head.revision)).await?;
-    let batch = app.control.batch(&head, feed, query.after);
+    let batch = app.control.batch(feed, query.after).await?;
+    if !caller.authority.is_current(Some(batch.revision)) {
+        caller.checked_control().await?;
+    }
     let pieces = stream::try_unfold(batch, async |mut batch| {
         let lines =
             batch.next_lines().await.inspect_err(|error| warn!("a feed's batch was cut off: {error}"));

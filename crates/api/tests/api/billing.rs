@@ -36,6 +36,11 @@ async fn the_addresses_of_a_lease_that_ends_suspended_are_held(backend: Backend)
     let rig = Rig::with_pool(backend, "203.0.113.1/32", "rest = 0").await;
     let (api, lease) = (&rig.operator, rig.lease("n1", "acme").await);
     api.ok(format!("PUT {}/suspension", lease.path), json!({"reason": "spam"})).await;
+    rig.customer("acme")
+        .await
+        .ask(format!("POST {}/addresses", lease.path), json!({}))
+        .await
+        .refused(403, "forbidden");
     api.delete(&lease.path).await.success();
     for ip in [&lease.ipv4, &lease.ipv6] {
         let address = api.address(ip).await;

@@ -10,6 +10,7 @@ use crate::{
 both!(
     a_running_site_moves_in_and_round_trips,
     a_fault_changes_nothing,
+    an_old_file_gives_the_next_holder_nothing_of_the_last_ones,
     an_old_file_undoes_nothing_unless_it_is_told_to,
     a_range_is_kept_out_of_use_and_the_report_counts_what_is_left,
     a_zone_reserves_addresses_until_a_lease_claims_them
@@ -188,6 +189,8 @@ async fn an_old_file_undoes_nothing_unless_it_is_told_to(backend: Backend) {
         ("DELETE /v1/addresses/203.0.113.77/ptr", Value::Null, "ptr"),
         ("PUT /v1/addresses/203.0.113.77/smtp", json!({"open": false}), "smtp"),
         ("DELETE /v1/customers/acme/records/six", Value::Null, "records"),
+        ("PATCH /v1/customers/idle", json!({"external_ref": "c-8"}), "customer"),
+        ("PATCH /v1/machines/n1", json!({"vlan": 202}), "machine"),
         ("DELETE /v1/leases/n1", Value::Null, "address"),
     ] {
         let rig = Rig::empty(backend, "").await;
@@ -224,4 +227,23 @@ async fn a_range_is_kept_out_of_use_and_the_report_counts_what_is_left(backend: 
     );
     let lease = rig.lease("n1", "acme").await;
     assert_eq!([lease.ipv4, lease.ipv6], ["203.0.113.21", "2001:db8:0:4::"]);
+}
+
+async fn an_old_file_gives_the_next_holder_nothing_of_the_last_ones(backend: Backend) {
+    let rig = Rig::with_pool(backend, "203.0.113.1/32", "rest = 0").await;
+    let zone = json!([{"address": "203.0.113.1", "ptr": "mail.acme.example", "foreign": true}]);
+    let ports = json!([{"address": "203.0.113.1", "smtp": "open"}]);
+    rig.lease("n1", "acme").await;
+    for rows in [&zone, &ports] {
+        import(&rig, rows.clone()).await.success();
+    }
+    rig.operator.delete("/v1/leases/n1").await.success();
+    assert!(import(&rig, zone.clone()).await.refused(422, "invalid").contains("earlier holder"));
+    rig.lease("n2", "rival").await;
+    for rows in [zone, ports] {
+        assert!(import(&rig, rows).await.refused(422, "invalid").contains("earlier holder"));
+    }
+    import(&rig, json!([{"machine": "n2", "address": "203.0.113.1", "ptr": "mail.rival.example"}]))
+        .await
+        .success();
 }

@@ -156,9 +156,8 @@ async fn stored_conflicts_can_be_edited_exported_and_imported_again(backend: Bac
 
     // Also when the lease has left the machine before it ends.
     let lease = Leased::from(rig.try_lease("n2", "acme").await.success());
-    import(&rig, &[row("n2", &json!({"next_hop6": format!("{}7", lease.ipv6), "status": "conflicting"}))])
-        .await
-        .success();
+    let inside = row("n2", &json!({"next_hop6": format!("{}7", lease.ipv6), "status": "conflicting"}));
+    api.ok("POST /v1/import", json!({"rows": [inside], "overwrite": true})).await;
     api.ok(format!("POST {}/move", lease.path), json!({"machine": "n1"})).await;
     api.delete(&lease.path).await.success();
     assert_eq!(api.address(&lease.ipv6).await["note"], "the next hop of n2");

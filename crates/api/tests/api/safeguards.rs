@@ -131,7 +131,7 @@ async fn ids_match_in_any_case(backend: Backend) {
 
     let rows = json!([{"site": "AMS", "machine": "GPU1", "vlan": 8}, {"site": "Ams", "machine": "new", "sku": "1x-l40s"},
         {"machine": "NEW", "vlan": 9}]);
-    operator.ok("POST /v1/import", json!({"rows": rows})).await;
+    operator.ok("POST /v1/import", json!({"rows": rows, "overwrite": true})).await;
     let mut vlans = Vec::from_iter(
         operator
             .items("/v1/machines")

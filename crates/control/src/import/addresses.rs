@@ -142,6 +142,8 @@ impl Planner<'_> {
             self.note(index, "smtp", format!("{unit} was {old:?}, and is now {state:?}").to_lowercase());
             let present = format!("port 25 of {unit} is {old:?}").to_lowercase();
             self.replaces(index, "smtp", Kind::Port, unit.to_string(), Some(present));
+        } else {
+            self.replaces_in(unit, (index, "smtp"), Kind::Port, unit.to_string(), None);
         }
         self.count("smtp", if smtp_at.is_some() { Outcome::Changed } else { Outcome::Created });
         Ok(())

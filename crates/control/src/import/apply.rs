@@ -111,7 +111,7 @@ impl Change {
         }
         self.announce_leases(&Vec::from_iter(machines.iter().filter_map(|row| row.machine.lease.as_deref())))
             .await?;
-        self.apply_leases(&leases).await?;
+        self.apply_leases(leases).await?;
 
         self.save_ptrs(&Vec::from_iter(ptrs.iter().map(|(address, name, _)| (*address, name.as_str()))))
             .await?;
@@ -122,7 +122,10 @@ impl Change {
         Ok(())
     }
 
-    async fn apply_leases(&mut self, writes: &[LeaseWrite]) -> Result<()> {
+    async fn apply_leases(&mut self, mut writes: Vec<LeaseWrite>) -> Result<()> {
+        let ports = Vec::from_iter(writes.iter().flat_map(|write| &write.ports).map(|port| port.unit));
+        let decided = self.ports_decided_meanwhile(&ports).await?;
+        writes.iter_mut().for_each(|write| write.ports.retain(|port| !decided.contains(&port.unit)));
         self.save_leases(&Vec::from_iter(
             writes.iter().filter(|write| write.is_new.is_some()).map(|write| write.lease.clone()),
         ))
@@ -131,7 +134,7 @@ impl Change {
         self.save_ports(&Vec::from_iter(writes.iter().flat_map(|write| write.ports.clone()))).await?;
         let leases =
             self.announce_leases(&Vec::from_iter(writes.iter().map(|write| write.lease.id.as_str()))).await?;
-        for LeaseWrite { lease: LeaseRow { id, .. }, is_new, unreserved, ports, .. } in writes {
+        for LeaseWrite { lease: LeaseRow { id, .. }, is_new, unreserved, ports, .. } in &writes {
             let lease = leases.get(id).ok_or_else(|| Problem::not_found("lease", id))?;
             for unit in unreserved {
                 self.withdraw(Feed::Site(&lease.site), FilterKey::Reserved(unit.prefix()));

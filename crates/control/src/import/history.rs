@@ -18,7 +18,7 @@ use crate::Result;
 
 const REMEDY: &str = "mend the row, or give --overwrite";
 
-/// What customers and the billing system change.
+/// What can have been changed since a file was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     Ptr,
@@ -26,10 +26,13 @@ pub(super) enum Kind {
     Delegation,
     Record,
     Lease,
+    Customer,
+    Machine,
 }
 
 impl Kind {
-    const ALL: [Self; 5] = [Self::Ptr, Self::Port, Self::Delegation, Self::Record, Self::Lease];
+    const ALL: [Self; 7] =
+        [Self::Ptr, Self::Port, Self::Delegation, Self::Record, Self::Lease, Self::Customer, Self::Machine];
 
     /// The audit log's actions that change it.
     fn actions(self) -> &'static [&'static str] {
@@ -39,6 +42,8 @@ impl Kind {
             Self::Delegation => &["delegation.set", "delegation.delete"],
             Self::Record => &["record.set", "record.delete"],
             Self::Lease => &["lease.start", "lease.update", "lease.move"],
+            Self::Customer => &["customer.update"],
+            Self::Machine => &["machine.update"],
         }
     }
 }
@@ -54,6 +59,8 @@ pub(super) struct Replacement {
     present: Option<String>,
     /// A deletion before this time was an earlier holder's.
     since: Timestamp,
+    /// For a row that does not say whose its address is: when the address was last given back.
+    given_back: Option<Timestamp>,
 }
 
 impl Planner<'_> {
@@ -65,10 +72,18 @@ impl Planner<'_> {
         subject: String,
         present: Option<String>,
     ) {
-        self.replacements.push(Replacement { row, field, kind, subject, present, since: Timestamp::MIN });
+        self.replacements.push(Replacement {
+            row,
+            field,
+            kind,
+            subject,
+            present,
+            since: Timestamp::MIN,
+            given_back: None,
+        });
     }
 
-    /// The same for something that belongs to a unit. One that was not in use has nothing that could have been deleted.
+    /// The same for something that belongs to a unit. One that was never in use has nothing that could have been deleted.
     pub(super) fn replaces_in(
         &mut self,
         unit: Unit,
@@ -77,13 +92,20 @@ impl Planner<'_> {
         subject: String,
         present: Option<String>,
     ) {
-        let Some(old) =
-            self.world.unit(unit).old.clone().filter(|old| old.lease.is_some() || old.reserved.is_some())
-        else {
-            return;
+        let past = self.world.past.get(&unit).filter(|_| !self.rows_with_holder.contains(&row));
+        let given_back = past.into_iter().flatten().map(|holding| holding.until).max();
+        let since = match self
+            .world
+            .unit(unit)
+            .old
+            .clone()
+            .filter(|old| old.lease.is_some() || old.reserved.is_some())
+        {
+            Some(old) => old.lease.map_or(Timestamp::MIN, |lease| self.world.leases[&lease].new.started_at),
+            None if given_back.is_some() => Timestamp::MAX,
+            None => return,
         };
-        let since = old.lease.map_or(Timestamp::MIN, |lease| self.world.leases[&lease].new.started_at);
-        self.replacements.push(Replacement { row, field, kind, subject, present, since });
+        self.replacements.push(Replacement { row, field, kind, subject, present, since, given_back });
     }
 
     /// Refuses to give a unit back to a customer who has returned it, unless the rows start a lease after that.
@@ -125,15 +147,21 @@ impl Planner<'_> {
                 Vec::from_iter(replacements.iter().map(|replacement| replacement.subject.as_str()));
             let entries = db.last_entries(kind.actions(), &subjects).await?;
             let entries = HashMap::<_, _>::from_iter(entries.iter().map(|entry| (&entry.subject, entry)));
-            for Replacement { row, field, subject, present, since, .. } in replacements {
+            for Replacement { row, field, subject, present, since, given_back, .. } in replacements {
                 let what = match (present, entries.get(subject)) {
                     (Some(_), Some(last)) if last.detail["imported"] == true => continue,
                     (Some(present), Some(last)) => {
                         format!("{present}, as it was set in Glacis at {:.0}", last.at)
                     }
+                    (Some(_), None) if matches!(kind, Kind::Customer | Kind::Machine) => continue,
                     (Some(present), None) => format!("{present}, as it was set in Glacis"),
                     (None, Some(last)) if last.action.ends_with(".delete") && last.at >= *since => {
                         format!("it was deleted for {subject} at {:.0}", last.at)
+                    }
+                    (None, Some(last)) if Some(last.at) <= *given_back => {
+                        format!(
+                            "{subject} has been given back since its {field} was last set, so the row may be about an earlier holder"
+                        )
                     }
                     (None, _) => continue,
                 };

@@ -14,6 +14,7 @@ use glacis_wire::{
 };
 
 use super::{
+    history::Kind,
     plan::{Outcome, Planner},
     rows::{Checked, Group, blame, remark},
     world::Edit,
@@ -257,6 +258,8 @@ impl Planner<'_> {
         let outcome = Outcome::of(old.as_ref(), &new);
         if matches!(outcome, Outcome::Changed) {
             self.note(first, "customer", format!("the name or reference of {id} is replaced"));
+            let present = format!("{id} has another name or reference");
+            self.replaces(first, "customer", Kind::Customer, id.to_owned(), Some(present));
         }
         self.count("customers", outcome);
         self.world.customers.insert(id.to_owned(), Edit { old, new });

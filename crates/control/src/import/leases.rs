@@ -143,6 +143,8 @@ impl Planner<'_> {
             let fields =
                 Vec::from_iter(differences.iter().filter(|(_, differs)| *differs).map(|(field, _)| *field));
             self.note(first, "machine", format!("{id} gets the file's {}", fields.join(", ")));
+            let present = format!("{id} has another {}", fields.join(", "));
+            self.replaces(first, "machine", Kind::Machine, id.to_owned(), Some(present));
         }
         self.count("machines", outcome);
         self.world.machines.insert(id.to_owned(), Edit { old, new: new.clone() });

@@ -124,22 +124,19 @@ impl World {
             .collect();
         self.units = found.into_iter().map(|(unit, row)| (unit, Edit::stored(row))).collect();
 
-        // Only a unit that is in use has PTRs, and only one that is not leased can be given to a lease.
+        // Only a unit that is in use has PTRs.
         let row_of = |unit: &Unit| self.units.get(unit).map(|row| &row.new);
         let in_use =
             Vec::from_iter(named.iter().copied().filter(|unit| {
                 row_of(unit).is_some_and(|row| row.lease.is_some() || row.reserved.is_some())
             }));
-        let unleased = Vec::from_iter(
-            named.iter().copied().filter(|unit| row_of(unit).is_none_or(|row| row.lease.is_none())),
-        );
         self.ptrs = db
             .ptrs_in(&in_use)
             .await?
             .into_iter()
             .map(|(address, name)| (address, Edit::stored(name)))
             .collect();
-        for (unit, holding) in db.past_holdings(&unleased).await? {
+        for (unit, holding) in db.past_holdings(&named).await? {
             self.past.entry(unit).or_default().push(holding);
         }
         self.load_customers(db, dns, rows).await

@@ -52,10 +52,10 @@ pub async fn export(db: &mut Db) -> Result<Vec<Row>> {
 struct Running(Option<(Control, String)>);
 
 impl Running {
-    /// Tells whether the import was applied. `progress` gets the number of each step that is done.
-    async fn settle(mut self, progress: impl Fn(u64) + Send + Sync + 'static) -> Result<bool> {
-        let Some((control, id)) = self.0.take() else { return Ok(false) };
-        let settling = tokio::spawn(async move { control.settle_import(&id, progress).await });
+    /// `progress` gets the number of each step that is done.
+    async fn settle(mut self, progress: impl Fn(u64) + Send + Sync + 'static) -> Result<()> {
+        let Some((control, id)) = self.0.take() else { return Ok(()) };
+        let settling = tokio::spawn(async move { control.settle_import(&id, progress).await.map(drop) });
         settling.await.unwrap_or_else(|_| {
             refuse(Code::Unavailable, "the API is stopping, and will complete all of the import or none")
         })
@@ -88,28 +88,18 @@ impl Control {
             authority.check(&mut self.glance().await?, None).await?;
             return Ok(Planner::run(self, &import, catalogue).await?.0);
         }
-        for _ in 0..ATTEMPTS {
-            let id = new_id("import", Timestamp::now());
-            let running = Running(Some((self.clone(), id.clone())));
-            self.begin_import(authority, &id).await?;
-            let (report, steps) = tokio::select! {
-                prepared = self.prepare_import(authority, &id, &import, catalogue) => prepared?,
-                Err(error) = self.keep_renewing(&id) => return Err(error),
-            };
-            let (rows, progress) = (import.rows.len() as u64, progress.clone());
-            let is_applied = running
-                .settle(move |done| {
-                    progress.send_modify(|told| *told = (rows * done / steps.max(1)) as usize)
-                })
-                .await?;
-            if is_applied || steps == 0 {
-                return Ok(Report { applied: report.faults.is_empty(), ..report });
-            }
-        }
-        refuse(
-            Code::Unavailable,
-            "nothing was imported, because other changes keep writing what the rows name; try again",
-        )
+        let id = new_id("import", Timestamp::now());
+        let running = Running(Some((self.clone(), id.clone())));
+        self.begin_import(authority, &id).await?;
+        let (report, steps) = tokio::select! {
+            prepared = self.prepare_import(authority, &id, &import, catalogue) => prepared?,
+            Err(error) = self.keep_renewing(&id) => return Err(error),
+        };
+        let rows = import.rows.len() as u64;
+        running
+            .settle(move |done| progress.send_modify(|told| *told = (rows * done / steps.max(1)) as usize))
+            .await?;
+        Ok(Report { applied: report.faults.is_empty(), ..report })
     }
 
     /// Waits until no other import is under way.
@@ -134,7 +124,7 @@ impl Control {
         }
     }
 
-    /// Plans and stores the import, and accepts it unless another change has got in its way. Gives the number of its steps.
+    /// Plans and stores the import, and accepts it unless it has faults or nothing to write. Gives the number of its steps.
     async fn prepare_import(
         &self,
         authority: &Authority,
@@ -142,16 +132,24 @@ impl Control {
         import: &Import,
         catalogue: &Catalogue,
     ) -> Result<(Report, u64)> {
-        let (report, world) = Planner::run(self, import, catalogue).await?;
-        let Some(world) = world else { return Ok((report, 0)) };
-        let Steps { texts, claims } = Steps::of(world, &import.serials).await;
-        if !texts.is_empty() {
+        for _ in 0..ATTEMPTS {
+            let (report, world) = Planner::run(self, import, catalogue).await?;
+            let Some(world) = world else { return Ok((report, 0)) };
+            let Steps { texts, claims } = Steps::of(world, import.serials.clone()).await?;
+            if texts.is_empty() {
+                return Ok((report, 0));
+            }
             self.stage_import(id, &texts, &claims).await?;
             let mut change = self.change_by(authority).await?;
-            change.accept_import(id).await?;
+            let is_accepted = change.accept_import(id).await?;
             change.commit().await?;
+            if is_accepted {
+                return Ok((report, texts.len() as u64));
+            }
         }
-        Ok((report, texts.len() as u64))
+        let detail = "nothing was imported, because the staff's changes keep writing what the rows name; see \
+                      `glacis event list`, and try again";
+        refuse(Code::Unavailable, detail)
     }
 
     /// Applies the steps that are left if the import was accepted, and tells whether it was. Then it clears the import away.

@@ -48,6 +48,8 @@ pub(super) struct Planner<'a> {
     pub(super) ranges: Vec<(usize, Vec<Unit>)>,
     pub(super) ranged_units: usize,
     pub(super) replacements: Vec<Replacement>,
+    /// The rows that name a machine or a customer.
+    pub(super) rows_with_holder: HashSet<usize>,
 }
 
 /// Takes a step for each item, keeping its fault. A stage with faults is the last, since the next would only repeat them.
@@ -89,6 +91,9 @@ impl<'a> Planner<'a> {
             ranges: Vec::new(),
             ranged_units: 0,
             replacements: Vec::new(),
+            rows_with_holder: (0..rows.len())
+                .filter(|&index| rows[index].machine.is_some() || rows[index].customer.is_some())
+                .collect(),
         };
         planner.all(&mut db, &mut rows).await?;
         let Self { mut report, world, .. } = planner;

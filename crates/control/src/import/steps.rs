@@ -15,10 +15,12 @@ use glacis_wire::{
     link_conflicts::LinkAddress,
 };
 use serde::{Deserialize, Serialize};
-use tokio::task::coop::consume_budget;
+use tokio::task::spawn_blocking;
 
 use super::world::{Contents, Edit, World};
 use crate::pools::{first_stock, stock_step};
+use crate::{Result, error::refuse};
+use glacis_wire::problem::Code;
 
 /// The most that the weights of a step's writes add up to. A row that is written in bulk weighs 1.
 const STEP_WEIGHT: usize = 256;
@@ -130,12 +132,7 @@ impl Write {
                         .map(|is_new| if is_new { Subject::customer(customer) } else { Subject::lease(id) }),
                 );
                 claims.extend(write.is_new.map(|_| Subject::machine(machine)));
-                claims.extend(
-                    write
-                        .ports
-                        .iter()
-                        .flat_map(|port| [Subject::unit(port.unit), Subject::port_25(port.unit)]),
-                );
+                claims.extend(write.ports.iter().map(|port| Subject::unit(port.unit)));
             }
             Self::Ptr(address, ..) => claims.push(Subject::unit(Unit::of(*address))),
             Self::Delegation(unit, ..) => claims.push(Subject::unit(*unit)),
@@ -258,7 +255,15 @@ pub(super) struct Steps {
 }
 
 impl Steps {
-    pub(super) async fn of(world: World, serials: &[Serial]) -> Self {
+    /// This takes long enough to need a thread that serves no requests.
+    pub(super) async fn of(world: World, serials: Vec<Serial>) -> Result<Self> {
+        let cutting = spawn_blocking(move || Self::cut(&world, &serials));
+        cutting
+            .await
+            .or_else(|_| refuse(Code::Unavailable, "nothing was imported; the server's log has the cause"))
+    }
+
+    fn cut(world: &World, serials: &[Serial]) -> Self {
         let mut writes =
             world.writes().into_iter().chain(serials.iter().copied().map(Write::Serial)).peekable();
         let mut steps = Self { texts: Vec::new(), claims: BTreeMap::new() };
@@ -273,8 +278,7 @@ impl Steps {
                 .push(serde_json::to_string(&step).expect("a write has no map whose keys are not text"));
             let number = steps.texts.len() as u64;
             for write in &step {
-                steps.claims.extend(write.claims(&world).into_iter().map(|subject| (subject, number)));
-                consume_budget().await;
+                steps.claims.extend(write.claims(world).into_iter().map(|subject| (subject, number)));
             }
         }
         steps

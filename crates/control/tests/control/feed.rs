@@ -15,7 +15,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     database::Backend,
-    rig::{Rig, batch_of, policy},
+    rig::{Rig, policy},
 };
 
 both!(
@@ -50,7 +50,7 @@ impl Replica {
     }
 
     async fn catch_up(&mut self, store: &Store) -> &mut Self {
-        let mut batch = batch_of(store, Feed::Dns, self.cursor).await;
+        let mut batch = store.batch(Feed::Dns, self.cursor).await.unwrap();
         while self.take_piece(&mut batch).await {}
         self
     }
@@ -86,7 +86,7 @@ async fn a_snapshot_read_during_changes_ends_on_the_latest_state(backend: Backen
     rig.lease("n1").await;
     set_ptrs(&rig, (1..=520).map(host), "old.example.org").await;
 
-    let (mut slow, mut batch) = (Replica::default(), batch_of(&rig.control, Feed::Dns, None).await);
+    let (mut slow, mut batch) = (Replica::default(), rig.control.batch(Feed::Dns, None).await.unwrap());
     slow.take_piece(&mut batch).await;
     assert!(
         slow.entries.contains_key(&DnsKey::Ptr(host(2)))

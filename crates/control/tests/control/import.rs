@@ -7,7 +7,7 @@ use glacis_import::Hints;
 use glacis_model::catalogue::Catalogue;
 use glacis_store::{Actor, Location};
 use glacis_wire::api::{
-    address::AddressState,
+    address::{AddressState, SmtpState},
     import::{Import, Report},
     token::{NewToken, Role},
 };
@@ -27,6 +27,8 @@ both!(
     it_is_completed_when_its_caller_leaves,
     a_backup_taken_halfway_restores_all_of_it,
     a_change_during_its_checks_is_never_overwritten,
+    a_port_that_is_closed_meanwhile_closes_at_once_and_stays_so,
+    a_busy_customer_cannot_keep_it_out,
 );
 
 const LEASES: u32 = 600;
@@ -141,6 +143,48 @@ async fn a_change_during_its_checks_is_never_overwritten(backend: Backend) {
     let report = importing.await.unwrap().unwrap();
     assert_eq!(report.applied, !is_reserved, "{report:?}");
     assert_eq!(running_leases(&rig.control).await, if is_reserved { 0 } else { LEASES });
+}
+
+async fn a_port_that_is_closed_meanwhile_closes_at_once_and_stays_so(backend: Backend) {
+    let rig = Rig::with_fra(backend).await;
+    // Its address is higher than the others, so its step is the last.
+    let (ip, mut import) = (IpAddr::from(rig.lease("n1").await.ipv4[0]), many_leases());
+    import["rows"].as_array_mut().unwrap().push(json!({"address": ip, "smtp": "open"}));
+    let (importing, mut done) = rig.begin_import(parse(import)).await;
+    done.changed().await.unwrap();
+
+    let mut change = rig.change().await;
+    assert!(change.count_running_leases("acme").await.unwrap() < LEASES.into(), "the import has ended");
+    change.decide_smtp(ip, &parse(json!({"open": false}))).await.unwrap();
+    change.commit().await.unwrap();
+    assert!(importing.await.unwrap().unwrap().applied);
+    assert_eq!(rig.control.glance().await.unwrap().address(ip).await.unwrap().smtp.state, SmtpState::Closed);
+}
+
+async fn a_busy_customer_cannot_keep_it_out(backend: Backend) {
+    let (rig, mut import) = (Rig::with_fra(backend).await, many_leases());
+    rig.lease("n1").await;
+    import["rows"][0]["records"] = json!(["www"]);
+    let mut change = rig.change().await;
+    let token =
+        change.create_token(&parse(json!({"role": "customer", "customer": "acme"}))).await.unwrap().details;
+    change.commit().await.unwrap();
+    let (customer, importing) = (
+        Authority { token, seen: None, reason: None, condition: None },
+        rig.begin_import(parse(import)).await.0,
+    );
+
+    for number in (0..).take_while(|_| !importing.is_finished()) {
+        let mut change = rig.control.change_by(&customer).await.unwrap();
+        change
+            .set_record("acme", &"other".parse().unwrap(), &parse(json!({"txt": [number.to_string()]})))
+            .await
+            .unwrap();
+        if let Err(refusal) = change.commit().await {
+            assert!(refusal.to_string().contains("an import that is under way"));
+        }
+    }
+    assert!(importing.await.unwrap().unwrap().applied);
 }
 
 #[test]

@@ -3,9 +3,8 @@
 use glacis_control::Control;
 use glacis_control::{Change, Policy};
 use glacis_model::catalogue::Catalogue;
-use glacis_store::{Actor, Batch, Feed, Location, Store};
+use glacis_store::{Actor, Location};
 use glacis_wire::api::lease::Lease;
-use glacis_wire::feed::Cursor;
 use jiff::SignedDuration;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -27,11 +26,6 @@ pub(crate) fn policy() -> Policy {
         audit_bytes_a_day: None,
         rest: SignedDuration::ZERO,
     }
-}
-
-pub(crate) async fn batch_of(store: &Store, feed: Feed<'_>, after: Option<Cursor>) -> Batch {
-    let head = store.glance().await.unwrap().head().await.unwrap();
-    store.batch(&head, feed, after)
 }
 
 pub(crate) struct Rig {

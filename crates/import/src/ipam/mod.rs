@@ -32,7 +32,13 @@ pub(crate) fn read(table: &Table, hints: &Hints, parsed: &mut Parsed) -> Result<
             {ENGLISH_ONLY}"
         ));
     };
-    let unused = table.bind(|key| columns::ipam_field(key).filter(|field| fields.contains(field)), parsed);
+    // Beside NetBox's Tenant, a column Customer is a custom field, which shows a prefix to be in use just as well.
+    let has_tenant = table.keys.iter().any(|key| key == "tenant");
+    let field_of = |key: &str| match key {
+        "customer" if has_tenant => Some("owner").filter(|_| !has("owner")),
+        key => columns::ipam_field(key),
+    };
+    let unused = table.bind(|key| field_of(key).filter(|field| fields.contains(field)), parsed);
     if let Some((column, _)) = unused.first() {
         let names: Vec<String> = unused.iter().map(|(_, header)| quote(header)).collect();
         let detail = format!("these columns are left out: {}", names.join(", "));

@@ -180,3 +180,28 @@ fn a_fault_has_its_line_and_column() {
         ("Name,Status,Tenant\nn1,Active,", "0:0 this looks like a NetBox export, but has no column"),
     ]);
 }
+
+#[test]
+fn a_custom_field_with_one_of_our_names_makes_no_tenants_prefix_a_pool() {
+    for field in ["Customer", "Country", "Machine", "PTR"] {
+        let parsed = parse(&format!(
+            "Prefix,Status,VRF,Tenant,Site,{field}\n198.51.100.0/29,Active,Global,Birch,ams,\n"
+        ));
+        assert_eq!(outline(&parsed), ["198.51.100.0 198.51.100.7"], "{field}");
+    }
+    let own_field =
+        parse("Prefix,Status,VRF,Tenant,Site,Customer\n198.51.100.0/29,Active,Global,,ams,Birch\n");
+    assert_eq!(outline(&own_field), ["198.51.100.0 198.51.100.7"]);
+    assert_faults(&[(
+        "site,prefix,customer\nams,198.51.100.0/29,birch\n",
+        "2:3 customer: a pool is handed out to anyone",
+    )]);
+}
+
+#[test]
+fn a_description_that_starts_with_a_hash_is_no_comment() {
+    let parsed = parse(
+        "Description,IP Address,Status\n# by hand\n#4711 lb,203.0.113.51/24,Active\n#4712 db,203.0.113.52/24,Active\n",
+    );
+    assert_eq!(outline(&parsed), ["203.0.113.51", "203.0.113.52"]);
+}

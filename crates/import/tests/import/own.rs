@@ -198,3 +198,11 @@ proptest! {
         prop_assert!(!(parsed.rows.is_empty() && parsed.serials.is_empty() && parsed.faults.is_empty()));
     }
 }
+
+#[test]
+fn a_label_that_stands_for_an_empty_cell_survives_an_export() {
+    for labels in [json!(["null"]), json!(["null", "www"])] {
+        let rows = [serde_json::from_value(json!({"address": "203.0.113.7", "records": labels})).unwrap()];
+        assert_eq!(parse(&glacis_import::write(&rows)).rows, rows);
+    }
+}
