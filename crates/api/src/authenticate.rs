@@ -1,9 +1,6 @@
 //! Finds a request's token, and admits the request within that caller's budgets.
 
-use std::{
-    collections::HashSet,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::sync::Arc;
 
 use axum::http::{header::AUTHORIZATION, request::Parts};
 use glacis_control::{Authority, working};
@@ -21,17 +18,6 @@ use crate::{
     failure::{Failure, Reply},
     limits,
 };
-
-/// The hashes of the secrets that were staff's or a node's when last used. Such a secret is looked up like any other,
-/// but does not queue behind unknown callers for that.
-#[derive(Default)]
-pub(crate) struct StaffSecrets(Mutex<HashSet<Vec<u8>>>);
-
-impl StaffSecrets {
-    fn lock(&self) -> MutexGuard<'_, HashSet<Vec<u8>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 /// Whose budgets a token draws on. All the tokens of one customer, or of one machine, share theirs.
 pub(crate) fn account(token: &Token) -> String {
@@ -81,15 +67,21 @@ async fn identify(parts: &Parts, app: &App, connection: &Connection) -> Reply<Au
         return Ok(Authority { token: local_node(), seen: None, reason: None, condition: None });
     }
     let hash = digest(&SHA256, secret.as_bytes()).as_ref().to_vec();
-    let was_staff = app.staff_secrets.lock().contains(&hash);
-    let _turn = if was_staff { None } else { app.admission.address_turn(connection).await };
-    let control = app.control.in_lane(if was_staff { Lane::Staff } else { Lane::Public });
-    let (token, seen) = control.glance().await?.token_with_secret(secret).await?.unzip();
+    let look_up =
+        |lane| async move { app.control.in_lane(lane).glance().await?.token_with_secret(secret).await };
+    let found = match app.staff_secrets.get(&hash) {
+        Some(shared) => shared.run(look_up(Lane::Staff)).await?,
+        None => {
+            let _turn = app.admission.address_turn(connection).await;
+            look_up(Lane::Public).await?
+        }
+    };
+    let (token, seen) = found.unzip();
     let token = working(token);
     if token.as_ref().is_ok_and(|token| lane(token) == Lane::Staff) {
-        app.staff_secrets.lock().insert(hash);
-    } else if was_staff {
-        app.staff_secrets.lock().remove(&hash);
+        app.staff_secrets.add(hash);
+    } else {
+        app.staff_secrets.remove(&hash);
     }
     Ok(Authority { token: token?, seen, reason: None, condition: None })
 }

@@ -192,7 +192,7 @@ impl Caller {
         if self.sees(None) {
             return Ok(());
         }
-        found(self.sees(db.bare_address(ip).await?.customer.as_deref()), "address", ip)
+        found(self.sees(db.customer_with(ip).await?.as_deref()), "address", ip)
     }
 }
 

@@ -21,6 +21,7 @@ mod operator_token;
 mod posted;
 mod request;
 mod routes;
+mod staff_secrets;
 mod subject;
 mod tls;
 mod upkeep;
@@ -39,9 +40,9 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    admission::Admission, authenticate::StaffSecrets, confirm::Confirmer, connection_table::ConnectionTable,
-    floods::FloodMetrics, limits::Meter, metrics::Metrics, routes::health::ReadinessProbe, tls::Identity,
-    webhook::ConfiguredEndpoint,
+    admission::Admission, confirm::Confirmer, connection_table::ConnectionTable, floods::FloodMetrics,
+    limits::Meter, metrics::Metrics, routes::health::ReadinessProbe, staff_secrets::StaffSecrets,
+    tls::Identity, webhook::ConfiguredEndpoint,
 };
 pub use crate::{
     backup::{backup, restore},

@@ -1,5 +1,7 @@
 //! `glacis address`.
 
+use std::net::Ipv4Addr;
+
 use clap::Subcommand;
 use glacis_model::names::Text;
 use glacis_wire::api::{
@@ -8,7 +10,6 @@ use glacis_wire::api::{
 };
 use serde::Deserialize;
 use serde_json::Value;
-use std::net::Ipv4Addr;
 
 use super::{
     Plan,

@@ -1,9 +1,10 @@
 //! `glacis machine`.
 
+use std::net::{Ipv4Addr, Ipv6Addr};
+
 use clap::{Args, Subcommand};
 use glacis_model::{mac::Mac, names::Id};
 use glacis_wire::api::machine::{MachinePatch, NewMachine};
-use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::Plan;
 

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use clap::Subcommand;
-use glacis_model::names::Text;
-use glacis_model::rule::{Limit, TrafficClass};
+use glacis_model::{
+    names::Text,
+    rule::{Limit, TrafficClass},
+};
 use glacis_wire::api::rule::{Ceilings, NewSuspension};
 
 use super::{

@@ -1,8 +1,9 @@
 //! `glacis record`.
 
+use std::net::IpAddr;
+
 use clap::Subcommand;
 use glacis_wire::api::record::SetRecord;
-use std::net::IpAddr;
 
 use super::{Plan, input::address};
 

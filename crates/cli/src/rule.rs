@@ -1,13 +1,11 @@
 //! `glacis rule`.
 
 use clap::{ArgGroup, Args, Subcommand};
-use glacis_model::rule::{Limit, Span};
 use glacis_model::{
     names::{Id, Text},
-    rule::{Action, Direction},
+    rule::{Action, Direction, Limit, Span},
 };
-use glacis_wire::api::rule::Prefix;
-use glacis_wire::api::rule::{NewLift, NewRule};
+use glacis_wire::api::rule::{NewLift, NewRule, Prefix};
 use jiff::Timestamp;
 
 use super::{

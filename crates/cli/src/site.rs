@@ -1,12 +1,13 @@
 //! `glacis site`.
 
+use std::net::{Ipv4Addr, Ipv6Addr};
+
 use clap::{Args, Subcommand};
 use glacis_model::names::{Country, Id, Region, Text};
 use glacis_wire::api::{
     Empty,
     site::{NewSite, SitePatch},
 };
-use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::{Plan, modes::Modes, outbound_limit::OutboundLimit};
 

@@ -14,6 +14,7 @@ use std::{
 
 use futures_util::TryStreamExt;
 use glacis_wire::{counters::CounterReport, feed::FeedQuery, held_state::HeldState};
+pub use reqwest::Method;
 use reqwest::{
     Certificate, RequestBuilder, Response,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue},
@@ -23,9 +24,6 @@ use tokio::io::AsyncBufRead;
 use tokio_util::io::StreamReader;
 
 use crate::endpoint::Endpoint;
-
-pub use reqwest::Method;
-
 pub use crate::{
     endpoint::{http_client, pinned_http_client},
     error::Error,

@@ -4,9 +4,12 @@ use std::net::IpAddr;
 
 use glacis_model::{names::HostName, net::Unit};
 use glacis_store::{Db, Feed};
-use glacis_wire::api::{Page, Paging, token::Role};
 use glacis_wire::{
-    api::record::{Confirmation, MAX_PTRS_PER_PREFIX, Ptr},
+    api::{
+        Page, Paging,
+        record::{Confirmation, MAX_PTRS_PER_PREFIX, Ptr},
+        token::Role,
+    },
     dns_state::{DnsEntry, DnsKey, Settings},
     problem::{Code, Problem},
 };
@@ -107,7 +110,7 @@ pub(crate) fn check_room_for_ptr(unit: Unit, is_delegated: bool, others: u64) ->
 impl Change {
     /// The customer that holds the address, or `None` if it is reserved. A customer is told of no address but its own.
     pub(crate) async fn holder_of(&mut self, ip: IpAddr) -> Result<Option<String>> {
-        let customer = self.bare_address(ip).await?.customer;
+        let customer = self.customer_with(ip).await?;
         if self.customer.is_some() && self.customer != customer {
             return Err(Problem::not_found("address", ip).into());
         }
@@ -171,7 +174,7 @@ impl Change {
     }
 
     pub async fn delete_ptr(&mut self, ip: IpAddr) -> Result<()> {
-        let customer = self.bare_address(ip).await?.customer;
+        let customer = self.customer_with(ip).await?;
         self.refuse_operators_own(ip, customer.is_some())?;
         if self.remove_ptr(ip).await? {
             self.withdraw(Feed::Dns, DnsKey::Ptr(ip));

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use glacis_model::cell::guarded;
 use glacis_wire::api::{
     address::SmtpState,
     import::{MAX_ROWS, Row},
@@ -14,7 +15,6 @@ use crate::{
     quote,
     table::{Line, Table},
 };
-use glacis_model::cell::guarded;
 
 /// About what one name in a list takes in memory besides its letters.
 const ITEM_BYTES: usize = 48;

@@ -3,7 +3,6 @@
 use std::fmt::Display;
 
 use csv::{ReaderBuilder, StringRecord};
-
 use glacis_model::cell;
 
 use crate::{Message, Parsed, columns, parsed::Columns, quote};

@@ -18,7 +18,6 @@ use glacis_wire::api::blocklist::{BlocklistAction, Outcome};
 use jiff::Timestamp;
 
 use crate::{budget::Purpose, dnsbl::Dnsbl, feed::Feed};
-
 pub use crate::{
     config::{BadSource, SourceConfig},
     resolver::{LookupError, Resolver},

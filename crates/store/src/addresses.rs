@@ -94,6 +94,15 @@ impl Db {
         }
     }
 
+    /// The customer whose lease has the address. It is an error if no pool has it.
+    pub async fn customer_with(&mut self, ip: IpAddr) -> Result<Option<String>> {
+        let find = "SELECT customer FROM leases WHERE id = (SELECT lease FROM addresses WHERE unit = $1)";
+        match self.first(sql!(find, Unit::of(ip)), |row| row.get("customer")).await? {
+            Some(customer) => Ok(Some(customer)),
+            None => Ok(self.bare_address(ip).await?.customer),
+        }
+    }
+
     async fn tracked_address(&mut self, ip: IpAddr) -> Result<Option<Address>> {
         let sql = self.select_addresses().bind("", ip).bind("WHERE a.unit =", Unit::of(ip));
         self.row(sql).await?.map(|row| self.read_address(ip, &row)).transpose()

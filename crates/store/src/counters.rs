@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use glacis_wire::samples::Counts;
-use glacis_wire::{api::traffic::Drops, counters::CounterReport};
+use glacis_wire::{api::traffic::Drops, counters::CounterReport, samples::Counts};
 use jiff::Timestamp;
 
 use crate::{

@@ -20,7 +20,7 @@ const PAGE: u32 = 500;
 const POLL: Duration = Duration::from_secs(1);
 /// How long a node waits on a busy feed, or if it is behind again as soon as it has taken a batch. That makes the batches
 /// fewer and larger, and leaves the database's time to the changes.
-const GATHER: Duration = Duration::from_millis(50);
+const GATHER: Duration = Duration::from_millis(75);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Feed<'a> {

@@ -127,6 +127,7 @@ impl Fleet {
                         .map(|job| scope.spawn(move || job(watch, stop))),
                 );
             }
+            watches.iter().try_for_each(Watch::await_rule)?;
             let steps =
                 plan.iter().enumerate().take_while(|_| !others.iter().any(|other| other.is_finished()));
             let recoveries = steps.map(|(step, (faults, lasts))| {

@@ -7,9 +7,8 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use nix::mount::{MsFlags, mount};
-
 use jiff::Timestamp;
+use nix::mount::{MsFlags, mount};
 
 use super::{Control, Fleet, Node, ledger::Ledger};
 use crate::{text, wait_until};
@@ -137,9 +136,13 @@ impl Fleet {
         })
     }
 
+    fn backup_file(&self) -> PathBuf {
+        self.control.replicas[0].folder().join("backup")
+    }
+
     fn run_with_backup(&self, command: &str) -> Result<()> {
-        let replica = &self.control.replicas[0];
-        replica.run(&format!("{command} {}", replica.folder().join("backup").display()))?.success().map(drop)
+        let command = format!("{command} {}", self.backup_file().display());
+        self.control.replicas[0].run(&command)?.success().map(drop)
     }
 
     pub(super) fn inject(&mut self, fault: Fault, ledger: &Ledger) -> Result<()> {
@@ -192,7 +195,10 @@ impl Fleet {
                 if days > 0 { ledger.add_pools() } else { Ok(()) }
             }
             Fault::NodeClock(index, _) => self.nodes[index].daemon.set_clock(0),
-            Fault::Restore => ledger.across_restore(|| self.run_with_backup("restore --replace")),
+            Fault::Restore => {
+                ledger.across_restore(|| self.run_with_backup("restore --replace"))?;
+                Ok(fs::remove_file(self.backup_file())?)
+            }
         }
     }
 }

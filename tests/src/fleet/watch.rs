@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Result, ensure};
 
 use super::{Fleet, Node};
-use crate::{Counter, Internet, Pace, Packet, Tenant, Wire};
+use crate::{Counter, Internet, Pace, Packet, Tenant, Wire, wait_until};
 
 const ONE_FLOOD: Duration = Duration::from_secs(600);
 const FLOOD_PER_SECOND: u32 = 15_000;
@@ -128,6 +128,16 @@ impl Watch {
             thread::sleep(Duration::from_millis(20));
         }
         Ok(())
+    }
+
+    /// Returns once a rule drops the flood. It is a single flow, so until then a router whose peer is silent would take it
+    /// for a possible reply, and rightly let it pass.
+    pub(super) fn await_rule(&self) -> Result<()> {
+        wait_until("a rule against the flood", || {
+            let (passed, sent) = (self.flood_passed.read()?.packets, self.flooded.load(Relaxed));
+            thread::sleep(BURST);
+            Ok(self.flooded.load(Relaxed) > sent && self.flood_passed.read()?.packets == passed)
+        })
     }
 
     /// Starts to measure what passes of the flood. The result checks it.

@@ -24,8 +24,7 @@ use crate::{
     failure::Reply,
     floods::labels,
     request::{At, Body, Listing},
-    subject::LeaseId,
-    subject::NodeSite,
+    subject::{LeaseId, NodeSite},
 };
 
 pub(super) fn routes() -> Routes {

@@ -13,8 +13,7 @@ use crate::{
     caller::{Anyone, Attester, Operator, StaffOrOwner},
     failure::{Reply, internal},
     request::{At, Body, Listing},
-    subject::LeaseId,
-    subject::MachineId,
+    subject::{LeaseId, MachineId},
 };
 
 /// The evidence of ten GPUs is about 45 KiB.

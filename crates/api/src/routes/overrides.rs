@@ -14,8 +14,7 @@ use crate::{
     caller::{Operator, Staff},
     failure::Reply,
     request::{At, Body, Paged},
-    subject::LeaseId,
-    subject::SiteId,
+    subject::{LeaseId, SiteId},
 };
 
 pub(super) fn routes() -> Routes {

@@ -20,8 +20,7 @@ use crate::{
     caller::{Node, Operator, Staff, StaffOrOwner},
     failure::{Reply, internal},
     request::{Body, Params},
-    subject::LeaseId,
-    subject::SiteId,
+    subject::{LeaseId, SiteId},
 };
 
 pub(super) fn routes() -> Routes {

@@ -21,10 +21,9 @@ use glacis_wire::{
 };
 use jiff::{SignedDuration, Timestamp};
 
+pub use self::samples::attack_sample;
 use self::{privacy::Pools, samples::without_neighbours};
 use crate::{Change, Control, Result};
-
-pub use self::samples::attack_sample;
 
 /// A part that has had no report for this long has ended.
 const SILENCE: SignedDuration = SignedDuration::from_mins(2);

@@ -13,14 +13,17 @@ use glacis_store::{Assignment, LeaseRow, MachineRow, PoolRow, PortDecision, Subj
 use glacis_wire::{
     api::{customer::Customer, import::Serial, site::Site},
     link_conflicts::LinkAddress,
+    problem::Code,
 };
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
 use super::world::{Contents, Edit, World};
-use crate::pools::{first_stock, stock_step};
-use crate::{Result, error::refuse};
-use glacis_wire::problem::Code;
+use crate::{
+    Result,
+    error::refuse,
+    pools::{first_stock, stock_step},
+};
 
 /// The most that the weights of a step's writes add up to. A row that is written in bulk weighs 1.
 const STEP_WEIGHT: usize = 256;

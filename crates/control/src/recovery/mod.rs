@@ -12,9 +12,8 @@ use glacis_wire::{api::site::Site, held_state::HeldState, problem::Code};
 use serde_json::json;
 
 use self::later::{Later, Source};
-use crate::{Change, Result};
-
 pub use self::restore::{RestoreOptions, Restored};
+use crate::{Change, Result};
 
 impl Change {
     pub(crate) async fn refuse_unconfirmed(&mut self, site: &str) -> Result<()> {

@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
-use glacis_model::cell::guarded;
-use glacis_model::period::Period;
+use glacis_model::{cell::guarded, period::Period};
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use utoipa::{IntoParams, ToSchema};
