@@ -3,7 +3,7 @@
 use std::{os::unix::net::UnixDatagram, time::Duration};
 
 use anyhow::{Context, Result};
-use glacis_lab::{DEADLINE, DOMAIN, Drill, Fleet, Internet, Node, wait_until};
+use glacis_lab::{DOMAIN, Drill, Fleet, Internet, Node, wait_until};
 use serde_json::json;
 
 use crate::floods::turn;
@@ -44,11 +44,11 @@ fn changes_reach_every_node_and_a_router_boots_from_them_with_the_api_down() -> 
 
     let socket = node.daemon.folder().join("notify");
     let systemd = UnixDatagram::bind(&socket)?;
-    systemd.set_read_timeout(Some(DEADLINE))?;
+    systemd.set_read_timeout(Some(Duration::from_millis(100)))?;
     let environment = ["env".into(), format!("NOTIFY_SOCKET={}", socket.display()).into()];
     let _serving = host.spawn(environment.into_iter().chain(node.daemon.command("serve")?))?;
     let mut word = [0; 7];
-    systemd.recv(&mut word)?;
+    wait_until("a word to systemd", || Ok(systemd.recv(&mut word).is_ok()))?;
     assert_eq!(&word, b"READY=1");
 
     // Forwarding waits for that word, so nothing here may need more time.

@@ -64,13 +64,19 @@ impl Fault {
 }
 
 impl Node {
+    /// Returns once the daemon has loaded its program. From then on it follows the feeds, and ends cleanly on a signal.
+    fn start(&mut self) -> Result<()> {
+        self.daemon.start()?;
+        wait_until("the filter to be loaded", || Ok(self.daemon.log().contains("the filter is on")))
+    }
+
     /// Restarts the node on a small disk of its own, which only its router sees.
     pub(super) fn move_to_small_disk(&mut self) -> Result<()> {
         self.daemon.stop()?;
         let (folder, size) = (self.daemon.state_dir(), format!("size={DISK_MIB}m"));
         let small = || Ok(mount(Some("tmpfs"), &folder, Some("tmpfs"), MsFlags::empty(), Some(&*size))?);
         self.daemon.host().enter(small)?;
-        self.daemon.start()
+        self.start()
     }
 
     fn filler(&self) -> PathBuf {
@@ -118,10 +124,10 @@ impl Fleet {
             self.control.replicas[index].stop()?;
             self.control.restart(index)?;
         }
-        self.nodes.iter_mut().try_for_each(|Node { daemon, .. }| {
-            daemon.set_clock(0)?;
-            daemon.stop()?;
-            daemon.start()
+        self.nodes.iter_mut().try_for_each(|node| {
+            node.daemon.set_clock(0)?;
+            node.daemon.stop()?;
+            node.start()
         })
     }
 
@@ -172,12 +178,7 @@ impl Fleet {
             Fault::KillReplica(index) => self.control.restart(index),
             Fault::KillBothReplicas => (0..2).try_for_each(|index| self.control.restart(index)),
             Fault::KillPostgres => self.control.postgres.start(),
-            Fault::KillNode(index) => {
-                let daemon = &mut self.nodes[index].daemon;
-                daemon.start()?;
-                // It reconnects once it has loaded its program.
-                wait_until("the filter to be loaded", || Ok(daemon.log().contains("the filter is on")))
-            }
+            Fault::KillNode(index) => self.nodes[index].start(),
             Fault::Partition(site) => {
                 let mut hosts =
                     self.sites[site].routers.iter().map(|router| &router.host).chain([&self.internet.host]);

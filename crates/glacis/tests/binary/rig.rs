@@ -119,7 +119,12 @@ pub(crate) struct Serving {
 impl Serving {
     fn notification(&self) -> String {
         let mut buffer = [0; 64];
-        let length = self.systemd.recv(&mut buffer).unwrap();
+        let length = loop {
+            match self.systemd.recv(&mut buffer) {
+                Err(error) if error.kind() == std::io::ErrorKind::Interrupted => {}
+                received => break received.unwrap(),
+            }
+        };
         String::from_utf8_lossy(&buffer[..length]).trim_end().to_owned()
     }
 
