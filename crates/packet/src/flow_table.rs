@@ -218,10 +218,14 @@ impl<'a, E: Env> FlowPlace<'a, E> {
     }
 }
 
-/// Overwrites a way, if a flow in that state may have it.
+/// Gives the entry in a way the state and the expiry of `flow`, if a flow in that state may have the way.
+///
+/// The entry keeps its tag. A short tag matches other flows too, so the machine's reset to a stranger could otherwise
+/// take the entry away from its connection.
 #[inline(always)]
 fn replace<const WAYS: usize>(bucket: &Bucket<WAYS>, way: usize, flow: Flow) -> bool {
-    bucket.ways.get(way).filter(|_| Bucket::<WAYS>::allows(way, flow)).map(|way| way.set(flow.0)).is_some()
+    let way = bucket.ways.get(way).filter(|_| Bucket::<WAYS>::allows(way, flow));
+    way.map(|way| way.set(flow.with_tag_bits(u64::MAX, way.get()).0)).is_some()
 }
 
 /// The slot and the entry that a way of the shared table holds. `buckets` is the size of that table.

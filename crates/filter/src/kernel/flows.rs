@@ -119,3 +119,27 @@ fn paired<'a, B>(old: &'a [B], new: &'a [B]) -> impl Iterator<Item = (u32, &'a B
     let pairs = old.iter().cycle().zip(new.iter().cycle()).take(old.len().max(new.len()));
     (0..).zip(pairs).map(|(index, (from, to))| (index, from, to))
 }
+
+#[cfg(test)]
+mod tests {
+    use glacis_packet::flow::state;
+
+    use super::*;
+    use crate::{Config, MapSizes};
+
+    #[test]
+    fn a_reset_to_a_stranger_leaves_a_connection_with_a_short_tag_known() {
+        let mut config = Config::offline("ams");
+        (config.max_machines, config.shared_flows) = (10, Some(1 << 14));
+        let (tables, slot, tick) = (Tables::in_memory(MapSizes::new(&config, 1)).unwrap(), 5, 100);
+        let (connection, stranger) = (0x0123_4567, 0x5a_0123_4567);
+        tables.store_flow(slot, Flow::new(connection, state::CONNECTED, tick + 40_000), tick);
+        tables.store_flow(slot, Flow::new(stranger, state::CLOSING, tick + 2_000), tick);
+
+        let host = HostRun::new(&tables);
+        assert_ne!(
+            FlowPlace::new(&host, tables.global(), slot, connection).unwrap().find(tick),
+            Flow::UNKNOWN
+        );
+    }
+}
