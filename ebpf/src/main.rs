@@ -7,6 +7,8 @@
 #[cfg(target_arch = "bpf")]
 mod arrivals;
 #[cfg(target_arch = "bpf")]
+mod dns;
+#[cfg(target_arch = "bpf")]
 mod frame;
 #[cfg(target_arch = "bpf")]
 mod ingress;

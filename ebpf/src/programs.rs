@@ -3,7 +3,7 @@
 use aya_ebpf::{bindings::xdp_action, macros::xdp, programs::XdpContext};
 use glacis_packet::{Env, Link, Port, Role, Verdict, judge};
 
-use crate::{arrivals, frame::XdpFrame, maps::Maps};
+use crate::{arrivals, dns::steer_dns, frame::XdpFrame, maps::Maps};
 
 // The loader sets these for each interface. The verifier knows their values, and drops the code not needed.
 
@@ -14,6 +14,9 @@ static WHOLE_ROLE: u8 = 0;
 static VLAN_ROLES: [u8; 4096] = [0; 4096];
 #[unsafe(no_mangle)]
 static HIDES_TAGS: u8 = 0;
+/// Whether the name server answers over AF_XDP on the interface.
+#[unsafe(no_mangle)]
+static STEERS_DNS: u8 = 0;
 
 #[inline(always)]
 fn loaded(value: &u8) -> u8 {
@@ -65,10 +68,19 @@ fn glacis(context: XdpContext) -> u32 {
     // Counting first would take more stack. Nothing from an uplink has been changed by now.
     count_arrival(frame);
     match verdict {
+        // SAFETY: the context is the one that the kernel passed.
+        Verdict::Pass if loaded(&STEERS_DNS) != 0 => unsafe { steer_dns(context.ctx) },
         Verdict::Pass => xdp_action::XDP_PASS,
         Verdict::Drop => xdp_action::XDP_DROP,
         Verdict::Reset => xdp_action::XDP_TX,
     }
+}
+
+/// For an interface on which the name server answers over AF_XDP, and that has no filter.
+#[xdp(frags)]
+fn dns(context: XdpContext) -> u32 {
+    // SAFETY: the context is the one that the kernel passed.
+    unsafe { steer_dns(context.ctx) }
 }
 
 /// Never attached. User space cannot read jiffies, so the daemon runs this to set the filter's clock.

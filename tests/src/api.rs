@@ -105,6 +105,15 @@ impl Api {
         self.call("DELETE", path, Value::Null)
     }
 
+    /// The value of the sample whose name and labels are `sample`; 0 if there is none.
+    pub fn metric(&self, sample: &str) -> Result<f64> {
+        let all = self.get("/metrics")?;
+        Ok(text(&all)?
+            .lines()
+            .find_map(|line| line.strip_prefix(sample)?.strip_prefix(' ')?.parse().ok())
+            .unwrap_or(0.0))
+    }
+
     /// Creates a customer, and returns a caller with its token.
     pub fn create_customer(&self, id: &str) -> Result<Self> {
         self.post("/v1/customers", json!({"id": id}))?;

@@ -83,11 +83,18 @@ impl Link {
     }
 
     /// Has one core do the work for all that arrives, whichever core sent it.
-    pub(crate) fn steer_to(&self, core: usize) -> Result<()> {
+    pub fn steer_to(&self, core: usize) -> Result<()> {
         self.host.require_isolation()?;
         let mask = format!("{:x}{}", 1_u32 << (core % 32), ",0".repeat(core / 32));
-        let path = format!("/sys/class/net/{}/queues/rx-0/rps_cpus", self.name);
-        self.host.enter(|| fs::write(&path, mask).with_context(|| format!("could not write {path}")))
+        self.host.enter(|| {
+            let queues = fs::read_dir(format!("/sys/class/net/{}/queues", self.name))?.flatten();
+            let mut paths = queues
+                .filter(|queue| queue.file_name().to_string_lossy().starts_with("rx-"))
+                .map(|queue| queue.path().join("rps_cpus"));
+            paths.try_for_each(|path| {
+                fs::write(&path, &mask).with_context(|| format!("could not write {}", path.display()))
+            })
+        })
     }
 
     pub fn mac(&self) -> Result<Mac> {

@@ -9,7 +9,6 @@ use glacis_wire::{
     api::token::{Role, Token},
     problem::Code,
 };
-use jiff::Timestamp;
 use ring::digest::{SHA256, digest};
 
 use crate::{
@@ -95,16 +94,5 @@ fn same_secret(given: &str, known: &str) -> bool {
 
 /// The token of the nodes in the API's own process. It is never stored.
 fn local_node() -> Token {
-    Token {
-        id: "local".to_owned(),
-        name: None,
-        role: Role::Node,
-        customer: None,
-        site: None,
-        machine: None,
-        read_only: false,
-        created_at: Timestamp::UNIX_EPOCH,
-        expires_at: None,
-        revoked_at: None,
-    }
+    Token { id: "local".to_owned(), ..Token::unstored(Role::Node) }
 }

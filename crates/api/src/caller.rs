@@ -125,6 +125,11 @@ impl Caller {
         lane(&self.token) != Lane::Staff
     }
 
+    /// When the tokens and keys that the caller makes must expire. A customer cannot outlast its own token with them.
+    pub(crate) fn latest_expiry(&self) -> Option<jiff::Timestamp> {
+        self.token.expires_at.filter(|_| self.token.role == Role::Customer)
+    }
+
     /// The database, as far as this caller's share of it goes.
     pub(crate) fn control(&self) -> Control {
         self.app.control.in_lane(lane(&self.token))

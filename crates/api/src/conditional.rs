@@ -25,7 +25,7 @@ use glacis_wire::problem::Code;
 use crate::{App, failure::Reply, request::At};
 
 /// The routes whose GET gives a tag.
-const TAGGED: [&str; 10] = [
+const TAGGED: [&str; 11] = [
     "/v1/addresses/{ip}",
     "/v1/addresses/{ip}/delegation",
     "/v1/addresses/{ip}/ptr",
@@ -35,6 +35,7 @@ const TAGGED: [&str; 10] = [
     "/v1/leases/{id}",
     "/v1/machines/{id}",
     "/v1/pools/{id}",
+    "/v1/records/{label}",
     "/v1/sites/{id}",
 ];
 /// What is posted to these is a report or a look-up, and changes no setting.
@@ -57,7 +58,7 @@ async fn resource(route: &str, parts: &mut Parts, app: &App) -> Reply<Resource> 
     let At::<HashMap<String, String>>(mut path) = At::from_request_parts(parts, app).await?;
     let name = ["id", "ip", "name"].iter().find_map(|name| path.remove(*name)).unwrap_or_default();
     Ok(match (route.split('/').nth(2), path.remove("label")) {
-        (_, Some(label)) => Resource::Record { customer: name, label },
+        (_, Some(label)) => Resource::Record { owner: name, label },
         (Some("addresses"), _) => Resource::Address(
             parse_address(&name).map_err(|why| Code::BadParameter.because(why.to_string()))?,
         ),

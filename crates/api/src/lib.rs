@@ -21,6 +21,7 @@ mod operator_token;
 mod posted;
 mod request;
 mod routes;
+mod signed_dns;
 mod staff_secrets;
 mod subject;
 mod tls;
@@ -48,6 +49,7 @@ pub use crate::{
     backup::{backup, restore},
     config::Config,
     error::Error,
+    metrics::scrape,
     operator_token::OPERATOR_TOKEN_FILE,
 };
 

@@ -109,6 +109,16 @@ impl Meter {
 }
 
 impl Quota {
+    /// Refuses one request too many.
+    fn check(self, account: &str) -> Reply<()> {
+        let Self { limit, used, reset } = self;
+        if used > limit {
+            let detail = format!("{account} may make {limit} requests a minute; try again in {reset} s");
+            return Err(Code::RateLimited.because(detail).into());
+        }
+        Ok(())
+    }
+
     /// The fields of draft-ietf-httpapi-ratelimit-headers, and the three of its early versions, which most
     /// clients read.
     fn announce(self, headers: &mut HeaderMap) {
@@ -147,15 +157,17 @@ pub(crate) fn charge_address(request: &Extensions, app: &App, connection: &Conne
     charge(request, app, &account, app.config.limits.address_requests_per_minute)
 }
 
-/// Refuses one request too many.
+/// Counts a signed DNS message against the account of its key's customer, as if it were a request of that customer's.
+pub(crate) fn charge_dns_message(app: &App, account: &str) -> Reply<()> {
+    match app.config.limits.customer_requests_per_minute {
+        0 => Ok(()),
+        limit => app.meter.count(account, limit, Instant::now()).check(account),
+    }
+}
+
 fn charge(request: &Extensions, app: &App, account: &str, limit: u32) -> Reply<()> {
     let Some(Charged(charged)) = request.get().filter(|_| limit > 0) else { return Ok(()) };
-    let Quota { used, reset, .. } = *charged.get_or_init(|| app.meter.count(account, limit, Instant::now()));
-    if used > limit {
-        let detail = format!("{account} may make {limit} requests a minute; try again in {reset} s");
-        return Err(Code::RateLimited.because(detail).into());
-    }
-    Ok(())
+    charged.get_or_init(|| app.meter.count(account, limit, Instant::now())).check(account)
 }
 
 /// Ends a request that takes too long, and tells the caller its quota.

@@ -4,11 +4,15 @@ use std::time::Instant;
 
 use axum::{
     extract::{MatchedPath, Request, State},
-    http::{HeaderValue, header},
+    http::{
+        HeaderMap, HeaderValue, header,
+        header::{ACCEPT, CONTENT_TYPE},
+    },
     middleware::Next,
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use prometheus_client::{
+    encoding::{prometheus_text, text},
     metrics::{
         counter::Counter,
         family::Family,
@@ -18,7 +22,10 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::App;
+use crate::{
+    App,
+    failure::{Failure, internal},
+};
 
 /// Label values are written as they are, so they must be checked names and never free text.
 pub(crate) type Labels = Vec<(&'static str, String)>;
@@ -143,4 +150,26 @@ pub(crate) async fn observe(State(app): State<App>, request: Request, next: Next
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
+}
+
+/// The answer to a scrape: OpenMetrics if `Accept` prefers that, and else Prometheus's text format, which every tool reads.
+pub fn scrape(registry: &Registry, headers: &HeaderMap) -> Response {
+    let lists = headers.get_all(ACCEPT).into_iter().filter_map(|value| value.to_str().ok());
+    let offers = Vec::from_iter(lists.flat_map(|list| list.split(',')));
+    let weight = |media_type: &str| {
+        let named = offers.iter().filter(|offer| offer.trim_start().starts_with(media_type));
+        let quality =
+            |offer: &str| offer.split(';').find_map(|part| part.trim().strip_prefix("q=")?.parse().ok());
+        named.map(|offer| quality(offer).unwrap_or(1.0)).fold(0.0, f32::max)
+    };
+    let mut body = String::new();
+    let (content_type, encoded) = if weight("application/openmetrics-text") > weight("text/plain") {
+        ("application/openmetrics-text; version=1.0.0; charset=utf-8", text::encode(&mut body, registry))
+    } else {
+        ("text/plain; version=0.0.4; charset=utf-8", prometheus_text::encode(&mut body, registry))
+    };
+    match encoded {
+        Ok(()) => ([(CONTENT_TYPE, content_type)], body).into_response(),
+        Err(error) => Failure::from(internal(&error)).into_response(),
+    }
 }

@@ -9,6 +9,7 @@ mod blocklist;
 mod chart;
 mod connect;
 mod customer;
+mod dns_key;
 mod effective;
 mod event;
 mod import;
@@ -67,6 +68,8 @@ pub enum Command {
     Ptr(Noun<ptr::Verb>),
     /// Forward DNS
     Record(Noun<record::Verb>),
+    /// Customers' keys for dynamic DNS updates (RFC 2136)
+    DnsKey(Noun<dns_key::Verb>),
     /// DNS zones: their delegations and zone files
     Zone(Noun<zone::Verb>),
     /// Outbound port 25
@@ -123,6 +126,7 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Address(noun) => noun.planned(),
         Command::Ptr(noun) => noun.planned(),
         Command::Record(noun) => noun.planned(),
+        Command::DnsKey(noun) => noun.planned(),
         Command::Zone(noun) => return zone::run(noun.verb, &noun.options).await,
         Command::Smtp(noun) => noun.planned(),
         Command::Blocklist(noun) => noun.planned(),

@@ -23,7 +23,8 @@ const LEASES_PER_ALLOWANCE: u64 = 64;
 #[derive(Clone, Debug)]
 pub struct Authority {
     pub token: Token,
-    /// When the token was read. `None` for the one of the nodes in the API's own process, which is never stored.
+    /// When the token was read. `None` for one that is never stored: that of the nodes in the API's own process, or
+    /// one that stands for a DNS key.
     pub seen: Option<Revision>,
     /// It goes into the audit log.
     pub reason: Option<String>,

@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use glacis_model::names::RecordLabel;
 use glacis_store::{Db, Error::Missing, Named};
 use glacis_wire::api::{address::Address, blocklist::BlocklistState, machine::Machine, pool::Pool};
 use serde_json::{Value, json};
@@ -22,8 +23,9 @@ pub enum Resource {
     Lease(String),
     /// With its PTR, its port 25, its delegation, and its hold or reservation.
     Address(IpAddr),
+    /// `owner` is a customer's id, or empty for the operator.
     Record {
-        customer: String,
+        owner: String,
         label: String,
     },
     Blocklist(String),
@@ -65,8 +67,10 @@ impl Resource {
                 let delegation = if is_delegated { Some(db.delegation(*ip).await?) } else { None };
                 json!([address, lease, primary, ptr, smtp, note, delegation])
             }
-            Self::Record { customer, label } => {
-                json!(db.record(&customer.to_ascii_lowercase(), &label.to_ascii_lowercase()).await?)
+            Self::Record { owner, label } => {
+                let stored =
+                    label.parse::<RecordLabel>().map_or_else(|_| label.clone(), |label| label.to_string());
+                json!(db.record(&owner.to_ascii_lowercase(), &stored).await?)
             }
             Self::Blocklist(name) => {
                 json!([name, db.blocklist(name).await?.state == BlocklistState::Suspended])

@@ -8,15 +8,20 @@ use glacis_wire::{
         customer::{Customer, CustomerPatch, NewCustomer},
         webhook::WebhookFilter,
     },
+    dns_state::OPERATOR,
     problem::Code,
 };
 use serde_json::json;
 
 use crate::{Change, Policy, Result, error::refuse};
 
-/// A customer's id is also a label of the domain. `is_taken` tells whether there is or was such a customer.
-pub(crate) fn check_customer_id(policy: &Policy, id: &str, is_taken: bool) -> Result<()> {
-    if default_label_address(id).is_some() || policy.reserved_names.iter().any(|name| name == id) {
+/// A customer's id is also a label of the domain. `is_taken` tells whether there is or was such a customer, and
+/// `has_records` whether the operator has records at that label or below it.
+pub(crate) fn check_customer_id(policy: &Policy, id: &str, is_taken: bool, has_records: bool) -> Result<()> {
+    if has_records
+        || default_label_address(id).is_some()
+        || policy.reserved_names.iter().any(|name| name == id)
+    {
         return refuse(
             Code::ForeignName,
             format!("{id}.{} is one of the operator's names", policy.dns.domain),
@@ -38,7 +43,8 @@ pub(crate) fn owned(text: Option<&Text>) -> Option<String> {
 impl Change {
     pub async fn create_customer(&mut self, new: &NewCustomer) -> Result<Customer> {
         let is_taken = !self.customer_rows(&[&new.id]).await?.is_empty();
-        check_customer_id(&self.policy, &new.id, is_taken)?;
+        let has_records = self.has_names_from(OPERATOR, &new.id).await?;
+        check_customer_id(&self.policy, &new.id, is_taken, has_records)?;
         let (name, external_ref) = (owned(new.name.as_ref()), owned(new.external_ref.as_ref()));
         let customer = Customer { id: new.id.to_string(), name, external_ref, created_at: self.now };
         self.put_customer("customer.create", customer).await
@@ -57,7 +63,7 @@ impl Change {
         Ok(customer)
     }
 
-    /// Deletes a customer with no running lease, and its tokens and webhooks.
+    /// Deletes a customer with no running lease, and its tokens, DNS keys and webhooks.
     pub async fn delete_customer(&mut self, id: &str) -> Result<()> {
         self.customer(id).await?;
         if self.has_running_lease(id).await? {
@@ -65,6 +71,7 @@ impl Change {
         }
         self.mark_customer_deleted(id).await?;
         self.revoke_tokens(TokensOf::Customer(id)).await?;
+        self.revoke_dns_keys(id, None).await?;
         let own = WebhookFilter { customer: Some(id.to_owned()) };
         for webhook in self.webhooks(&own, true, &Paging::default()).await?.items {
             self.delete_webhook(&webhook.id).await?;

@@ -32,7 +32,7 @@ impl Change {
         Ok(self.address(ip).await?)
     }
 
-    /// Gives a reserved address back to its pool, without its PTRs.
+    /// Gives a reserved address back to its pool, without its PTRs and the records that point at it.
     pub async fn unreserve(&mut self, ip: IpAddr) -> Result<()> {
         let (address, unit) = (self.bare_address(ip).await?, Unit::of(ip));
         if !self.is_reserved(ip).await? {
@@ -52,6 +52,7 @@ impl Change {
 
     pub(crate) async fn drop_reservation(&mut self, unit: Unit, site: &str) -> Result<()> {
         self.withdraw_ptrs(unit).await?;
+        self.withdraw_from_records(unit).await?;
         // Routers let any machine send from the operator's addresses, so they must hear of this first.
         self.retract(Feed::Site(site), FilterKey::Reserved(unit.prefix())).await?;
         Ok(self.remove_reservation(unit).await?)

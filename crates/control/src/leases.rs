@@ -167,7 +167,7 @@ impl Change {
         }
         self.mark_lease_ended(&lease).await?;
         self.end_enrolment(&lease.machine).await?;
-        self.withdraw_texts_if_no_lease(&lease.customer).await?;
+        self.withdraw_names_if_no_lease(&lease.customer).await?;
         self.withdraw_overrides(&lease).await?;
         self.withdraw(Feed::Site(&lease.site), FilterKey::Lease(id.to_owned()));
         let Lease { customer, machine, ipv4, ipv6, external_ref, .. } = lease;

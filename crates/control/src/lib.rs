@@ -13,6 +13,8 @@ mod conditions;
 mod counters;
 mod customers;
 mod delegations;
+mod dns_keys;
+mod dns_updates;
 mod effects;
 mod enrolments;
 mod error;
@@ -53,6 +55,7 @@ pub use crate::{
     blocklists::{Blocklists, Delivery, Findings, ListState, Wanted},
     change::{Authority, Change, working},
     conditions::{Condition, Resource},
+    dns_updates::{Edit, Prerequisite, Update, UpdateData, UpdateName, UpdateOutcome},
     effects::{add_address_effects, add_lease_effects, add_site_effects, node, nodes},
     error::{Error, Result},
     holders::holders,
@@ -104,6 +107,10 @@ impl Control {
             control.take_import_over(SignedDuration::ZERO).await?;
         }
         Ok(control)
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
     }
 
     /// The same, with transactions that queue in `lane`.

@@ -50,6 +50,7 @@ impl Change {
         self.announce_pool(&pool).await?;
         self.reserve_gateways(&site).await?;
         self.reserve_next_hops_in(prefix.net()).await?;
+        self.reserve_named_in(prefix.net()).await?;
         Ok(self.pool(&prefix.id()).await?)
     }
 

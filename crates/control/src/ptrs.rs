@@ -2,7 +2,11 @@
 
 use std::net::IpAddr;
 
-use glacis_model::{names::HostName, net::Unit};
+use glacis_model::{
+    names::{APEX, HostName},
+    net::Unit,
+    rdata::Rdata,
+};
 use glacis_store::{Db, Feed};
 use glacis_wire::{
     api::{
@@ -10,25 +14,48 @@ use glacis_wire::{
         record::{Confirmation, MAX_PTRS_PER_PREFIX, Ptr},
         token::Role,
     },
-    dns_state::{DnsEntry, DnsKey, Settings},
+    dns_state::{DnsEntry, DnsKey, OPERATOR, Settings},
     problem::{Code, Problem},
 };
 use serde_json::json;
 
-use crate::{Change, Control, Result, error::refuse};
+use crate::{Change, Control, Result, error::refuse, records::last_label};
 
-/// A PTR with its confirmation, which is known here for any name inside the domain.
+/// A PTR with its confirmation, which is known here for a name inside the domain unless that is an alias.
 async fn judge_ptr(db: &mut Db, dns: &Settings, address: IpAddr, name: String) -> Result<Ptr> {
-    let is_operators = dns.default_name(address).as_ref() == Some(&name)
+    let is_built_in = dns.default_name(address).as_ref() == Some(&name)
         || dns.glue.get(&name).is_some_and(|addresses| addresses.contains(&address));
-    let confirmation = match format!(".{name}").strip_suffix(&format!(".{}", dns.domain)) {
+    let confirmation = match dns.label_of(OPERATOR, &name) {
         None => Confirmation::Unknown,
-        Some(front) => {
-            let (label, customer) = front.trim_start_matches('.').rsplit_once('.').unwrap_or_default();
-            (is_operators || db.points_at(customer, label, address).await?).into()
+        Some(_) if is_built_in => Confirmation::Confirmed,
+        Some(in_domain) => {
+            let part = last_label(in_domain);
+            let owner = if db.customer_rows(&[part]).await?.is_empty() { OPERATOR } else { part };
+            resolves_to(db, owner, dns.label_of(owner, &name).unwrap_or(APEX), address).await?
         }
     };
     Ok(Ptr { address, name, confirmation })
+}
+
+/// Whether the name servers answer for this label with `address`, from its own records or from a wildcard's.
+async fn resolves_to(db: &mut Db, owner: &str, label: &str, address: IpAddr) -> Result<Confirmation> {
+    let contents = db.contents(owner, label).await?;
+    if let Some(Rdata::Cname(_)) = contents.first() {
+        return Ok(Confirmation::Unknown);
+    }
+    if !contents.is_empty() || label == APEX {
+        return Ok(contents.contains(&Rdata::Address(address)).into());
+    }
+    for wildcard in db.wildcards_at(owner, address).await? {
+        // A wildcard answers unless the name's ancestor at the wildcard's own depth exists (RFC 4592, 3.3.1).
+        let parent = &wildcard[1..];
+        if let Some(front) = label.strip_suffix(parent)
+            && !db.has_names_from(owner, &format!("{}{parent}", last_label(front))).await?
+        {
+            return Ok(Confirmation::Confirmed);
+        }
+    }
+    Ok(Confirmation::Unconfirmed)
 }
 
 impl Control {

@@ -7,7 +7,7 @@ use glacis_wire::{
         Page, Paging,
         zone::{ClasslessName, Zone, ZoneKind, parent_zone},
     },
-    dns_state::{self, CATALOG_ZONE, DnsEntry, DnsKey},
+    dns_state::{self, CATALOG_ZONE, DnsEntry, DnsKey, OPERATOR},
     problem::Code,
 };
 use ipnet::IpNet;
@@ -28,7 +28,7 @@ impl Control {
             let mut zone = Zone { name, kind, prefix, serial, delegation: Vec::new() };
             // When the /24's zone is ours too, it answers for the pool and there is nobody to ask.
             let parent = prefix.filter(|_| kind == ZoneKind::Classless).map(parent_zone);
-            if parent.is_none() || !db.is_served(&parent.unwrap_or_default()).await? {
+            if parent.is_none() || db.served_zone(&parent.unwrap_or_default()).await?.is_none() {
                 zone.delegation = zone.records_for_parent(&self.policy.dns);
             }
             items.push(zone);
@@ -71,15 +71,22 @@ impl Change {
                     format!("the name server {server} is in a customer's part of the domain"),
                 );
             }
+            if let Some(label) = settings.label_of(OPERATOR, server)
+                && !self.contents(OPERATOR, label).await?.is_empty()
+            {
+                let detail =
+                    format!("the name server {server} has records; delete them before you name it in [api]");
+                return refuse(Code::ForeignName, detail);
+            }
         }
         let is_former = |zone: &dns_state::Zone| {
             zone.prefix.is_none() && ![&*settings.domain, CATALOG_ZONE].contains(&&*zone.name)
         };
         for former in self.served_zones().await?.into_iter().filter(is_former) {
             let names = self.all_forward_names().await?;
-            for (customer, label) in &names {
-                self.retract(Feed::Dns, DnsKey::Record(format!("{label}.{customer}.{}", former.name)))
-                    .await?;
+            let before = dns_state::Settings { domain: former.name.clone(), ..settings.clone() };
+            for (owner, label) in &names {
+                self.retract(Feed::Dns, DnsKey::Record(before.record_name(owner, label))).await?;
             }
             self.stop_serving(former.name).await?;
             self.publish_records(names).await?;

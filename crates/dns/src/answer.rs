@@ -3,11 +3,14 @@
 use hickory_proto::{op::ResponseCode, rr::RecordType};
 
 use crate::{
-    data::{Data, Settings, ZoneKind},
+    data::{Data, Host, Settings, ZoneKind},
     lookup::{CUT_NAME_LEN, Found},
     name::{Key, names},
     rdata::Rdata,
 };
+
+/// The most CNAME records in one answer. A resolver follows a longer chain by itself.
+const MAX_ALIASES: usize = 8;
 
 /// A question of class IN.
 #[derive(Clone, Copy)]
@@ -58,11 +61,30 @@ pub(crate) fn answer(
     let ancestor = |length: usize| Owner::Question(question.name.len() - length);
     let key = Key::from_wire(question.name);
     let visible = |kind| kind != ZoneKind::Catalog || question.from_secondary;
-    let Some((mut zone, found)) =
+    let Some((mut zone, mut found)) =
         data.lookup(settings, key.as_bytes()).filter(|(zone, _)| visible(zone.kind))
     else {
         return ResponseCode::Refused.into();
     };
+
+    // An alias is followed for as long as it stays in the zone. The code is that of the last name (RFC 6604, 3).
+    let (mut owner, mut targets, mut aliases) = (Owner::Question(0), [&[][..]; MAX_ALIASES], 0);
+    while let Found::Host(host) = found
+        && let Some(target) =
+            host.alias().filter(|_| !matches!(question.kind, RecordType::CNAME | RecordType::ANY))
+    {
+        emit(Section::Answer, owner, Rdata::Other(RecordType::CNAME, target));
+        let is_loop = targets.contains(&target) || target.eq_ignore_ascii_case(question.name);
+        (targets[aliases], aliases) = (target, aliases + 1);
+        match data.lookup(settings, Key::from_wire(target).as_bytes()) {
+            Some((next_zone, next))
+                if next_zone.kind == ZoneKind::Forward && !is_loop && aliases < MAX_ALIASES =>
+            {
+                (owner, found) = (Owner::Name(target), next);
+            }
+            _ => return Outcome { rcode: ResponseCode::NoError, authoritative: true },
+        }
+    }
 
     // ANY gets the first RRset that the name has (RFC 8482, 4.1).
     let (mut wanted, mut answered) = (question.kind, false);
@@ -76,14 +98,16 @@ pub(crate) fn answer(
     };
     let mut reply = |rdata| {
         if offer(rdata) {
-            emit(Section::Answer, Owner::Question(0), rdata);
+            emit(Section::Answer, owner, rdata);
         }
     };
     // A DS record would be the parent's, so it is the parent that denies it (RFC 4035, 3.1.4.1).
     let for_parent = question.kind == RecordType::DS;
     match found {
-        Found::Apex if for_parent => zone = data.parent_of(key.as_bytes()).unwrap_or(zone),
-        Found::Apex => zone.apex(settings).for_each(reply),
+        Found::Apex(_) if for_parent => zone = data.parent_of(key.as_bytes()).unwrap_or(zone),
+        Found::Apex(host) => {
+            zone.apex(settings).chain(host.into_iter().flat_map(Host::rdata)).for_each(reply)
+        }
         Found::Ptr(target) => reply(Rdata::Ptr(target)),
         Found::DefaultPtr(address) => reply(Rdata::DefaultPtr(address)),
         Found::Host(host) => host.rdata().for_each(reply),

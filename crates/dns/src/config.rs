@@ -1,11 +1,13 @@
 //! The `[dns]` table.
 
 use std::{
+    collections::BTreeSet,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     num::{NonZeroU8, NonZeroU16},
     thread,
 };
 
+use glacis_model::names::InterfaceName;
 use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::{cookie::CookieSecret, secondary::Secondaries};
@@ -26,8 +28,10 @@ pub struct Config {
     pub tcp_connections: NonZeroU16,
     /// How long a connection may take to send a query and read its answer.
     pub tcp_timeout_seconds: NonZeroU16,
-    /// Threads for each address of `listen`.
+    /// Threads for each address of `listen`, and at most this many for each interface of `xdp`.
     pub udp_threads: NonZeroU8,
+    /// The interfaces on which plain UDP queries are answered over AF_XDP.
+    pub xdp: BTreeSet<InterfaceName>,
     /// What the server calls itself when asked (RFC 5001); empty for nothing.
     #[serde(deserialize_with = "nsid")]
     pub nsid: Option<String>,
@@ -45,6 +49,7 @@ impl Default for Config {
             tcp_connections: const { NonZeroU16::new(256).unwrap() },
             tcp_timeout_seconds: const { NonZeroU16::new(10).unwrap() },
             udp_threads: NonZeroU8::new(cores as u8).unwrap_or(NonZeroU8::MIN),
+            xdp: BTreeSet::new(),
             nsid: None,
             cookie_secret: CookieSecret::random(),
             secondaries: Secondaries::default(),

@@ -1,7 +1,8 @@
 //! Every record of a zone, for transfers and zone files.
 
-use std::{iter, net::Ipv4Addr, ops::RangeInclusive};
+use std::{iter, net::Ipv4Addr, ops::RangeInclusive, sync::Arc};
 
+use hickory_proto::rr::RecordType;
 use ipnet::IpNet;
 use ring::digest::{SHA256, digest};
 
@@ -18,9 +19,9 @@ type Items<'a> = Box<dyn Iterator<Item = Item<'a>> + Send + 'a>;
 
 /// One zone, as it was at one moment.
 pub(crate) struct Contents {
-    data: Data,
+    data: Arc<Data>,
     key: Key,
-    pub settings: std::sync::Arc<Settings>,
+    pub settings: Arc<Settings>,
     pub zone: Zone,
 }
 
@@ -39,14 +40,9 @@ impl Zone {
 
 impl Contents {
     /// `None` if `key` is no zone's name.
-    pub(crate) fn of(data: &Data, key: Key) -> Option<Self> {
+    pub(crate) fn of(data: Arc<Data>, key: Key) -> Option<Self> {
         let zone = data.zones.get(key.as_bytes())?.clone();
-        Some(Self {
-            data: data.extract(key.as_bytes(), zone.kind),
-            key,
-            settings: data.settings.clone()?,
-            zone,
-        })
+        Some(Self { settings: data.settings.clone()?, data, key, zone })
     }
 
     /// The SOA comes first.
@@ -101,13 +97,19 @@ impl Contents {
 
     /// RFC 9432, 4. A member's label follows from its name, so that it is the same on every node.
     fn catalog(&self) -> impl Iterator<Item = Item<'_>> + Send {
-        let members = self.data.zones.values().filter(|zone| zone.kind != ZoneKind::Catalog).map(|zone| {
-            let mut owner = Vec::new();
-            push_label(&mut owner, hex::encode(&digest(&SHA256, &zone.name).as_ref()[..16]).as_bytes());
-            push_label(&mut owner, b"zones");
-            (owner, Rdata::Ptr(&zone.name))
-        });
-        iter::once((b"\x07version".to_vec(), Rdata::Txt(b"\x012"))).chain(members)
+        let members = self
+            .data
+            .zones
+            .into_iter()
+            .map(|(_, zone)| zone)
+            .filter(|zone| zone.kind != ZoneKind::Catalog)
+            .map(|zone| {
+                let mut owner = Vec::new();
+                push_label(&mut owner, hex::encode(&digest(&SHA256, &zone.name).as_ref()[..16]).as_bytes());
+                push_label(&mut owner, b"zones");
+                (owner, Rdata::Ptr(&zone.name))
+            });
+        iter::once((b"\x07version".to_vec(), Rdata::Other(RecordType::TXT, b"\x012"))).chain(members)
     }
 
     /// The NS records of our own zones directly below this one.

@@ -1,16 +1,23 @@
-//! What the server answers from. Every change costs a few steps in a B-tree, whatever the size of the zone.
+//! What the server answers from.
+//!
+//! The maps are persistent: a copy shares all of them, and a change to the copy costs a few steps in a tree whatever the
+//! size of the zone. So each batch is applied to a copy, while queries and transfers read the one before it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     net::IpAddr,
     ops::{Bound, RangeInclusive},
     sync::Arc,
 };
 
+use glacis_model::rdata::Rdata;
 use glacis_wire::{
+    api::record::Contents,
     dns_state::{self, CATALOG_ZONE, DnsEntry, DnsKey},
     feed::Entry,
 };
+use hickory_proto::rr::RecordType;
+use immutable_chunkmap::map::MapS;
 use ipnet::{IpNet, Ipv4Net};
 use tracing::warn;
 
@@ -19,8 +26,8 @@ use crate::{
     paged::PagedMap,
 };
 
-/// The TXT data of one name, which must leave room in a message of 64 KiB.
-const MAX_TEXT: usize = 32 << 10;
+/// The bytes of one RRset, which must leave room in a message of 64 KiB.
+const MAX_RRSET: usize = 32 << 10;
 
 /// Names are in wire format.
 pub(crate) struct Settings {
@@ -52,12 +59,12 @@ pub(crate) enum ZoneKind {
 /// What a forward name has. An RRset holds each record once (RFC 2181, 5).
 pub(crate) struct Host {
     pub addresses: Box<[IpAddr]>,
-    /// The data of each TXT record, in wire format.
-    pub texts: Box<[Vec<u8>]>,
+    /// The type of each of its other records, and the data in wire format.
+    pub others: Box<[(RecordType, Vec<u8>)]>,
 }
 
 /// Sorted by [`Key`], so that the names below one directly follow it.
-pub(crate) type ByName<V> = BTreeMap<Arc<[u8]>, V>;
+pub(crate) type ByName<V> = MapS<Arc<[u8]>, V>;
 
 /// Whether anything lies below a name is one range query, in a map of names or of addresses.
 #[derive(Clone, Default)]
@@ -68,7 +75,7 @@ pub(crate) struct Data {
     pub zone_depths: u128,
     pub records: ByName<Arc<Host>>,
     /// First and last address. Pools do not overlap.
-    pub pools4: BTreeSet<(u32, u32)>,
+    pub pools4: Arc<BTreeSet<(u32, u32)>>,
     /// The names that PTRs point to, in wire format.
     pub ptrs4: PagedMap,
     pub ptrs6: PagedMap,
@@ -91,7 +98,7 @@ impl Data {
                 self.delete(&DnsKey::Settings);
                 self.settings = Some(Arc::new(Settings::new(settings)?));
                 for (name, addresses) in &settings.glue {
-                    self.put_host(name, addresses, &[])?;
+                    self.put_host(name, &addresses.iter().copied().map(Rdata::Address).collect())?;
                 }
             }
             DnsEntry::Zone(dns_state::Zone { name, prefix, serial }) => {
@@ -102,15 +109,17 @@ impl Data {
                     None => ZoneKind::Forward,
                 };
                 self.zone_depths |= 1 << labels(key.as_bytes()).count();
-                self.zones.insert(
+                self.zones.insert_cow(
                     key.as_bytes().into(),
                     Zone { name: to_wire(name)?.into(), kind, serial: *serial },
                 );
             }
-            DnsEntry::Pool { prefix: IpNet::V4(prefix) } => drop(self.pools4.insert(bounds(*prefix))),
+            DnsEntry::Pool { prefix: IpNet::V4(prefix) } => {
+                Arc::make_mut(&mut self.pools4).insert(bounds(*prefix));
+            }
             DnsEntry::Pool { prefix: IpNet::V6(_) } => {}
             DnsEntry::Ptr { address, name } => self.set_ptr(*address, Some(&to_wire(name)?)),
-            DnsEntry::Record(record) => self.put_host(&record.name, &record.addresses, &record.txt)?,
+            DnsEntry::Record(record) => self.put_host(&record.name, &record.contents())?,
             DnsEntry::Delegation { prefix, nameservers } => {
                 let names = wire_names(nameservers).filter(|_| prefix.prefix_len() == 64)?;
                 self.delegations.set(prefix.network().to_bits(), Some(&names.concat()));
@@ -127,7 +136,7 @@ impl Data {
                 }
             }
             DnsKey::Zone(name) => remove(&mut self.zones, name),
-            DnsKey::Pool(IpNet::V4(prefix)) => drop(self.pools4.remove(&bounds(*prefix))),
+            DnsKey::Pool(IpNet::V4(prefix)) => drop(Arc::make_mut(&mut self.pools4).remove(&bounds(*prefix))),
             DnsKey::Pool(IpNet::V6(_)) => {}
             DnsKey::Ptr(address) => self.set_ptr(*address, None),
             DnsKey::Record(name) => remove(&mut self.records, name),
@@ -142,39 +151,20 @@ impl Data {
         }
     }
 
-    fn put_host(&mut self, name: &str, addresses: &[IpAddr], texts: &[String]) -> Option<()> {
-        let size: usize = texts.iter().map(|text| text.len() + 16).sum();
-        if size > MAX_TEXT || addresses.is_empty() && texts.is_empty() {
+    fn put_host(&mut self, name: &str, contents: &Contents) -> Option<()> {
+        let others = contents.iter().filter(|rdata| rdata.address().is_none()).map(rdata_to_wire);
+        let host = Host {
+            addresses: contents.iter().filter_map(Rdata::address).collect(),
+            others: others.collect::<Option<_>>()?,
+        };
+        let size =
+            |rrset: &[(RecordType, Vec<u8>)]| rrset.iter().map(|(_, data)| data.len() + 16).sum::<usize>();
+        if contents.is_empty() || host.others.chunk_by(|a, b| a.0 == b.0).any(|rrset| size(rrset) > MAX_RRSET)
+        {
             return None;
         }
-        let host = Host {
-            addresses: BTreeSet::from_iter(addresses).into_iter().copied().collect(),
-            texts: BTreeSet::from_iter(texts).into_iter().map(|text| text_to_wire(text)).collect(),
-        };
-        self.records.insert(Key::from_text(name)?.as_bytes().into(), Arc::new(host));
+        self.records.insert_cow(Key::from_text(name)?.as_bytes().into(), Arc::new(host));
         Some(())
-    }
-
-    /// A frozen copy of what the zone of `key` needs. It shares its bulk with `self`.
-    pub(crate) fn extract(&self, key: &[u8], kind: ZoneKind) -> Self {
-        let zones = within(&self.zones, if kind == ZoneKind::Catalog { &[] } else { key });
-        let mut copy = Self {
-            settings: self.settings.clone(),
-            zones: zones.map(|(key, zone)| (key.clone(), zone.clone())).collect(),
-            zone_depths: self.zone_depths,
-            pools4: self.pools4.clone(),
-            ..Self::default()
-        };
-        match kind {
-            ZoneKind::Forward => copy.records = self.records.clone(),
-            ZoneKind::Reverse(prefix @ IpNet::V4(_)) => copy.ptrs4 = self.ptrs4.around(span(prefix)),
-            ZoneKind::Reverse(prefix @ IpNet::V6(_)) => {
-                copy.ptrs6 = self.ptrs6.around(span(prefix));
-                copy.delegations = self.delegations.around(span(prefix));
-            }
-            ZoneKind::Catalog => {}
-        }
-        copy
     }
 }
 
@@ -192,7 +182,10 @@ impl Settings {
 }
 
 /// The entry for `name` and those below it.
-pub(crate) fn within<'a, V>(map: &'a ByName<V>, name: &[u8]) -> impl Iterator<Item = (&'a Arc<[u8]>, &'a V)> {
+pub(crate) fn within<'a, V: Clone>(
+    map: &'a ByName<V>,
+    name: &'a [u8],
+) -> impl Iterator<Item = (&'a Arc<[u8]>, &'a V)> {
     let onward = map.range::<[u8], _>((Bound::Included(name), Bound::Unbounded));
     onward.take_while(move |(key, _)| key.starts_with(name))
 }
@@ -209,6 +202,27 @@ fn wire_names(names: &[String]) -> Option<Vec<Vec<u8>>> {
     names.iter().map(|name| to_wire(name)).collect::<Option<_>>().filter(|_| !names.is_empty())
 }
 
+/// The type and the data of any record but an address.
+fn rdata_to_wire(rdata: &Rdata) -> Option<(RecordType, Vec<u8>)> {
+    let after_numbers = |numbers: &[u16], server: Option<&str>| {
+        let name = server.map_or(Some(vec![0]), to_wire)?;
+        Some(numbers.iter().flat_map(|number| number.to_be_bytes()).chain(name).collect())
+    };
+    Some(match rdata {
+        Rdata::Address(_) => return None,
+        Rdata::Txt(text) => (RecordType::TXT, text_to_wire(text)),
+        Rdata::Mx(mx) => (RecordType::MX, after_numbers(&[mx.preference], mx.exchange.as_deref())?),
+        Rdata::Cname(target) => (RecordType::CNAME, to_wire(target)?),
+        Rdata::Srv(srv) => {
+            (RecordType::SRV, after_numbers(&[srv.priority, srv.weight, srv.port], srv.target.as_deref())?)
+        }
+        Rdata::Caa(caa) => {
+            let (flags, tag, value) = caa.parts();
+            (RecordType::CAA, [&[flags, tag.len() as u8], tag.as_bytes(), value.as_bytes()].concat())
+        }
+    })
+}
+
 /// A long text becomes several strings of one record, which SPF and DKIM join again (RFC 7208, 3.3).
 fn text_to_wire(text: &str) -> Vec<u8> {
     let mut wire = if text.is_empty() { vec![0] } else { Vec::new() };
@@ -220,8 +234,8 @@ fn bounds(prefix: Ipv4Net) -> (u32, u32) {
     (prefix.network().to_bits(), prefix.broadcast().to_bits())
 }
 
-fn remove<V>(map: &mut ByName<V>, name: &str) {
+fn remove<V: Clone>(map: &mut ByName<V>, name: &str) {
     if let Some(key) = Key::from_text(name) {
-        map.remove(key.as_bytes());
+        map.remove_cow(key.as_bytes());
     }
 }

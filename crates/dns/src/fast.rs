@@ -30,7 +30,7 @@ pub(crate) fn respond(core: &Core, query: &[u8], client: IpAddr, out: &mut Vec<u
 
     wire::begin_response(out, query, &query[HEADER_LEN..][..question.name.len() + 4]);
     let outcome = match admission.verdict {
-        Verdict::Answer => answer(&core.read(), question, |settings, section, owner, rdata| {
+        Verdict::Answer => answer(&core.data.load(), question, |settings, section, owner, rdata| {
             match owner {
                 Owner::Question(offset) => wire::push_pointer(out, offset),
                 Owner::Name(name) => out.extend_from_slice(name),

@@ -2,16 +2,17 @@
 
 use std::{
     net::IpAddr,
+    sync::Arc,
     time::{Instant, SystemTime},
 };
 
 use hickory_proto::op::ResponseCode;
 use hickory_server::net::xfer::Protocol;
-use prometheus_client::metrics::counter::Counter;
 
 use crate::{
     Config,
     cookie::{Cookie, CookieSecret},
+    counters::{Counters, Event},
     limit::RateLimiter,
 };
 
@@ -23,7 +24,7 @@ pub(crate) struct Gate {
     nsid: Option<String>,
     limiter: Option<RateLimiter>,
     started: Instant,
-    limited: Counter,
+    counters: Arc<Counters>,
 }
 
 /// The EDNS options of a query that we act on.
@@ -52,13 +53,13 @@ pub(crate) fn unix_time() -> u64 {
 }
 
 impl Gate {
-    pub(crate) fn new(config: &Config, limited: Counter) -> Self {
+    pub(crate) fn new(config: &Config, counters: Arc<Counters>) -> Self {
         Self {
             secret: config.cookie_secret.clone(),
             nsid: config.nsid.clone().filter(|nsid| !nsid.is_empty()),
             limiter: RateLimiter::new(config.rate_limit),
             started: Instant::now(),
-            limited,
+            counters,
         }
     }
 
@@ -83,7 +84,7 @@ impl Gate {
                 nsid: self.nsid.as_deref().filter(|_| asked.nsid),
             };
         }
-        self.limited.inc();
+        self.counters.add(Event::RateLimited);
         // A client that knows cookies asks again with the one that this brings (RFC 7873, 5.2.3).
         let verdict =
             if cookie.is_some() { Verdict::Reject(ResponseCode::BADCOOKIE) } else { Verdict::Truncate };

@@ -18,16 +18,17 @@ use hickory_server::{
 
 use crate::{
     answer::{Outcome, Owner, Question, answer},
+    counters::Event,
     data::Settings,
     gate::{Asked, Verdict},
     name::{Key, first_name},
     rdata::Rdata,
-    respond::Core,
+    respond::LocalCore,
     wire::MAX_UDP_PAYLOAD,
 };
 
 pub(crate) struct Handler {
-    pub core: Arc<Core>,
+    pub core: Arc<LocalCore>,
     /// The client may transfer zones.
     pub from_secondary: bool,
 }
@@ -58,6 +59,7 @@ impl RequestHandler for Handler {
         (metadata.response_code, metadata.authoritative) = (outcome.rcode, outcome.authoritative);
         // RFC 4035, 3.1.6.
         metadata.checking_disabled = false;
+        metadata.recursion_desired &= metadata.op_code == OpCode::Query;
 
         let edns = request.edns.as_ref().map(|theirs| {
             let mut ours = Edns::new();
@@ -102,7 +104,7 @@ impl Handler {
 
         let (mut sections, mut failed) = (Sections::default(), false);
         let question = Question { name, kind, from_secondary: self.from_secondary };
-        let mut outcome = answer(&self.core.read(), question, |settings, section, owner, rdata| {
+        let mut outcome = answer(&self.core.data.load(), question, |settings, section, owner, rdata| {
             let owner = match owner {
                 Owner::Question(offset) => &name[offset..],
                 Owner::Name(name) => name,
@@ -125,13 +127,13 @@ impl Handler {
         kind: RecordType,
         protocol: Protocol,
     ) -> Result<RecordType, ResponseCode> {
-        let data = self.core.read();
+        let data = self.core.data.load();
         if !self.from_secondary {
-            self.core.metrics.transfers_refused.inc();
+            self.core.counters.add(Event::TransferRefused);
             Err(ResponseCode::Refused)
         } else if data.settings.is_none() {
             Err(ResponseCode::ServFail)
-        } else if !data.zones.contains_key(Key::from_wire(name).as_bytes()) {
+        } else if data.zones.get(Key::from_wire(name).as_bytes()).is_none() {
             Err(ResponseCode::NotAuth)
         } else if kind == RecordType::IXFR {
             Ok(RecordType::SOA)

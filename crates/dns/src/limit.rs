@@ -7,34 +7,45 @@ use std::{
     time::Duration,
 };
 
-const BUCKETS: usize = 1 << 16;
-const SECOND: u64 = 1_000_000_000;
+use thread_local::ThreadLocal;
 
-/// A fixed table. Networks that share a bucket share its budget; the hash's key is random, so nobody can
-/// choose whom to share with.
+const BUCKETS: usize = 1 << 16;
+
+/// Each thread counts its responses in a table of its own, and reads those of the others. So a network has one budget
+/// however its queries are spread, and no two threads write the same memory. Threads that look at the same moment can each
+/// take the last response of a budget.
+///
+/// Networks that share a bucket share its budget. The hash's key is random, so nobody can choose whom to share with.
 pub(crate) struct RateLimiter {
-    /// When each bucket will have paid off the responses so far, in nanoseconds.
-    paid_at: Box<[AtomicU64]>,
-    cost: u64,
+    /// The upper half of a bucket is a second, and the lower half the responses in that second.
+    tables: ThreadLocal<Box<[AtomicU64]>>,
+    per_second: u64,
     hasher: RandomState,
 }
 
 impl RateLimiter {
     /// `None` for a rate of 0, which is no limit.
     pub(crate) fn new(per_second: u32) -> Option<Self> {
-        let cost = SECOND.checked_div(per_second.into())?;
-        Some(Self {
-            paid_at: (0..BUCKETS).map(|_| AtomicU64::new(0)).collect(),
-            cost,
+        (per_second > 0).then(|| Self {
+            tables: ThreadLocal::new(),
+            per_second: per_second.into(),
             hasher: RandomState::new(),
         })
     }
 
-    /// Takes one response from the budget of `client`'s /24 or /56, which holds a second's worth.
+    /// Takes one response from this second's budget of `client`'s /24 or /56.
     pub(crate) fn admit(&self, client: IpAddr, now: Duration) -> bool {
-        let now = now.as_nanos() as u64;
-        let spend = |paid_at: u64| Some(paid_at.max(now) + self.cost).filter(|next| *next <= now + SECOND);
-        self.paid_at[self.bucket(client)].fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend).is_ok()
+        let (bucket, second) = (self.bucket(client), now.as_secs() << 32);
+        let count = |table: &[AtomicU64]| {
+            let responses = table[bucket].load(Ordering::Relaxed).wrapping_sub(second);
+            if responses >> 32 == 0 { responses } else { 0 }
+        };
+        if self.tables.iter().map(|table| count(table)).sum::<u64>() >= self.per_second {
+            return false;
+        }
+        let own = self.tables.get_or(|| (0..BUCKETS).map(|_| AtomicU64::new(0)).collect());
+        own[bucket].store(second + count(own) + 1, Ordering::Relaxed);
+        true
     }
 
     fn bucket(&self, client: IpAddr) -> usize {
@@ -59,14 +70,23 @@ mod tests {
     }
 
     #[test]
-    fn a_network_gets_its_rate_and_saves_up_one_second() {
+    fn a_network_gets_its_rate_in_each_second() {
         let limiter = RateLimiter::new(10).unwrap();
         let admitted = |millis| {
             (0..100)
                 .filter(|&host| limiter.admit([192, 0, 2, host].into(), Duration::from_millis(millis)))
                 .count()
         };
-        assert_eq!([admitted(0), admitted(50), admitted(500), admitted(60_000)], [10, 0, 5, 10]);
+        assert_eq!([admitted(0), admitted(999), admitted(1000), admitted(60_000)], [10, 0, 10, 10]);
+    }
+
+    #[test]
+    fn threads_share_one_budget() {
+        let limiter = RateLimiter::new(10).unwrap();
+        let admitted = |tries| (0..tries).filter(|_| limiter.admit(ip("192.0.2.1"), Duration::ZERO)).count();
+        assert_eq!(admitted(4), 4);
+        assert_eq!(std::thread::scope(|scope| scope.spawn(|| admitted(100)).join().unwrap()), 6);
+        assert_eq!((admitted(100), limiter.tables.iter().count()), (0, 2));
     }
 
     #[test]

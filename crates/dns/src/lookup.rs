@@ -6,7 +6,7 @@ use ipnet::IpNet;
 
 use crate::{
     data::{Data, Host, Settings, Zone, ZoneKind, span, within},
-    name::{labels, nibble, octet},
+    name::{Key, labels, nibble, octet},
 };
 
 /// The length of a /64's reverse name in wire format: sixteen nibbles and `ip6.arpa`.
@@ -15,7 +15,8 @@ pub(crate) const CUT_NAME_LEN: usize = 16 * 2 + 10;
 /// What there is at a name inside a zone.
 #[derive(Clone, Copy)]
 pub(crate) enum Found<'a> {
-    Apex,
+    /// With the operator's records there, if it is the domain's.
+    Apex(Option<&'a Host>),
     /// A PTR that was set, with its target in wire format.
     Ptr(&'a [u8]),
     DefaultPtr(Ipv4Addr),
@@ -33,7 +34,7 @@ impl Data {
     pub(crate) fn lookup(&self, settings: &Settings, name: &[u8]) -> Option<(&Zone, Found<'_>)> {
         let (zone, below) = self.zone_of(name)?;
         let found = match zone.kind {
-            _ if below.is_empty() => Some(Found::Apex),
+            _ if below.is_empty() => Some(Found::Apex(self.records.get(name).map(|host| &**host))),
             ZoneKind::Reverse(prefix) => self.reverse(prefix, below),
             ZoneKind::Forward => self.forward(settings, name),
             // Its members are for transfers alone.
@@ -67,14 +68,31 @@ impl Data {
     }
 
     fn forward(&self, settings: &Settings, name: &[u8]) -> Option<Found<'_>> {
+        if let Some(found) = self.existing(settings, name) {
+            return Some(found);
+        }
+        // Only the wildcard directly below the closest ancestor that exists can answer (RFC 4592, 3.3.1).
+        let mut closest = settings.domain_key.as_bytes().len();
+        for label in labels(name.get(closest..)?) {
+            let next = closest + 1 + label.len();
+            if next == name.len() || self.existing(settings, &name[..next]).is_none() {
+                break;
+            }
+            closest = next;
+        }
+        self.records.get(Key::wildcard_below(&name[..closest])?.as_bytes()).map(|host| Found::Host(host))
+    }
+
+    /// What there is at a forward name, wildcards aside.
+    fn existing(&self, settings: &Settings, name: &[u8]) -> Option<Found<'_>> {
         let default = name.strip_prefix(settings.domain_key.as_bytes()).and_then(default_address);
         if let Some(address) =
             default.filter(|address| self.pools_touch(address.to_bits(), address.to_bits()))
         {
             return Some(Found::DefaultAddress(address));
         }
-        let (key, host) = within(&self.records, name).next()?;
-        Some(if **key == *name { Found::Host(host) } else { Found::EmptyNonTerminal })
+        let host = self.records.get(name).map(|host| Found::Host(host));
+        host.or_else(|| within(&self.records, name).next().map(|_| Found::EmptyNonTerminal))
     }
 
     fn reverse(&self, prefix: IpNet, below: &[u8]) -> Option<Found<'_>> {

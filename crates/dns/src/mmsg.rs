@@ -7,7 +7,7 @@
 
 use std::{
     io, mem,
-    net::{IpAddr, Ipv6Addr, SocketAddr, UdpSocket},
+    net::{IpAddr, Ipv6Addr, SocketAddr, SocketAddrV6, UdpSocket},
     os::fd::AsRawFd,
     ptr,
 };
@@ -56,11 +56,11 @@ impl Batch {
     }
 
     /// Waits for a datagram, takes those behind it too, and sends the responses that `respond` writes and
-    /// returns true for. A response that the kernel has no room for is dropped: waiting would stall all.
+    /// returns true for. On a wildcard bind, `respond` also gets the address that a query came to. A response that the kernel has no room for is dropped: waiting would stall all.
     pub(crate) fn exchange(
         &mut self,
         socket: &UdpSocket,
-        mut respond: impl FnMut(&[u8], SocketAddr, &mut Vec<u8>) -> bool,
+        mut respond: impl FnMut(&[u8], SocketAddr, Option<IpAddr>, &mut Vec<u8>) -> bool,
     ) -> io::Result<()> {
         let slots = self.slots.as_mut_ptr();
         // SAFETY: each index is below BATCH, and each slot is borrowed by one caller at a time. Going through
@@ -84,7 +84,9 @@ impl Batch {
         for index in 0..self.used {
             let (mut header, slot) = (self.headers[index], slot(index));
             let client = slot.client();
-            if respond(&slot.query[..header.msg_len as usize], client, &mut slot.response) {
+            let destination =
+                (header.msg_hdr.msg_controllen > 0).then(|| slot.control.destination(client.is_ipv4()));
+            if respond(&slot.query[..header.msg_len as usize], client, destination, &mut slot.response) {
                 slot.control.turn_around(client.is_ipv4());
                 slot.buffer =
                     libc::iovec { iov_base: slot.response.as_mut_ptr().cast(), iov_len: slot.response.len() };
@@ -114,14 +116,21 @@ impl Slot {
     }
 
     fn client(&self) -> SocketAddr {
-        let [f0, f1, p0, p1, a, b, c, d, ipv6 @ .., _, _, _, _] = self.client;
-        let is_ipv4 = i32::from(u16::from_ne_bytes([f0, f1])) == libc::AF_INET;
-        let address = if is_ipv4 { IpAddr::from([a, b, c, d]) } else { IpAddr::from(ipv6) };
-        SocketAddr::new(address, u16::from_be_bytes([p0, p1]))
+        let [f0, f1, p0, p1, a, b, c, d, ipv6 @ .., s0, s1, s2, s3] = self.client;
+        let port = u16::from_be_bytes([p0, p1]);
+        if i32::from(u16::from_ne_bytes([f0, f1])) == libc::AF_INET {
+            return ([a, b, c, d], port).into();
+        }
+        SocketAddrV6::new(ipv6.into(), port, 0, u32::from_ne_bytes([s0, s1, s2, s3])).into()
     }
 }
 
 impl Control {
+    fn destination(&self, is_ipv4: bool) -> IpAddr {
+        let [ipv6 @ .., _, _, _, _, _, _, _, _] = self.info;
+        if is_ipv4 { [ipv6[8], ipv6[9], ipv6[10], ipv6[11]].into() } else { ipv6.into() }
+    }
+
     /// Makes the query's destination the reply's source. Interface 0 leaves the way back to the routing
     /// table, since it need not be the way in.
     fn turn_around(&mut self, is_ipv4: bool) {

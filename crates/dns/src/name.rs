@@ -50,6 +50,15 @@ impl Key {
         Self::new(name.split('.').map(str::as_bytes))
     }
 
+    /// The key of the wildcard below the key `parent`, unless that would be too long for a name.
+    pub(crate) fn wildcard_below(parent: &[u8]) -> Option<Self> {
+        let mut key = Self { bytes: [0; MAX_NAME - 1], len: parent.len() + 2 };
+        let (start, label) = key.bytes.get_mut(..key.len)?.split_at_mut(parent.len());
+        start.copy_from_slice(parent);
+        label.copy_from_slice(b"\x01*");
+        Some(key)
+    }
+
     pub(crate) fn as_bytes(&self) -> &[u8] {
         &self.bytes[..self.len]
     }
@@ -95,7 +104,7 @@ impl fmt::Display for Dotted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for label in labels(self.0) {
             for &byte in label {
-                if byte.is_ascii_alphanumeric() || b"-_/".contains(&byte) {
+                if byte.is_ascii_alphanumeric() || b"-_/*".contains(&byte) {
                     f.write_char(byte.into())?;
                 } else {
                     write!(f, "\\{byte:03}")?;

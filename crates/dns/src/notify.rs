@@ -11,10 +11,10 @@ use std::{
     time::Duration,
 };
 
+use glacis_tsig::{Key, Signer};
 use hickory_proto::{op::ResponseCode, rr::RecordType};
 use tokio::{
     net::UdpSocket,
-    sync::watch,
     time::{sleep, timeout},
 };
 use tracing::{info, warn};
@@ -25,7 +25,6 @@ use crate::{
     name::Dotted,
     rdata::Rdata,
     respond::Core,
-    tsig::{Signer, TsigKey},
     wire::{self, AA, CLASS_IN, HEADER_LEN, OPCODE, QR},
 };
 
@@ -41,7 +40,7 @@ pub(crate) struct Notifier {
     pub core: Arc<Core>,
     pub source: IpAddr,
     pub target: SocketAddr,
-    pub key: Option<TsigKey>,
+    pub key: Option<Key>,
 }
 
 /// A secondary accepts NOTIFY from the address that it transfers from, so one that we listen on is the best
@@ -57,7 +56,8 @@ pub(crate) fn default_source(listen: &[SocketAddr], target: SocketAddr) -> IpAdd
 type Acknowledged = HashMap<Arc<[u8]>, u32>;
 
 impl Notifier {
-    pub(crate) async fn run(self, mut changes: watch::Receiver<()>) {
+    pub(crate) async fn run(self) {
+        let mut changes = self.core.applied.subscribe();
         let (mut acknowledged, mut pause) = (Acknowledged::new(), PAUSE);
         let pending_gauge = &self.core.metrics.notifies_pending;
         loop {
@@ -85,9 +85,9 @@ impl Notifier {
 
     /// The zones to announce, if there are any.
     fn pending(&self, acknowledged: &mut Acknowledged) -> Option<(Arc<Settings>, Vec<Zone>)> {
-        let data = self.core.read();
+        let data = self.core.data.load();
         let (mut pending, known) = (Vec::new(), std::mem::take(acknowledged));
-        for zone in data.zones.values() {
+        for (_, zone) in &data.zones {
             if known.get(&zone.name) == Some(&zone.serial) {
                 acknowledged.insert(zone.name.clone(), zone.serial);
             } else {

@@ -1,13 +1,14 @@
 //! A sorted map from numbers to short byte strings, for millions of entries.
 //!
 //! Entries are packed into pages, so each costs 20 bytes and its value. Copies share pages until one of them
-//! changes, so a zone transfer reads a frozen zone without holding a lock or doubling the memory.
+//! changes, so queries and zone transfers read a frozen copy without a lock and without doubling the memory.
 
 use std::{
-    collections::BTreeMap,
     ops::{Range, RangeInclusive},
     sync::Arc,
 };
+
+use immutable_chunkmap::map::MapS;
 
 const PAGE_ENTRIES: usize = 128;
 /// A page grows by this many entries. Doubling would leave a third of the memory unused.
@@ -16,7 +17,7 @@ const GROWTH: usize = 8;
 #[derive(Clone, Default)]
 pub(crate) struct PagedMap {
     /// By their last key. None is empty.
-    pages: BTreeMap<u128, Arc<Page>>,
+    pages: MapS<u128, Arc<Page>>,
     len: usize,
 }
 
@@ -35,48 +36,44 @@ impl PagedMap {
 
     /// Sets the value of `key`, or removes it.
     pub(crate) fn set(&mut self, key: u128, value: Option<&[u8]>) {
-        let home = self.pages.range_mut(key..).next();
+        let next = self.pages.range(key..).next().map(|(last, page)| (*last, page.keys.len()));
         // Most changes leave the page under the same last key, and not full.
-        if let Some((_, page)) =
-            home.filter(|(_, page)| value.is_some() && page.keys.len() + 1 < PAGE_ENTRIES)
+        if let Some((last, _)) = next.filter(|(_, entries)| value.is_some() && entries + 1 < PAGE_ENTRIES)
+            && let Some(page) = self.pages.get_mut_cow(&last)
         {
             self.len = self.len.wrapping_add_signed(Arc::make_mut(page).set(key, value));
             return;
         }
-        let home = self.pages.range(key..).next().or(self.pages.last_key_value()).map(|(last, _)| *last);
-        let mut shared = home.and_then(|last| self.pages.remove(&last)).unwrap_or_default();
+        let home =
+            next.map(|(last, _)| last).or_else(|| self.pages.into_iter().next_back().map(|(last, _)| *last));
+        let mut shared = home.and_then(|last| self.pages.remove_cow(&last)).unwrap_or_default();
         let page = Arc::make_mut(&mut shared);
         self.len = self.len.wrapping_add_signed(page.set(key, value));
         let upper = (page.keys.len() == PAGE_ENTRIES).then(|| Arc::new(page.split()));
         for page in [shared].into_iter().chain(upper) {
             if let Some(&last) = page.keys.last() {
-                self.pages.insert(last, page);
+                self.pages.insert_cow(last, page);
             }
         }
     }
 
     /// The value of the lowest key in `range`.
     pub(crate) fn first_in(&self, range: RangeInclusive<u128>) -> Option<&[u8]> {
-        let (_, page) = self.pages.range(range.start()..).next()?;
+        let (_, page) = self.pages.range(*range.start()..).next()?;
         let index = page.keys.partition_point(|key| key < range.start());
         (page.keys[index] <= *range.end()).then(|| page.value(index))
     }
 
     pub(crate) fn range(&self, range: RangeInclusive<u128>) -> impl Iterator<Item = (u128, &[u8])> {
-        let pages = self.pages_in(range.clone()).map(|(_, page)| page);
+        let end = *range.end();
+        let pages = self
+            .pages
+            .range(*range.start()..)
+            .map(|(_, page)| page)
+            .take_while(move |page| page.keys[0] <= end);
         pages
             .flat_map(|page| page.keys.iter().enumerate().map(|(index, key)| (*key, page.value(index))))
             .filter(move |(key, _)| range.contains(key))
-    }
-
-    /// A copy with all that is in `range`, and perhaps a little on either side.
-    pub(crate) fn around(&self, range: RangeInclusive<u128>) -> Self {
-        let pages: BTreeMap<_, _> = self.pages_in(range).map(|(last, page)| (*last, page.clone())).collect();
-        Self { len: pages.values().map(|page| page.keys.len()).sum(), pages }
-    }
-
-    fn pages_in(&self, range: RangeInclusive<u128>) -> impl Iterator<Item = (&u128, &Arc<Page>)> {
-        self.pages.range(*range.start()..).take_while(move |(_, page)| page.keys[0] <= *range.end())
     }
 }
 
@@ -128,6 +125,8 @@ fn replace<T: Copy>(items: &mut Vec<T>, old: Range<usize>, new: &[T]) {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use rand::{RngExt, SeedableRng, rngs::StdRng};
 
     use super::*;
@@ -138,7 +137,7 @@ mod tests {
         let (mut paged, mut plain) = (PagedMap::default(), BTreeMap::<u128, Vec<u8>>::new());
         // It fills, empties and fills again.
         for share_of_puts in [0.9, 0.5, 0.0, 0.0, 0.7] {
-            let (frozen, expected) = (paged.around(300..=900), plain.clone());
+            let (frozen, expected) = (paged.clone(), plain.clone());
             for step in 0..5000 {
                 let key = random.random_range(0..1500);
                 let value = random.random_bool(share_of_puts).then(|| vec![step as u8; step % 9]);

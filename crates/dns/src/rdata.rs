@@ -5,6 +5,7 @@ use std::{
     net::{IpAddr, Ipv4Addr},
 };
 
+use glacis_wire::dns_state::SOA_TIMERS;
 use hickory_proto::rr::RecordType;
 
 use crate::{
@@ -12,24 +13,29 @@ use crate::{
     name::{Dotted, labels, push_default_label},
 };
 
-/// The SOA's refresh, retry and expire, in seconds. Only secondaries read them.
-const TIMERS: [u32; 3] = [3600, 600, 14 * 86_400];
-
 /// Names and texts are in wire format.
 #[derive(Clone, Copy)]
 pub(crate) enum Rdata<'a> {
-    Soa { serial: u32 },
+    Soa {
+        serial: u32,
+    },
     Ns(&'a [u8]),
     Ptr(&'a [u8]),
     DefaultPtr(Ipv4Addr),
     Address(IpAddr),
-    Txt(&'a [u8]),
+    /// TXT, MX, CNAME, SRV or CAA.
+    Other(RecordType, &'a [u8]),
 }
 
 impl Host {
     pub(crate) fn rdata(&self) -> impl Iterator<Item = Rdata<'_>> {
         let addresses = self.addresses.iter().map(|&address| Rdata::Address(address));
-        addresses.chain(self.texts.iter().map(|text| Rdata::Txt(text)))
+        addresses.chain(self.others.iter().map(|(kind, data)| Rdata::Other(*kind, data)))
+    }
+
+    /// The name that this is an alias of, in wire format.
+    pub(crate) fn alias(&self) -> Option<&[u8]> {
+        self.others.first().filter(|(kind, _)| *kind == RecordType::CNAME).map(|(_, target)| &target[..])
     }
 }
 
@@ -41,7 +47,7 @@ impl Rdata<'_> {
             Self::Ptr(_) | Self::DefaultPtr(_) => RecordType::PTR,
             Self::Address(IpAddr::V4(_)) => RecordType::A,
             Self::Address(IpAddr::V6(_)) => RecordType::AAAA,
-            Self::Txt(_) => RecordType::TXT,
+            Self::Other(kind, _) => kind,
         }
     }
 
@@ -51,11 +57,11 @@ impl Rdata<'_> {
             Self::Soa { serial } => {
                 out.extend_from_slice(&settings.nameservers[0]);
                 out.extend_from_slice(&settings.hostmaster);
-                let [refresh, retry, expire] = TIMERS;
+                let [refresh, retry, expire] = SOA_TIMERS;
                 let numbers = [serial, refresh, retry, expire, settings.ttl].map(u32::to_be_bytes);
                 out.extend_from_slice(numbers.as_flattened());
             }
-            Self::Ns(wire) | Self::Ptr(wire) | Self::Txt(wire) => out.extend_from_slice(wire),
+            Self::Ns(wire) | Self::Ptr(wire) | Self::Other(_, wire) => out.extend_from_slice(wire),
             Self::DefaultPtr(address) => {
                 push_default_label(out, address);
                 out.extend_from_slice(&settings.domain);
@@ -70,7 +76,7 @@ impl Rdata<'_> {
         match self {
             Self::Soa { serial } => {
                 let (primary, mailbox) = (Dotted(&settings.nameservers[0]), Dotted(&settings.hostmaster));
-                let [refresh, retry, expire] = TIMERS;
+                let [refresh, retry, expire] = SOA_TIMERS;
                 write!(f, "{primary} {mailbox} {serial} {refresh} {retry} {expire} {}", settings.ttl)
             }
             Self::Ns(_) | Self::Ptr(_) | Self::DefaultPtr(_) => {
@@ -79,7 +85,7 @@ impl Rdata<'_> {
                 write!(f, "{}", Dotted(&name))
             }
             Self::Address(address) => write!(f, "{address}"),
-            Self::Txt(strings) => {
+            Self::Other(RecordType::TXT, strings) => {
                 f.write_char('"')?;
                 for (index, string) in labels(strings).enumerate() {
                     f.write_str(if index == 0 { "" } else { "\" \"" })?;
@@ -89,6 +95,29 @@ impl Rdata<'_> {
                     })?;
                 }
                 f.write_char('"')
+            }
+            Self::Other(RecordType::CAA, data) => {
+                let (tag, value) = data[2..].split_at(data[1].into());
+                write!(
+                    f,
+                    "{} {} \"{}\"",
+                    data[0],
+                    String::from_utf8_lossy(tag),
+                    String::from_utf8_lossy(value)
+                )
+            }
+            Self::Other(kind, data) => {
+                let (numbers, name) = data.split_at(match kind {
+                    RecordType::MX => 2,
+                    RecordType::SRV => 6,
+                    _ => 0,
+                });
+                numbers
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .try_for_each(|number| write!(f, "{} ", u16::from_be_bytes(*number)))?;
+                if name == [0] { f.write_char('.') } else { write!(f, "{}", Dotted(name)) }
             }
         }
     }

@@ -2,10 +2,9 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use glacis_tsig::Key as TsigKey;
 use ipnet::IpNet;
 use serde::Deserialize;
-
-use crate::{name::Dotted, tsig::TsigKey};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(try_from = "Vec<Secondary>")]
@@ -57,10 +56,9 @@ impl TryFrom<Vec<Secondary>> for Secondaries {
 
     fn try_from(list: Vec<Secondary>) -> Result<Self, String> {
         let all = Self(list);
-        let clashes =
-            |key: &&TsigKey| all.keys().any(|other| other.name() == key.name() && !other.is_same_as(key));
+        let clashes = |key: &&TsigKey| all.keys().any(|other| other.name() == key.name() && other != *key);
         if let Some(key) = all.keys().find(clashes) {
-            return Err(format!("two different keys have the name {}", Dotted(key.name())));
+            return Err(format!("two different keys have the name {}", key.name()));
         }
         for secondary in all.iter() {
             if let Some(from) = secondary.notify_from

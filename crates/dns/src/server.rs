@@ -7,13 +7,15 @@ use std::{
     thread,
 };
 
+use glacis_client::Client;
 use prometheus_client::registry::Registry;
-use tokio::{net::TcpListener, sync::watch, task::JoinSet};
+use tokio::{net::TcpListener, sync::mpsc, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Config, DnsReplica,
+    Config, DnsReplica, XdpSockets,
     notify::{Notifier, default_source},
+    relay::{Relay, UdpJob},
     respond::Core,
     secondary::Target,
     tcp,
@@ -32,13 +34,13 @@ pub struct BindError {
 pub struct Server {
     config: Config,
     core: Arc<Core>,
-    changed: watch::Sender<()>,
+    to_relay: mpsc::Receiver<UdpJob>,
     endpoints: Vec<Endpoint>,
 }
 
 struct Endpoint {
     address: SocketAddr,
-    udp: Vec<UdpSocket>,
+    udp: Vec<Arc<UdpSocket>>,
     tcp: TcpListener,
 }
 
@@ -49,12 +51,8 @@ impl Server {
         let bind =
             |&address| Endpoint::bind(address, threads).map_err(|source| BindError { address, source });
         let endpoints = config.listen.iter().map(bind).collect::<Result<_, _>>()?;
-        Ok(Self {
-            config: config.clone(),
-            core: Arc::new(Core::new(config)),
-            changed: watch::Sender::new(()),
-            endpoints,
-        })
+        let (core, to_relay) = Core::new(config);
+        Ok(Self { config: config.clone(), core: Arc::new(core), to_relay, endpoints })
     }
 
     /// The addresses that were bound, with the port that the kernel chose for a port 0.
@@ -64,18 +62,27 @@ impl Server {
 
     /// Where the server's data comes from. Until its first commit, queries get SERVFAIL.
     pub fn replica(&self) -> DnsReplica {
-        DnsReplica::new(self.core.clone(), self.changed.clone())
+        DnsReplica::new(self.core.clone())
+    }
+
+    /// What answers the queries that an XDP program takes past the sockets.
+    pub fn xdp_sockets(&self) -> XdpSockets {
+        let listeners = self.endpoints.iter().map(|endpoint| (endpoint.address, endpoint.udp[0].clone()));
+        XdpSockets::new(self.core.clone(), listeners.collect(), self.config.udp_threads.get().into())
     }
 
     /// Adds the server's metrics; the registry supplies their prefix.
     pub fn register(&self, registry: &mut Registry) {
         self.core.metrics.register(registry);
+        registry.register_collector(Box::new(self.core.counters.clone()));
     }
 
     /// Answers until `shutdown`. Fails if one of its loops ends: a process that stops is better than one
-    /// that is deaf.
-    pub async fn run(self, shutdown: CancellationToken) -> io::Result<()> {
+    /// that is deaf. `api` gets what is signed with customers' keys.
+    pub async fn run(self, api: Client, shutdown: CancellationToken) -> io::Result<()> {
         let (mut tasks, mut stops) = (JoinSet::new(), Vec::new());
+        let relay = Relay::new(self.core.clone(), api);
+        tasks.spawn(relay.clone().serve_udp(self.to_relay));
         for endpoint in self.endpoints {
             for worker in endpoint.udp.into_iter().map(Worker::new) {
                 stops.push(Stop(worker.clone()));
@@ -86,7 +93,7 @@ impl Server {
                     worker.serve(&core);
                 })?;
             }
-            tasks.spawn(tcp::serve(endpoint.tcp, self.core.clone(), self.config.clone()));
+            tasks.spawn(tcp::serve(endpoint.tcp, self.core.clone(), relay.clone(), self.config.clone()));
         }
         for secondary in self.config.secondaries.iter() {
             for &Target(target) in &secondary.notify {
@@ -94,7 +101,7 @@ impl Server {
                     secondary.notify_from.unwrap_or_else(|| default_source(&self.config.listen, target));
                 let notifier =
                     Notifier { core: self.core.clone(), source, target, key: secondary.key.clone() };
-                tasks.spawn(notifier.run(self.changed.subscribe()));
+                tasks.spawn(notifier.run());
             }
         }
         match shutdown.run_until_cancelled(tasks.join_next()).await {
@@ -109,7 +116,7 @@ impl Endpoint {
         // The free UDP port that the kernel picks for port 0 may be taken for TCP.
         let mut retries = if wanted.port() == 0 { 20 } else { 0 };
         loop {
-            let udp = udp::bind(wanted, threads)?;
+            let udp = Vec::from_iter(udp::bind(wanted, threads)?.into_iter().map(Arc::new));
             let address = udp[0].local_addr()?;
             match tcp::bind(address) {
                 Err(error) if error.kind() == ErrorKind::AddrInUse && retries > 0 => retries -= 1,

@@ -26,11 +26,13 @@ use tracing::{debug, warn};
 
 use crate::{
     Config,
+    counters::Event,
     gate::unix_time,
     limit::network_of,
     name::Dotted,
-    respond::{Core, Response, respond},
-    wire::MAX_QUERY,
+    relay::Relay,
+    respond::{Core, LocalCore, Response, respond},
+    wire::{HEADER_LEN, MAX_QUERY, OPCODE, UPDATE},
 };
 
 pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -58,7 +60,7 @@ struct Connection {
 
 type Open = HashMap<Id, (AbortHandle, Arc<Connection>)>;
 
-pub(crate) async fn serve(listener: TcpListener, core: Arc<Core>, config: Config) {
+pub(crate) async fn serve(listener: TcpListener, core: Arc<Core>, relay: Arc<Relay>, config: Config) {
     let patience = Duration::from_secs(config.tcp_timeout_seconds.get().into());
     let limit = usize::from(config.tcp_connections.get());
     let (origin, mut tasks) = (Instant::now(), JoinSet::new());
@@ -91,7 +93,7 @@ pub(crate) async fn serve(listener: TcpListener, core: Arc<Core>, config: Config
         }
         let connection = Arc::new(Connection { client, patience, origin, active_at: AtomicU64::new(0) });
         connection.touch();
-        let task = tasks.spawn(connection.clone().converse(stream, core.clone()));
+        let task = tasks.spawn(connection.clone().converse(stream, LocalCore::of(&core), relay.clone()));
         open.insert(task.id(), (task, connection));
         core.metrics.tcp_connections.inc();
     }
@@ -113,17 +115,28 @@ impl Connection {
         self.active_at.store(self.origin.elapsed().as_nanos() as u64, Ordering::Relaxed);
     }
 
-    async fn converse(self: Arc<Self>, stream: TcpStream, core: Arc<Core>) {
+    async fn converse(self: Arc<Self>, stream: TcpStream, core: Arc<LocalCore>, relay: Arc<Relay>) {
         let mut stream = BufReader::with_capacity(512, stream);
-        while self.exchange(&mut stream, &core).await.is_some() {}
+        while self.exchange(&mut stream, &core, &relay).await.is_some() {}
     }
 
     /// Answers one query; `None` ends the connection.
-    async fn exchange(&self, stream: &mut BufReader<TcpStream>, core: &Arc<Core>) -> Option<()> {
+    async fn exchange(
+        &self,
+        stream: &mut BufReader<TcpStream>,
+        core: &Arc<LocalCore>,
+        relay: &Relay,
+    ) -> Option<()> {
         // The deadline covers the whole query, so a byte now and then does not extend it.
         let query = timeout(self.patience, receive(stream, core)).await.ok()??;
         match respond(core, &query, self.client, Protocol::Tcp)? {
             Response::Message(message) => self.send(stream, &message).await,
+            Response::Relay(signed) => {
+                for message in relay.over_tcp(signed).await? {
+                    self.send(stream, &message).await?;
+                }
+                Some(())
+            }
             Response::Transfer(transfer, mut signer) => {
                 for mut message in transfer.messages() {
                     if let Some(signer) = &mut signer {
@@ -150,11 +163,13 @@ impl Connection {
 
 async fn receive(stream: &mut BufReader<TcpStream>, core: &Core) -> Option<Vec<u8>> {
     let length = usize::from(stream.read_u16().await.ok()?);
-    if length > MAX_QUERY {
-        core.metrics.ignored.inc();
+    let mut query = vec![0; length.min(HEADER_LEN)];
+    stream.read_exact(&mut query).await.ok()?;
+    if length > MAX_QUERY && query[2] & OPCODE != UPDATE {
+        core.counters.add(Event::Ignored);
         return None;
     }
-    let mut query = vec![0; length];
-    stream.read_exact(&mut query).await.ok()?;
+    query.resize(length, 0);
+    stream.read_exact(&mut query[length.min(HEADER_LEN)..]).await.ok()?;
     Some(query)
 }

@@ -1,6 +1,6 @@
 //! A whole zone over many messages (RFC 5936). IXFR gets the same (RFC 1995, 4).
 
-use std::iter;
+use std::{iter, sync::Arc};
 
 use hickory_proto::{
     op::OpCode,
@@ -28,7 +28,7 @@ pub(crate) struct Transfer {
 
 impl Transfer {
     /// The transfer that answers `request`, if it asks over TCP for a zone that the client lacks.
-    pub(crate) fn requested(data: &Data, request: &Request) -> Option<Self> {
+    pub(crate) fn requested(data: &Arc<Data>, request: &Request) -> Option<Self> {
         let [query] = request.queries.queries() else { return None };
         let is_plain = request.metadata.op_code == OpCode::Query && request.version() == 0;
         if !is_plain || request.protocol() != Protocol::Tcp || query.query_class() != DNSClass::IN {
@@ -49,7 +49,7 @@ impl Transfer {
         let mut start = Vec::new();
         wire::begin_response(&mut start, request.as_slice(), request.queries.as_bytes());
         start[2] |= AA;
-        Some(Self { contents: Contents::of(data, key)?, start, edns: request.edns.is_some() })
+        Some(Self { contents: Contents::of(data.clone(), key)?, start, edns: request.edns.is_some() })
     }
 
     /// Each is written only when it is asked for.

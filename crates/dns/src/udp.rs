@@ -1,8 +1,9 @@
 //! The UDP loop: one thread for each socket, and several sockets for each address.
 
 use std::{
-    io::{self, ErrorKind},
+    io::{self, ErrorKind, IoSlice},
     net::{IpAddr, Shutdown, SocketAddr, UdpSocket},
+    os::fd::AsRawFd,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -11,15 +12,18 @@ use std::{
     time::Duration,
 };
 
+use hickory_proto::op::ResponseCode;
 use hickory_server::net::xfer::Protocol;
-use nix::sys::socket::{setsockopt, sockopt};
+use nix::sys::socket::{ControlMessage, MsgFlags, SockaddrStorage, sendmsg, setsockopt, sockopt};
 use socket2::{Domain, SockRef, Socket, Type};
 use tracing::warn;
 
 use crate::{
+    counters::Event,
     fast,
     mmsg::{Batch, forbid_fragments},
-    respond::{Core, Response, respond},
+    respond::{Core, LocalCore, Response, respond},
+    wire,
 };
 
 /// Holds a burst of queries. The kernel caps it at `rmem_max`.
@@ -58,7 +62,7 @@ fn open(address: SocketAddr) -> io::Result<Socket> {
 
 /// One socket and the flag that ends its loop.
 pub(crate) struct Worker {
-    socket: UdpSocket,
+    socket: Arc<UdpSocket>,
     stopped: AtomicBool,
 }
 
@@ -74,16 +78,20 @@ impl Drop for Stop {
 }
 
 impl Worker {
-    pub(crate) fn new(socket: UdpSocket) -> Arc<Self> {
+    pub(crate) fn new(socket: Arc<UdpSocket>) -> Arc<Self> {
         Arc::new(Self { socket, stopped: AtomicBool::new(false) })
     }
 
     /// Blocks until it is stopped.
     pub(crate) fn serve(&self, core: &Arc<Core>) {
-        let mut batch = Batch::new();
+        let (mut batch, core) = (Batch::new(), LocalCore::of(core));
         while !self.stopped.load(Ordering::SeqCst) {
-            if let Err(error) =
-                batch.exchange(&self.socket, |query, client, out| reply(core, query, client, out))
+            let exchanged = batch.exchange(&self.socket, |query, client, source, out| {
+                reply(&core, query, client, out, || {
+                    Some(ReturnPath { socket: self.socket.clone(), client, source })
+                })
+            });
+            if let Err(error) = exchanged
                 && error.kind() != ErrorKind::Interrupted
                 && !self.stopped.load(Ordering::SeqCst)
             {
@@ -94,18 +102,74 @@ impl Worker {
     }
 }
 
-/// Whether `out` now holds a response to send.
-fn reply(core: &Arc<Core>, query: &[u8], client: SocketAddr, out: &mut Vec<u8>) -> bool {
+/// How a response that comes later reaches its client.
+pub(crate) struct ReturnPath {
+    pub socket: Arc<UdpSocket>,
+    pub client: SocketAddr,
+    /// The address that the client asked, unless the socket is bound to just that one.
+    pub source: Option<IpAddr>,
+}
+
+impl ReturnPath {
+    /// A response that the kernel has no room for is dropped, as any datagram can be.
+    pub(crate) fn send(&self, response: &[u8]) {
+        let (ipv4, ipv6);
+        let source = match self.source {
+            Some(IpAddr::V4(source)) => {
+                let address = libc::in_addr { s_addr: u32::from_ne_bytes(source.octets()) };
+                ipv4 = libc::in_pktinfo { ipi_ifindex: 0, ipi_spec_dst: address, ipi_addr: address };
+                Some(ControlMessage::Ipv4PacketInfo(&ipv4))
+            }
+            Some(IpAddr::V6(source)) => {
+                ipv6 = libc::in6_pktinfo {
+                    ipi6_addr: libc::in6_addr { s6_addr: source.octets() },
+                    ipi6_ifindex: 0,
+                };
+                Some(ControlMessage::Ipv6PacketInfo(&ipv6))
+            }
+            None => None,
+        };
+        let (socket, client) = (self.socket.as_raw_fd(), SockaddrStorage::from(self.client));
+        let _ = sendmsg(
+            socket,
+            &[IoSlice::new(response)],
+            source.as_slice(),
+            MsgFlags::MSG_DONTWAIT,
+            Some(&client),
+        );
+    }
+}
+
+/// Answers one datagram, and tells whether `out` now holds a response to send. If the API has to give the response, it
+/// goes by `return_path` later.
+pub(crate) fn reply(
+    core: &Arc<LocalCore>,
+    query: &[u8],
+    client: SocketAddr,
+    out: &mut Vec<u8>,
+    return_path: impl FnOnce() -> Option<ReturnPath>,
+) -> bool {
     if !can_be_a_client(client) {
-        core.metrics.ignored.inc();
+        core.counters.add(Event::Ignored);
         return false;
     }
     if let Some(rcode) = fast::respond(core, query, client.ip(), out) {
-        core.metrics.count_response(Protocol::Udp, rcode);
+        core.counters.add_response(Protocol::Udp, rcode);
         return true;
     }
-    let Some(Response::Message(response)) = respond(core, query, client, Protocol::Udp) else { return false };
-    out.clone_from(&response);
+    match respond(core, query, client, Protocol::Udp) {
+        Some(Response::Message(response)) => out.clone_from(&response),
+        Some(Response::Relay(signed)) => {
+            if return_path().is_some_and(|path| core.to_relay.try_send((signed, path)).is_ok()) {
+                return false;
+            }
+            wire::begin_response(out, query, wire::first_question(query));
+            out[2] |= wire::TC;
+            core.counters.add(Event::RateLimited);
+            core.counters.add_response(Protocol::Udp, ResponseCode::NoError);
+        }
+        Some(Response::Transfer(..)) | None => return false,
+    }
     true
 }
 

@@ -1,11 +1,11 @@
 //! The pieces of a message in wire format (RFC 1035, 4.1).
 
-use hickory_proto::rr::RecordType;
+use hickory_proto::{op::ResponseCode, rr::RecordType};
 
-use crate::{data::Settings, rdata::Rdata};
+use crate::{data::Settings, name::first_name, rdata::Rdata};
 
 pub(crate) const HEADER_LEN: usize = 12;
-/// Longer messages are not read. No query that we answer comes near it.
+/// No query that we answer comes near this. Only a dynamic update over TCP may be longer.
 pub(crate) const MAX_QUERY: usize = 4096;
 /// The largest UDP response: it fits IPv6's least MTU, so it is never fragmented.
 pub(crate) const MAX_UDP_PAYLOAD: u16 = 1232;
@@ -13,6 +13,7 @@ pub(crate) const MAX_UDP_PAYLOAD: u16 = 1232;
 // Bits of the header's third byte.
 pub(crate) const QR: u8 = 0x80;
 pub(crate) const OPCODE: u8 = 0x78;
+pub(crate) const UPDATE: u8 = 5 << 3;
 pub(crate) const AA: u8 = 0x04;
 pub(crate) const TC: u8 = 0x02;
 pub(crate) const RD: u8 = 0x01;
@@ -40,10 +41,27 @@ pub(crate) fn count(message: &mut [u8], section: usize) {
 
 /// Makes `out` the start of a response to `query`: a header, and `question` unless that is empty.
 pub(crate) fn begin_response(out: &mut Vec<u8>, query: &[u8], question: &[u8]) {
-    let (flags, questions) = (QR | query[2] & (OPCODE | RD), u8::from(!question.is_empty()));
+    // RD has a meaning only in a standard query, so with any other opcode it is not echoed (RFC 8906, 8.1.4).
+    let echoed = if query[2] & OPCODE == 0 { RD } else { OPCODE };
+    let (flags, questions) = (QR | query[2] & echoed, u8::from(!question.is_empty()));
     out.clear();
     out.extend_from_slice(&[query[0], query[1], flags, 0, 0, questions, 0, 0, 0, 0, 0, 0]);
     out.extend_from_slice(question);
+}
+
+/// A response that has nothing but a code, and `question` unless that is empty.
+pub(crate) fn bare_response(query: &[u8], question: &[u8], rcode: ResponseCode) -> Vec<u8> {
+    let mut response = Vec::new();
+    begin_response(&mut response, query, question);
+    response[3] = rcode.low();
+    response
+}
+
+/// The first question of a message that has a header, or nothing if it cannot be read.
+pub(crate) fn first_question(message: &[u8]) -> &[u8] {
+    let body = &message[HEADER_LEN..];
+    let name = first_name(body).filter(|_| u16_at(message, QUESTIONS) > 0);
+    name.and_then(|name| body.get(..name.len() + 4)).unwrap_or_default()
 }
 
 /// Appends a pointer to the question's name, from its byte `offset` on.

@@ -79,6 +79,9 @@ pub struct Config {
     pub(crate) uplink_saturated_percent: u32,
     pub(crate) flowspec: Option<FlowSpecConfig>,
     pub(crate) divert: Option<DivertConfig>,
+    /// The interfaces on which the name server of the same process answers over AF_XDP. They come from `[dns]`.
+    #[serde(skip)]
+    pub dns_xdp: Vec<String>,
 }
 
 impl Config {
@@ -123,6 +126,7 @@ impl Config {
             uplink_near_percent: NEAR_PERCENT,
             uplink_saturated_percent: SATURATED_PERCENT,
             flowspec: None,
+            dns_xdp: Vec::new(),
             divert: None,
         }
     }

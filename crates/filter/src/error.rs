@@ -66,6 +66,8 @@ pub enum Error {
     GenericHidesTags(String),
     #[error("{name} refuses the filter: {reason}; glacis check names the remedy for the usual causes")]
     AttachRefused { name: String, reason: String },
+    #[error("[dns] cannot answer over AF_XDP on {name}: {why}")]
+    NoAfXdp { name: String, why: String },
     #[error("glacis detach took the filter off; reload or restart glacis serve to attach it again")]
     Detached,
     #[error("another glacis serve is filtering with pin_dir {}", .0.display())]

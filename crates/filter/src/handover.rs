@@ -10,7 +10,7 @@ use crate::{
     config::Config,
     error::{Doing, Error, chain},
     kernel::{
-        links,
+        dns_steering, links,
         pins::{claim, map_folders},
         sizes::MapSizes,
         tables::Tables,
@@ -68,6 +68,7 @@ pub fn detach(config: &Config, state_folder: &Path, router: &str) -> Result<Vec<
         match claim(pin_dir) {
             Ok(_claim) => {
                 retire(pin_dir, None, &Outbox::new(state_folder), router)?;
+                let _ = fs::remove_dir_all(pin_dir.join(dns_steering::FOLDER));
                 // Either may be missing, or hold something of somebody else's.
                 let _ = fs::remove_dir(pin_dir.join(links::FOLDER));
                 let _ = fs::remove_dir(pin_dir);

@@ -28,6 +28,7 @@ pub use crate::{
     handover::{detach, inherit_flows},
     kernel::{
         check::{Findings, check, check_privileges, preflight},
+        dns_steering::{DnsSteering, ReceiveQueues},
         host_run::{HostRun, Outcome},
         neighbours::{Neighbour, Path},
         sizes::MapSizes,

@@ -3,7 +3,7 @@
 use icu_normalizer::ComposingNormalizerBorrowed;
 
 /// The fields of a row, in the order of an export, each with its other names. Names are compared by [`key`].
-pub(crate) const OWN: [(&str, &[&str]); 29] = [
+pub(crate) const OWN: [(&str, &[&str]); 31] = [
     ("site", &["siteid"]),
     ("country", &[]),
     ("city", &[]),
@@ -28,7 +28,9 @@ pub(crate) const OWN: [(&str, &[&str]); 29] = [
     ("address", &["addresses", "ip", "ipaddress", "ipv4", "ipv4address"]),
     ("ptr", &["rdns", "reversedns"]),
     ("records", &[]),
+    ("domain_records", &[]),
     ("txt", &[]),
+    ("rdata", &[]),
     ("nameservers", &[]),
     ("smtp", &["port25"]),
     ("status", &[]),
@@ -61,7 +63,7 @@ const IPAM: [(&str, &[&str]); 17] = [
 ];
 
 /// Any of these fields makes a table ours, unless it has names that only NetBox or phpIPAM use.
-const OWN_MARKS: [&str; 5] = ["sku", "machine", "customer", "ptr", "country"];
+const OWN_MARKS: [&str; 6] = ["sku", "machine", "customer", "ptr", "country", "domain_records"];
 /// Any of these names makes a table that is not ours an IPAM's.
 const IPAM_MARKS: [&str; 10] = [
     "vrf",

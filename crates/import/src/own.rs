@@ -56,7 +56,7 @@ pub(crate) fn read(table: &Table, hints: &Hints, parsed: &mut Parsed) {
 
 /// Adds a copy of `shared` for each of `addresses`, unless the copies would take far more memory than the file does.
 fn repeat(shared: &Row, addresses: &[IpAddr], line: &mut Line, parsed: &mut Parsed) {
-    let items = shared.records.as_ref().map_or(0, Vec::len);
+    let items = shared.records.iter().chain(&shared.domain_records).map(Vec::len).sum::<usize>();
     let bytes = addresses.len().saturating_mul(json!(shared).to_string().len() + items * ITEM_BYTES);
     if parsed.repeated_bytes.saturating_add(bytes) > MAX_FILE_BYTES {
         let why = "repeating the other cells for each of these addresses would make the import too large; \
@@ -97,7 +97,9 @@ fn details(line: &mut Line, hints: &Hints, dates: &DateColumn) -> Row {
         last_address: None,
         ptr: line.value("ptr", str::parse),
         records: line.value("records", |text| cells::list(text, str::parse)),
+        domain_records: line.value("domain_records", |text| cells::list(text, str::parse)),
         txt: line.cell("txt").map(str::to_owned),
+        rdata: line.value("rdata", str::parse),
         nameservers: line.value("nameservers", |text| cells::list(text, str::parse)),
         smtp: line.value("smtp", cells::smtp),
         status: line.value("status", cells::status).flatten(),

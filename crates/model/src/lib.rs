@@ -9,5 +9,6 @@ pub mod names;
 pub mod net;
 pub mod period;
 pub mod prefix_list;
+pub mod rdata;
 pub mod rule;
 pub mod text;

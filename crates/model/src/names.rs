@@ -9,6 +9,9 @@ use utoipa::ToSchema;
 /// The most characters in a [`Text`].
 pub const MAX_TEXT: usize = 1000;
 
+/// The [`RecordLabel`] of `<customer>.<domain>` itself, or for the operator of the domain.
+pub const APEX: &str = "@";
+
 /// Why a name or text was refused.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{shown:?} is not {expected}")]
@@ -84,10 +87,16 @@ checked! {
 }
 
 checked! {
-    /// What stands before `<customer>.<domain>`: one label, or for TXT records several, with underscores.
+    /// What stands before `<customer>.<domain>`, or for the operator before `<domain>`: one label or several. `@` is that
+    /// name itself, and a first label of `*` makes a wildcard.
     #[schema(example = "www")]
     RecordLabel, record_label,
-    "a label: expected up to 63 letters, digits and inner hyphens; a name with only TXT records may also have dots and underscores"
+    "a label: expected @, or labels of up to 63 letters, digits, underscores and inner hyphens, the first of which may be *"
+}
+
+checked! {
+    /// The full name that a record points to. Unlike a host name, it may have underscores.
+    Target, target, "a full name such as mail.example.org: expected two or more labels, the last of them not a number"
 }
 
 checked! {
@@ -146,7 +155,8 @@ fn label(text: &str) -> Option<String> {
     ascii(text).filter(|name| !name.contains('.'))
 }
 
-fn record_label(text: &str) -> Option<String> {
+/// Labels of a host name, or labels with underscores as service names have them (RFC 8552).
+fn labels(text: &str) -> Option<String> {
     let underscored = |part: &str| {
         let plain = part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
         (plain && part.contains('_') && part.len() <= 63).then(|| part.to_ascii_lowercase())
@@ -157,6 +167,20 @@ fn record_label(text: &str) -> Option<String> {
         .split('.')
         .map(|part| label(part).or_else(|| underscored(part)));
     Some(parts.collect::<Option<Vec<_>>>()?.join("."))
+}
+
+fn record_label(text: &str) -> Option<String> {
+    match text.strip_prefix("*.") {
+        _ if text == APEX || text == "*" => Some(text.to_owned()),
+        Some(rest) => labels(rest).map(|rest| format!("*.{rest}")),
+        None => labels(text),
+    }
+}
+
+fn target(text: &str) -> Option<String> {
+    let is_number = |label: &str| label.bytes().all(|byte| byte.is_ascii_digit());
+    labels(text)
+        .filter(|name| name.len() <= 253 && name.rsplit_once('.').is_some_and(|(_, last)| !is_number(last)))
 }
 
 fn text(text: &str) -> Option<String> {
@@ -230,6 +254,18 @@ mod tests {
             ("notgpu.net", None),
         ] {
             assert_eq!(name.parse::<HostName>().unwrap().label_below("gpu.net"), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_record_label_can_be_the_apex_a_wildcard_or_deep() {
+        for (text, stored) in
+            [("@", "@"), ("*", "*"), ("*.EU", "*.eu"), ("API.eu.", "api.eu"), ("_sip._TCP", "_sip._tcp")]
+        {
+            assert_eq!(&*text.parse::<RecordLabel>().unwrap(), stored);
+        }
+        for text in ["", "a.*", "*.*", "*a", "a.@", "*.@", "a..b", "a b"] {
+            assert!(text.parse::<RecordLabel>().is_err(), "{text:?}");
         }
     }
 

@@ -14,6 +14,7 @@ pub mod cell;
 pub mod class;
 pub mod connections;
 mod context;
+pub mod dns;
 mod env;
 mod fast;
 pub mod flow;

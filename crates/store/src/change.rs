@@ -160,6 +160,11 @@ impl Change {
         self.tally.number
     }
 
+    /// The state that has all that the change has published so far.
+    pub fn state(&self) -> glacis_wire::feed::Cursor {
+        glacis_wire::feed::Cursor { epoch: self.tally.epoch, number: self.tally.number }
+    }
+
     /// Returns once the change is on disk.
     pub async fn commit(mut self) -> Result<()> {
         self.respect_claims().await?;

@@ -10,10 +10,15 @@ use glacis_model::{
     mac::Mac,
     names::{HostName, RecordLabel},
     net::Unit,
+    rdata::Rdata,
 };
-use glacis_wire::api::{
-    address::SmtpState,
-    import::{Row as Line, Status},
+use glacis_wire::{
+    api::{
+        address::SmtpState,
+        import::{Row as Line, Status},
+        record::Contents,
+    },
+    dns_state::OPERATOR,
 };
 
 use crate::{Db, Error, Result, sql::Row};
@@ -26,21 +31,26 @@ const ADDRESSES: &str = "SELECT unit, lease, reserved, hold, smtp, smtp_reason, 
 
 /// A column of text, as the checked type that it was written from.
 fn checked<T: FromStr>(row: &Row, column: &str) -> Result<Option<T>> {
-    let text = row.get::<Option<String>>(column)?;
-    text.map(|text| text.parse().map_err(|_| Error::Unreadable(column.to_owned()))).transpose()
+    row.get::<Option<String>>(column)?.map(|text| parsed(&text, column)).transpose()
+}
+
+fn parsed<T: FromStr>(text: &str, column: &str) -> Result<T> {
+    text.parse().map_err(|_| Error::Unreadable(column.to_owned()))
 }
 
 /// The PTR and the forward labels of each address that has any.
 type Names = BTreeMap<IpAddr, (Option<HostName>, Vec<RecordLabel>)>;
 
 impl Db {
-    /// Sites, pools, customers, each machine with its addresses, the operator's own addresses, and TXT records.
+    /// Sites, pools, customers, each machine with its addresses, the operator's own addresses, and the
+    /// forward records that no leased address's row has.
     /// The `conflicting` machines are marked so.
     pub async fn export_rows(&mut self, conflicting: &HashSet<String>) -> Result<Vec<Line>> {
         let mut lines = self.sorted("SELECT * FROM sites", "id", site).await?;
         lines.extend(self.all(sql!("SELECT * FROM pools ORDER BY low"), pool).await?);
         lines.extend(self.sorted("SELECT * FROM customers WHERE deleted_at IS NULL", "id", customer).await?);
-        let names = self.names().await?;
+        let records = self.all_records().await?;
+        let names = self.names(&records).await?;
         let mut by_lease: BTreeMap<Option<String>, Vec<Row>> = BTreeMap::new();
         for row in self.rows(sql!(ADDRESSES)).await? {
             by_lease.entry(row.get("lease")?).or_default().push(row);
@@ -62,8 +72,9 @@ impl Db {
         for row in by_lease.get(&None).into_iter().flatten() {
             addresses(row, &Line::default(), &names, &mut lines)?;
         }
-        let texts = "SELECT *, customer || ' ' || label AS name FROM texts";
-        lines.extend(self.sorted(texts, "name", txt).await?.into_iter().flatten());
+        for ((owner, label), contents) in records {
+            lines.extend(record_lines(&owner, &label, contents)?);
+        }
         Ok(lines)
     }
 
@@ -79,15 +90,16 @@ impl Db {
         Ok(keyed.collect::<Result<BTreeMap<_, _>>>()?.into_values().collect())
     }
 
-    async fn names(&mut self) -> Result<Names> {
+    async fn names(&mut self, records: &BTreeMap<(String, String), Contents>) -> Result<Names> {
         let mut names = Names::new();
         for row in self.rows(sql!("SELECT address, name FROM ptrs")).await? {
             names.entry(row.get("address")?).or_default().0 = checked(&row, "name")?;
         }
-        for row in self.rows(sql!("SELECT address, label FROM records")).await? {
-            names.entry(row.get("address")?).or_default().1.extend(checked(&row, "label")?);
+        for ((_, label), contents) in records.iter().filter(|((owner, _), _)| owner != OPERATOR) {
+            for address in contents.iter().filter_map(Rdata::address) {
+                names.entry(address).or_default().1.push(parsed(label, "label")?);
+            }
         }
-        names.values_mut().for_each(|(_, labels)| labels.sort());
         Ok(names)
     }
 }
@@ -116,17 +128,19 @@ fn customer(row: &Row) -> Result<Line> {
     Ok(Line { customer: checked(row, "id")?, customer_name, customer_ref, ..Line::default() })
 }
 
-fn txt(row: &Row) -> Result<Vec<Line>> {
-    let name = Line {
-        customer: checked(row, "customer")?,
-        records: Some(Vec::from_iter(checked(row, "label")?)),
-        ..Line::default()
+/// A line for each record of a name, but for a customer's addresses.
+fn record_lines(owner: &str, label: &str, contents: Contents) -> Result<Vec<Line>> {
+    let labels = Some(vec![parsed(label, "label")?]);
+    let name = match owner {
+        OPERATOR => Line { domain_records: labels, ..Line::default() },
+        customer => Line { customer: Some(parsed(customer, "owner")?), records: labels, ..Line::default() },
     };
-    Ok(row
-        .get::<Vec<String>>("txt")?
-        .into_iter()
-        .map(|txt| Line { txt: Some(txt), ..name.clone() })
-        .collect())
+    let lines = contents.into_iter().filter_map(|rdata| match rdata {
+        Rdata::Address(_) if owner != OPERATOR => None,
+        Rdata::Txt(text) => Some(Line { txt: Some(text), ..name.clone() }),
+        other => Some(Line { rdata: Some(other), ..name.clone() }),
+    });
+    Ok(lines.collect())
 }
 
 fn machine(row: &Row) -> Result<Line> {

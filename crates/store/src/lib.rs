@@ -21,6 +21,7 @@ mod clock;
 mod connect;
 mod counters;
 mod customers;
+mod dns_keys;
 mod effective;
 mod enrolments;
 mod error;

@@ -16,6 +16,7 @@ pub(crate) const MIGRATIONS: &[(u32, &str)] = &[
     (10, include_str!("../migrations/10_safeguards.sql")),
     (11, include_str!("../migrations/11_imports.sql")),
     (12, include_str!("../migrations/12_automation.sql")),
+    (13, include_str!("../migrations/13_names.sql")),
 ];
 
 /// Keeps replicas that start together from migrating together.

@@ -7,6 +7,7 @@ use glacis_model::{
     mac::Mac,
     names::{Country, CustomerId, HostName, Id, Label, Region, Text},
     net::{Family, PoolPrefix, Unit},
+    rdata::Rdata,
     rule::{Direction, RuleSpec},
 };
 use glacis_wire::{
@@ -105,7 +106,7 @@ stored!(Text: IpNet, PoolPrefix => |value| value.to_string(), |cell| cell.parse(
 stored!(Text: Role, SmtpState, AddressState, BlocklistAction, Outcome => |word| word_of(word), |cell| from_word(cell));
 stored!(Text: Modes, Vec<Mac>, [u32; 4], [u64; 10], Drops, serde_json::Value => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Text: PublicKey, Verdict, UplinkLevel => |word| word_of(word), |cell| from_word(cell));
-stored!(Text: Signed, Vec<Check>, Vec<String> => |value| json(value), |cell| serde_json::from_str(&cell).ok());
+stored!(Text: Signed, Vec<Check>, Vec<String>, Vec<Rdata> => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Text: Direction => |word| word_of(word), |cell| from_word(cell));
 stored!(Text: Figures, RuleSpec, Ceilings, Suspension, RouterStatus, FormerSalt => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Bytes: Vec<u8> => |bytes| bytes.clone(), |cell| Some(cell));

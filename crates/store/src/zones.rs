@@ -30,8 +30,8 @@ impl Db {
         self.all(sql!("SELECT * FROM zones WHERE served = 1"), read_zone).await
     }
 
-    pub async fn is_served(&mut self, name: &str) -> Result<bool> {
-        self.exists(sql!("SELECT 1 FROM zones WHERE served = 1 AND name = $1", name)).await
+    pub async fn served_zone(&mut self, name: &str) -> Result<Option<Zone>> {
+        self.first(sql!("SELECT * FROM zones WHERE served = 1 AND name = $1", name), read_zone).await
     }
 
     /// The names of the zones that are served for just this prefix.

@@ -2,14 +2,23 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
-use glacis_model::names::default_label;
+use glacis_model::{
+    names::{APEX, default_label},
+    rdata::Rdata,
+};
 use ipnet::{IpNet, Ipv6Net};
 use serde::{Deserialize, Serialize};
 
-use crate::feed::Entry;
+use crate::{api::record::Contents, feed::Entry};
 
 /// The zone that lists all the others for secondaries (RFC 9432).
 pub const CATALOG_ZONE: &str = "catalog.glacis.invalid";
+
+/// The refresh, retry and expire of every SOA, in seconds. Only secondaries read them.
+pub const SOA_TIMERS: [u32; 3] = [3600, 600, 14 * 86_400];
+
+/// Stands where a customer's id would, for the names that are in no customer's part of the domain.
+pub const OPERATOR: &str = "";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -66,9 +75,18 @@ impl Settings {
         Some(format!("{}.{}", default_label(ip), self.domain))
     }
 
-    /// The full name of a label in a customer's part of the domain.
-    pub fn record_name(&self, customer: &str, label: &str) -> String {
-        format!("{label}.{customer}.{}", self.domain)
+    /// The full name of a label. `owner` is a customer's id, or [`OPERATOR`].
+    pub fn record_name(&self, owner: &str, label: &str) -> String {
+        let parts = [label, owner, &self.domain].into_iter().filter(|part| ![APEX, OPERATOR].contains(part));
+        Vec::from_iter(parts).join(".")
+    }
+
+    /// The label that a full name has in `owner`'s part of the domain, if it lies there.
+    pub fn label_of<'a>(&self, owner: &str, name: &'a str) -> Option<&'a str> {
+        match name.strip_suffix(&self.record_name(owner, APEX))? {
+            "" => Some(APEX),
+            front => front.strip_suffix('.'),
+        }
     }
 }
 
@@ -81,14 +99,37 @@ pub struct Zone {
     pub serial: u32,
 }
 
-/// A customer's forward name.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A forward name of a customer or of the operator.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     pub name: String,
     pub addresses: Vec<IpAddr>,
     /// One TXT record each, of any length.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub txt: Vec<String>,
+    /// Its records of all other types.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<Rdata>,
+}
+
+impl Record {
+    pub fn new(name: String, contents: Contents) -> Self {
+        let mut record = Self { name, ..Self::default() };
+        for rdata in contents {
+            match rdata {
+                Rdata::Address(address) => record.addresses.push(address),
+                Rdata::Txt(text) => record.txt.push(text),
+                other => record.others.push(other),
+            }
+        }
+        record
+    }
+
+    /// All its records.
+    pub fn contents(&self) -> Contents {
+        let (addresses, txt) = (self.addresses.iter().copied(), self.txt.iter().cloned());
+        addresses.map(Rdata::Address).chain(txt.map(Rdata::Txt)).chain(self.others.iter().cloned()).collect()
+    }
 }
 
 impl Entry for DnsEntry {

@@ -70,6 +70,7 @@ codes! {
     RecordLimit = "record_limit", 409, "The limit of DNS records is reached";
     RuleLimit = "rule_limit", 409, "The limit of filter rules is reached";
     TokenLimit = "token_limit", 409, "The limit of tokens is reached";
+    KeyLimit = "key_limit", 409, "The limit of DNS keys is reached";
     ChangeLimit = "change_limit", 409, "The customer has made all the changes that it can today";
     NodeLimit = "node_limit", 409, "The site has all the nodes that it can have";
     NotEnrolled = "not_enrolled", 409, "The machine has no enrolled key";

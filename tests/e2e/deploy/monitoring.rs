@@ -47,7 +47,7 @@ fn the_dashboards_queries_are_valid() -> Result<()> {
 
 #[test]
 #[ignore = "needs root"]
-fn every_metric_that_they_name_is_exported() -> Result<()> {
+fn every_metric_that_they_name_is_exported_in_the_format_that_is_asked_for() -> Result<()> {
     // The metrics of blocklists have a series for each list, so there must be one.
     let blocklist = "[[api.blocklists]]\nname = 'bl'\nfile = 'missing.txt'\naction = 'advise'";
     let lab = Lab::with_filter(&format!("{}\ninstall_routes = true\n{blocklist}", Lab::PORTS))?;
@@ -65,5 +65,16 @@ fn every_metric_that_they_name_is_exported() -> Result<()> {
         missing.retain(|name| !exported.contains(name));
         Ok(missing.is_empty())
     })
-    .with_context(|| format!("these are not exported: {missing:?}"))
+    .with_context(|| format!("these are not exported: {missing:?}"))?;
+
+    let scrape = |options: &str| format!("curl -sS --noproxy '*' {options} http://{}/metrics", Lab::API);
+    let shell = |line: String| lab.router().host.output(["sh", "-c", &line])?.success();
+    shell(scrape("") + " | promtool check metrics")?;
+    for (accept, is_open_metrics) in [
+        ("application/openmetrics-text;version=1.0.0,text/plain;version=0.0.4;q=0.5", true),
+        ("application/openmetrics-text;q=0.2, text/plain", false),
+    ] {
+        assert_eq!(shell(scrape(&format!("-H 'Accept: {accept}'")))?.ends_with("# EOF\n"), is_open_metrics);
+    }
+    Ok(())
 }

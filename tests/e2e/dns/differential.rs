@@ -49,6 +49,9 @@ fn populate(lab: &DnsLab, random: &mut StdRng) -> Result<Records> {
     records.insert(format!("ns1.{DOMAIN}."), vec!["A 192.0.2.53".into(), "AAAA 2001:db8:53::1".into()]);
     records.insert(format!("ns2.{DOMAIN}."), vec!["A 198.51.100.53".into(), "AAAA 2001:db8:54::1".into()]);
 
+    lab.operator.put("/v1/records/*", json!({"txt": ["any"]}))?;
+    records.insert(format!("*.{DOMAIN}."), vec!["TXT any".into()]);
+
     for customer in ["a", "acme", "b-2", "delegated"] {
         let (api, lease) = lab.tenant(customer)?;
         let network = lease.ipv6.network().to_bits();
@@ -63,6 +66,18 @@ fn populate(lab: &DnsLab, random: &mut StdRng) -> Result<Records> {
             ("www", json!({"addresses": [v4, v6]}), vec![format!("A {v4}"), format!("AAAA {v6}")]),
             ("six", json!({"addresses": [v6], "txt": ["x"]}), vec![format!("AAAA {v6}"), "TXT x".into()]),
             ("k._domainkey.www", json!({"txt": ["a b", "c"]}), vec!["TXT \"a b\"".into(), "TXT c".into()]),
+            ("_s._tcp", json!({"srv": ["1 2 3 a.example"]}), vec!["SRV 1 2 3 a.example.".into()]),
+            (
+                "*.eu",
+                json!({"mx": ["1 a.example"], "caa": ["0 issue ;"]}),
+                vec!["MX 1 a.example.".into(), "CAA 0 issue \";\"".into()],
+            ),
+            (
+                "x.api.eu",
+                json!({"cname": format!("www.{customer}.{DOMAIN}")}),
+                vec![format!("CNAME www.{customer}.{DOMAIN}.")],
+            ),
+            ("*.out", json!({"cname": "a.example"}), vec!["CNAME a.example.".into()]),
             ("big", json!({"txt": ["k".repeat(765)]}), vec![format!("TXT {0} {0} {0}", "k".repeat(255))]),
         ] {
             api.put(&format!("/v1/customers/{customer}/records/{label}"), body)?;
@@ -108,8 +123,9 @@ fn question(random: &mut StdRng, owners: &[Vec<&String>]) -> Option<Message> {
     }
     let mut mixed = |byte: u8| if random.random() { byte.to_ascii_uppercase() } else { byte };
     let labels = Vec::from_iter(labels.iter().map(|label| Vec::from_iter(label.bytes().map(&mut mixed))));
-    let kind =
-        RecordType::from(*[1, 1, 2, 5, 6, 12, 12, 12, 15, 16, 16, 28, 43, 48, 65, 255, 999].choose(random)?);
+    let kind = RecordType::from(
+        *[1, 1, 2, 5, 6, 12, 12, 12, 15, 16, 16, 28, 33, 43, 48, 65, 255, 257, 999].choose(random)?,
+    );
     let mut query = Query::query(Name::from_labels(labels).ok()?, kind);
     query.query_class =
         *[DNSClass::ANY, DNSClass::HS].get(random.random_range(0..40)).unwrap_or(&DNSClass::IN);

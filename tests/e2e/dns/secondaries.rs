@@ -28,7 +28,7 @@ fn knot_and_nsd_take_a_large_zone_and_follow_changes() -> Result<()> {
     lab.settle()?;
     let knot = Peer::knot(&lab.host, KNOT, &[], &RECIPE.replace("dnssec-signing: on", ""))?;
     let mut config = format!("key:\n name: other\n algorithm: hmac-sha512\n secret: {SECRET}\n");
-    for zone in ["18.198.in-addr.arpa", ZONE6] {
+    for zone in ["18.198.in-addr.arpa", ZONE6, DOMAIN] {
         config += &format!(
             "zone:\n name: {zone}\n request-xfr: {0} other\n allow-notify: {0} other\n outgoing-interface: {NSD}\n",
             DnsLab::NS1
@@ -47,6 +47,26 @@ fn knot_and_nsd_take_a_large_zone_and_follow_changes() -> Result<()> {
     }
     api.delete(&format!("/v1/addresses/{}/ptr", lease.address6()))?;
     [&knot, &nsd].iter().try_for_each(|peer| peer.dig.wait_for(&format!("-x {}", lease.address6()), &[]))?;
+
+    lab.operator.put("/v1/records/@", json!({"mx": ["10 mail.example.org"]}))?;
+    for (label, body) in [
+        ("@", json!({"mx": ["0 ."], "caa": ["0 issue ca.example"]})),
+        ("_sip._tcp", json!({"srv": ["0 5 5060 sip.example.org"]})),
+        ("*.eu", json!({"cname": "cdn.example.org"})),
+    ] {
+        api.put(&format!("/v1/customers/acme/records/{label}"), body)?;
+    }
+    for (name, kind, data) in [
+        ("", "MX", "10 mail.example.org."),
+        ("acme.", "MX", "0 ."),
+        ("acme.", "CAA", "0 issue \"ca.example\""),
+        ("_sip._tcp.acme.", "SRV", "0 5 5060 sip.example.org."),
+        ("a.b.eu.acme.", "A", "cdn.example.org."),
+    ] {
+        [&knot, &nsd]
+            .iter()
+            .try_for_each(|peer| peer.dig.wait_for(&format!("{name}{DOMAIN} {kind}"), &[data]))?;
+    }
 
     lab.operator.post("/v1/pools", json!({"site": "ams", "prefix": "203.0.113.0/24"}))?;
     knot.dig.wait_for_ptr("203.0.113.9".parse()?, &format!("203-0-113-9.{DOMAIN}"))?;
@@ -100,6 +120,11 @@ fn a_transfer_needs_the_key_and_the_address_and_equals_the_export() -> Result<()
     )?;
     let (api, _) = lab.tenant("acme")?;
     api.put("/v1/customers/acme/records/odd", json!({"txt": ["say \"hi\"; \\ é", "k".repeat(300)]}))?;
+    api.put(
+        "/v1/customers/acme/records/*",
+        json!({"mx": ["0 ."], "srv": ["1 2 3 a.example"], "caa": ["0 iodef mailto:a@b; c"]}),
+    )?;
+    lab.operator.put("/v1/records/www", json!({"cname": "_a.example"}))?;
     lab.settle()?;
     lab.host.link("lo").add_address(&KNOT.to_string())?;
     let transfer = |options: &str| -> Result<String> {

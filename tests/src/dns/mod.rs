@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde_json::json;
 
 pub use self::peer::Peer;
-use crate::{Api, DOMAIN, Daemon, Dig, Host, Lab, Lease, create_site, glacis_binary};
+use crate::{Api, DOMAIN, Daemon, Dig, Host, Lab, Lease, Link, create_site, glacis_binary};
 
 /// The API and the name server, with no filter. The name servers `ns1` and `ns2` are inside the domain, and
 /// both are this one process.
@@ -40,6 +40,29 @@ impl DnsLab {
         let pools = Vec::from_iter(pools.iter().map(ToString::to_string));
         create_site(&operator, "ams", ("192.0.2.129".parse()?, "fe80::1".parse()?), &pools)?;
         Ok(Self { daemon, operator, dig: Dig::new(&host, Self::SERVER), host })
+    }
+
+    /// A client's host on a veth pair of its own, whose end at the server is called `name`. From there it reaches the name
+    /// server's addresses. Each `number` gives it other addresses.
+    pub fn client(server: &Host, name: &str, number: u8) -> Result<Link> {
+        let (near, far) = (server.link(name), Host::new(name)?.link("eth0"));
+        near.cable(&far)?;
+        for (end, host) in [(&near, 1), (&far, 2)] {
+            end.add_address(&format!("198.19.{number}.{host}/24"))?;
+            end.add_address(&format!("2001:db8:c:{number}::{host}/64"))?;
+        }
+        far.host.ip(&format!(
+            "route add default via 198.19.{number}.1\nroute add default via 2001:db8:c:{number}::1"
+        ))?;
+        Ok(far)
+    }
+
+    /// Starts the daemon again with its config edited.
+    pub fn restart_with(&mut self, edit: impl FnOnce(String) -> String) -> Result<()> {
+        self.daemon.stop()?;
+        std::fs::write(self.daemon.config(), edit(std::fs::read_to_string(self.daemon.config())?))?;
+        self.daemon.start()?;
+        self.daemon.operator(Lab::API).map(drop)
     }
 
     /// Creates a customer with one lease.

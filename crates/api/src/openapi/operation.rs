@@ -29,7 +29,10 @@ fn meaning_after(collection: &str) -> String {
         "addresses" => "An address in any spelling; for IPv6, any in the /64".to_owned(),
         "leases" => "The lease's id or, while it runs, its machine or one of its addresses".to_owned(),
         "pools" => "The pool's id, which is its prefix with _ in place of /".to_owned(),
-        "records" => "The part of the name before the customer's id".to_owned(),
+        "records" => {
+            "The part of the name before the customer's id, or before the domain; @ for none".to_owned()
+        }
+        "dns-keys" => "The key's id".to_owned(),
         "lifts" => "The id of an automatic rule".to_owned(),
         "skus" => "The SKU's name".to_owned(),
         "blocklists" => "The blocklist's name in the config".to_owned(),
@@ -57,7 +60,7 @@ impl Operation<'_> {
     /// A secret is not kept, so a reply that holds one cannot be given again.
     fn is_repeatable(&self) -> bool {
         self.about["responses"].get("201").is_some()
-            && !["/tokens", "/webhooks"].iter().any(|last| self.path.ends_with(last))
+            && !["/dns-keys", "/tokens", "/webhooks"].iter().any(|last| self.path.ends_with(last))
     }
 
     fn roles(&self) -> Vec<&str> {

@@ -5,12 +5,12 @@ use std::{sync::Arc, time::Instant};
 use axum::{
     Extension,
     extract::{FromRequestParts, State},
-    http::{header::CONTENT_TYPE, request::Parts},
-    response::IntoResponse,
+    http::{HeaderMap, request::Parts},
+    response::Response,
 };
 use glacis_store::Store;
 use glacis_wire::problem::Code;
-use prometheus_client::{encoding::text::encode, registry::Registry};
+use prometheus_client::registry::Registry;
 use utoipa_axum::routes;
 
 use super::Routes;
@@ -18,10 +18,9 @@ use crate::{
     App, Problems,
     caller::Operator,
     connection_table::Connection,
-    failure::{Failure, Reply, internal},
+    failure::{Failure, Reply},
 };
 
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const PROXY_HEADERS: [&str; 4] = ["forwarded", "via", "x-forwarded-for", "x-real-ip"];
 
 pub(super) fn routes() -> Routes {
@@ -88,11 +87,9 @@ impl FromRequestParts<App> for Scraper {
 
 /// Prometheus metrics of the whole process
 ///
-/// They name pools and nodes, so from another host or through a proxy they need an operator's token.
-#[utoipa::path(get, path = "/metrics", tag = "health",
-    responses((status = 200, body = String, content_type = "application/openmetrics-text")))]
-async fn metrics(_: Scraper, Extension(registry): Extension<Arc<Registry>>) -> Reply<impl IntoResponse> {
-    let mut text = String::new();
-    encode(&mut text, &registry).map_err(|error| internal(&error))?;
-    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
+/// They name pools and nodes, so from another host or through a proxy they need an operator's token. They come in
+/// Prometheus's text format, or as OpenMetrics if `Accept` prefers that.
+#[utoipa::path(get, path = "/metrics", tag = "health", responses((status = 200, body = String)))]
+async fn metrics(_: Scraper, Extension(registry): Extension<Arc<Registry>>, headers: HeaderMap) -> Response {
+    crate::scrape(&registry, &headers)
 }

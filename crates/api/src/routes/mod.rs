@@ -19,6 +19,7 @@ mod attestations;
 mod blocklists;
 pub(crate) mod changes;
 mod customers;
+mod dns_keys;
 mod events;
 mod feeds;
 mod geofeed;
@@ -66,6 +67,7 @@ pub(crate) fn router() -> Router<App> {
         blocklists::routes(),
         changes::routes(),
         customers::routes(),
+        dns_keys::routes(),
         events::routes(),
         feeds::routes(),
         geofeed::routes(),

@@ -9,12 +9,13 @@ use glacis_wire::{
         Page, Paging,
         record::{ForwardRecord, Ptr, SetPtr, SetRecord},
     },
+    dns_state::OPERATOR,
     problem::{Code, Problem},
 };
 
 use super::{Routes, done, saved};
 use crate::{
-    caller::{Caller, Owner, StaffOrOwner},
+    caller::{Caller, Operator, Owner, StaffOrOwner},
     confirm,
     failure::Reply,
     request::{At, Body, Ip, Paged},
@@ -34,6 +35,12 @@ pub(super) fn routes() -> Routes {
             get_record[Invalid],
             set_record[ForeignAddress | NotLeased | RecordLimit | Delegated],
             delete_record[Invalid]
+        ))
+        .routes(handlers!(list_domain_records))
+        .routes(handlers!(
+            get_domain_record[Invalid],
+            set_domain_record[ForeignName | NotLeased | RecordLimit | Delegated],
+            delete_domain_record[Invalid]
         ))
 }
 
@@ -119,7 +126,7 @@ async fn get_record(
     Ok(Json(caller.read().await?.record(&id, &label).await?))
 }
 
-/// Give a name addresses that the customer holds, or TXT records; optionally set the PTRs too
+/// Replace all the records of a name, and optionally set the PTRs of its addresses
 #[utoipa::path(put, path = "/v1/customers/{id}/records/{label}", tag = "dns", request_body = SetRecord,
     responses((status = 200, body = ForwardRecord)))]
 async fn set_record(
@@ -144,5 +151,40 @@ async fn delete_record(
     let label = record_label(&label)?;
     let mut change = caller.change().await?;
     change.delete_record(&id, &label).await?;
+    done(change).await
+}
+
+/// List the operator's own forward records
+#[utoipa::path(get, path = "/v1/records", tag = "dns", params(Paging), responses((status = 200, body = Page<ForwardRecord>)))]
+async fn list_domain_records(caller: Operator, Paged(paging): Paged) -> Reply<Json<Page<ForwardRecord>>> {
+    Ok(Json(caller.read().await?.records(OPERATOR, &paging).await?))
+}
+
+/// Show one of the operator's forward records
+#[utoipa::path(get, path = "/v1/records/{label}", tag = "dns", responses((status = 200, body = ForwardRecord)))]
+async fn get_domain_record(caller: Operator, At(label): At) -> Reply<Json<ForwardRecord>> {
+    Ok(Json(caller.read().await?.record(OPERATOR, &record_label(&label)?).await?))
+}
+
+/// Replace all the records of a name that is in no customer's part of the domain
+#[utoipa::path(put, path = "/v1/records/{label}", tag = "dns", request_body = SetRecord,
+    responses((status = 200, body = ForwardRecord)))]
+async fn set_domain_record(
+    caller: Operator,
+    At(label): At,
+    Body(set): Body<SetRecord>,
+) -> Reply<Json<ForwardRecord>> {
+    let label = record_label(&label)?;
+    let mut change = caller.change().await?;
+    let record = change.set_record(OPERATOR, &label, &set).await?;
+    saved(change, record).await
+}
+
+/// Delete one of the operator's forward records
+#[utoipa::path(delete, path = "/v1/records/{label}", tag = "dns", responses((status = 204)))]
+async fn delete_domain_record(caller: Operator, At(label): At) -> Reply<StatusCode> {
+    let label = record_label(&label)?;
+    let mut change = caller.change().await?;
+    change.delete_record(OPERATOR, &label).await?;
     done(change).await
 }

@@ -66,8 +66,7 @@ async fn create_customer_token(
     Body(new): Body<NewCustomerToken>,
 ) -> Issued {
     let customer = Some(id.parse().map_err(|_| Problem::not_found("customer", &id))?);
-    let latest = caller.token.expires_at.filter(|_| caller.token.role == Role::Customer);
-    let expires_at = new.expires_at.into_iter().chain(latest).min();
+    let expires_at = new.expires_at.into_iter().chain(caller.latest_expiry()).min();
     let NewCustomerToken { name, read_only, .. } = new;
     issue(&caller, NewToken { customer, name, read_only, expires_at, ..NewToken::of(Role::Customer) }).await
 }

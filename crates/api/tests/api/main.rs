@@ -27,6 +27,7 @@ mod openapi;
 mod protocol;
 mod python_tools;
 mod rbldnsd;
+mod record_types;
 mod records;
 mod rig;
 mod rules;

@@ -142,7 +142,7 @@ async fn texts_are_bounded_and_go_with_the_leases(backend: Backend) {
         ("a", json!({"txt": ["x"], "ptr": true})),
         ("_a", json!({"addresses": [first.ipv4]})),
         ("a..b", json!({"txt": ["x"]})),
-        ("*", json!({"txt": ["x"]})),
+        ("a.*", json!({"txt": ["x"]})),
     ] {
         put(label, body).await.refused(422, "invalid");
     }
@@ -166,7 +166,7 @@ async fn past_the_limits_a_new_record_is_refused_and_an_old_one_can_change() {
     rig.lease("n1", "acme").await;
     let many = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 9999)";
     let fill = format!(
-        "{many} INSERT INTO texts SELECT 'acme', 'n' || i, '[\"x\"]' FROM n;
+        "{many} INSERT INTO names SELECT 'acme', 'n' || i, '[\"x\"]', '[]' FROM n;
          {many} INSERT INTO ptrs SELECT randomblob(16), X'20010db8000000000000000000000000', 'a.example' FROM n"
     );
     let mut database = SqliteConnection::connect(rig.path("glacis.db").to_str().unwrap()).await.unwrap();

@@ -10,16 +10,19 @@ use glacis_model::{
     net::Unit,
 };
 use glacis_store::{LeaseRow, UnitRow};
-use glacis_wire::api::{
-    address::SmtpState,
-    import::{Row, Status},
+use glacis_wire::{
+    api::{
+        address::SmtpState,
+        import::{Row, Status},
+        record::Contents,
+    },
+    dns_state::OPERATOR,
 };
 
 use super::{
     history::Kind,
     plan::{Outcome, Planner},
     rows::{Checked, differs, remark},
-    world::Contents,
 };
 
 /// How the reason starts when only another system's word reserved an address. A later import may lease it.
@@ -33,7 +36,7 @@ pub(super) struct Seen<'a> {
     /// Whether each is held, or else reserved.
     unleased: HashMap<Unit, bool>,
     pub(super) nameservers: HashMap<Unit, &'a Vec<HostName>>,
-    /// By customer and label, with the first row that has each.
+    /// By owner and label, with the first row that has each.
     pub(super) records: BTreeMap<(String, String), (usize, Contents)>,
 }
 
@@ -43,6 +46,9 @@ pub(super) fn is_foreign_hold(row: &Row) -> bool {
 
 impl Planner<'_> {
     pub(super) fn address<'a>(&mut self, index: usize, row: &'a Row, seen: &mut Seen<'a>) -> Checked {
+        if row.domain_records.is_some() {
+            return seen.add_records(index, row, OPERATOR);
+        }
         let Some(ip) = row.address else {
             return row.customer.as_ref().map_or(Ok(()), |customer| seen.add_records(index, row, customer));
         };

@@ -63,9 +63,7 @@ impl Change {
             Write::Delegation(unit, servers, customer) => {
                 self.put_delegation(unit, servers, customer.as_deref()).await
             }
-            Write::Record(customer, label, (addresses, txt)) => {
-                self.put_record(&customer, &label, &addresses, &txt).await
-            }
+            Write::Record(owner, label, contents) => self.put_record(&owner, &label, &contents).await,
             Write::Stock(prefix) => {
                 let pool = self.pool_row(&prefix.id()).await?;
                 Ok(self.stock(&pool, stock_step(prefix.family())).await?)

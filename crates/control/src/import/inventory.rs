@@ -249,8 +249,13 @@ impl Planner<'_> {
         let new = if let Some(old) = old.clone() {
             Customer { name: name.or(old.name), external_ref: external_ref.or(old.external_ref), ..old }
         } else {
-            check_customer_id(self.policy, id, self.world.is_customer(id))
-                .map_err(blame(first, "customer"))?;
+            check_customer_id(
+                self.policy,
+                id,
+                self.world.is_customer(id),
+                self.world.operators_labels.contains(id),
+            )
+            .map_err(blame(first, "customer"))?;
             let name =
                 name.or_else(|| group.rows.iter().find_map(|(_, row)| owned(row.customer_name.as_ref())));
             Customer { id: id.to_owned(), name, external_ref, created_at: self.world.now }

@@ -11,12 +11,12 @@ use glacis_model::net::Unit;
 use glacis_store::{CustomerRow, Db};
 use glacis_wire::{
     api::{import::Row, machine::Machine},
-    dns_state::Settings,
+    dns_state::{OPERATOR, Settings},
     link_conflicts::LinkAddress,
 };
 
 use super::world::{Edit, World};
-use crate::Result;
+use crate::{Result, records::last_label};
 
 fn distinct<T: Ord>(values: impl IntoIterator<Item = T>) -> Vec<T> {
     Vec::from_iter(BTreeSet::from_iter(values))
@@ -92,7 +92,11 @@ impl World {
             rows.iter().filter(|row| row.last_address.is_none()).filter_map(|row| row.address.map(Unit::of)),
         );
         let hops = rows.iter().flat_map(next_hops_in).chain(self.all_machines().flat_map(Machine::next_hops));
-        let others = hops.chain(self.sites.values().flat_map(|site| site.new.gateways())).map(Unit::of);
+        let pointed_at = rows.iter().filter_map(|row| row.rdata.as_ref()?.address());
+        let others = hops
+            .chain(pointed_at)
+            .chain(self.sites.values().flat_map(|site| site.new.gateways()))
+            .map(Unit::of);
         let units = distinct(
             named
                 .iter()
@@ -169,7 +173,9 @@ impl World {
 
     async fn load_customers(&mut self, db: &mut Db, dns: &Settings, rows: &[Row]) -> Result<()> {
         let targets = rows.iter().flat_map(|row| row.ptr.iter().chain(row.nameservers.iter().flatten()));
-        let parts = targets.filter_map(|name| name.label_below(&dns.domain));
+        let operators =
+            rows.iter().flat_map(|row| row.domain_records.iter().flatten()).map(|label| last_label(label));
+        let parts = targets.filter_map(|name| name.label_below(&dns.domain)).chain(operators);
         for CustomerRow { customer, is_deleted } in db
             .customer_rows(&distinct(rows.iter().filter_map(|row| row.customer.as_deref()).chain(parts)))
             .await?
@@ -193,6 +199,8 @@ impl World {
                 leases.map(|lease| lease.customer.clone()).chain(row.customer.as_deref().map(str::to_owned)),
             );
         }
+        naming.extend(rows.iter().any(|row| row.domain_records.is_some()).then(|| OPERATOR.to_owned()));
+        self.operators_labels = db.operators_labels().await?;
         let stored = db.records_of(&Vec::from_iter(naming.iter().map(String::as_str))).await?;
         self.records = stored.into_iter().map(|(name, contents)| (name, Edit::stored(contents))).collect();
         for customer in naming {

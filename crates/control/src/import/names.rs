@@ -2,12 +2,13 @@
 
 use std::net::IpAddr;
 
-use glacis_model::{names::HostName, net::Unit};
-use glacis_wire::api::{
-    import::Row,
-    record::{
-        MAX_ADDRESSES_PER_RECORD, MAX_RECORDS_PER_CUSTOMER, MAX_TXT_BYTES, MAX_TXT_PER_RECORD, SetRecord,
+use glacis_model::{names::HostName, net::Unit, rdata::Rdata};
+use glacis_wire::{
+    api::{
+        import::Row,
+        record::{Contents, MAX_RECORDS_PER_CUSTOMER, MAX_TXT_BYTES},
     },
+    dns_state::OPERATOR,
 };
 
 use super::{
@@ -15,13 +16,13 @@ use super::{
     history::Kind,
     plan::{Outcome, Planner},
     rows::{Checked, blame, remark},
-    world::{Contents, Edit},
+    world::Edit,
 };
 use crate::{
     Result,
     delegations::check_delegation,
     ptrs::{InUse, check_room_for_ptr, refuse_unused},
-    records::{Standing, check_record},
+    records::{Standing, check_record, check_size, last_label},
 };
 
 impl Planner<'_> {
@@ -119,36 +120,34 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Adds the rows' addresses and texts to those that the name has.
-    pub(super) fn record(
-        &mut self,
-        (key, (index, (mut addresses, mut txt))): ((String, String), (usize, Contents)),
-    ) -> Checked {
-        let ((customer, label), old) = (&key, self.world.records.get(&key).map(|known| known.new.clone()));
-        if let Some((old_addresses, old_txt)) = old.clone() {
-            addresses.extend(old_addresses);
-            txt.extend(old_txt);
-        }
-        let name = self.policy.dns.record_name(customer, label);
-        let set = SetRecord {
-            addresses: addresses.iter().copied().collect(),
-            txt: txt.iter().cloned().collect(),
-            ptr: false,
+    /// Adds the rows' records to those that the name has.
+    pub(super) fn record(&mut self, (key, (index, added)): ((String, String), (usize, Contents))) -> Checked {
+        let ((owner, label), old) = (&key, self.world.records.get(&key).map(|known| known.new.clone()));
+        let (dns, field) = (&self.policy.dns, field_of(owner));
+        let is_unused = |address: &IpAddr| {
+            let row = self.world.units.get(&Unit::of(*address)).map(|row| &row.new);
+            self.world.pool_around(*address).is_some()
+                && row.is_none_or(|row| row.lease.is_none() && row.reserved.is_none())
         };
-        check_record(&name, label, &set).map_err(blame(index, "records"))?;
+        let foreign = added.iter().filter_map(Rdata::address).find(is_unused);
+        let contents = Contents::from_iter(added.into_iter().chain(old.iter().flatten().cloned()));
+        check_record(dns, owner, label, &contents).map_err(blame(index, field))?;
         let names = self
             .world
             .records
-            .range((customer.clone(), String::new())..)
-            .take_while(|((owner, _), _)| owner == customer);
-        let other_names = names.filter(|((_, other), _)| other != label).count() as u64;
-        let standing =
-            Standing { foreign: None, has_lease: self.world.leaseholders.contains(customer), other_names };
-        standing.check(customer).map_err(blame(index, "records"))?;
-        let record = Edit { old, new: (addresses, txt) };
-        if record.is_changed() && self.world.customers.get(customer).is_none_or(|known| known.old.is_some()) {
+            .range((owner.clone(), String::new())..)
+            .take_while(|((other, _), _)| other == owner);
+        let standing = Standing {
+            foreign,
+            has_lease: self.world.leaseholders.contains(owner),
+            is_customers: self.world.is_customer(last_label(label)),
+            other_names: names.filter(|((_, other), _)| other != label).count() as u64,
+        };
+        standing.check(dns, owner, label).map_err(blame(index, field))?;
+        let (record, name) = (Edit { old, new: contents }, dns.record_name(owner, label));
+        if record.is_changed() && self.world.customers.get(owner).is_none_or(|known| known.old.is_some()) {
             let present = record.old.as_ref().map(|_| format!("{name} has other records"));
-            self.replaces(index, "records", Kind::Record, name, present);
+            self.replaces(index, field, Kind::Record, name, present);
         }
         self.count("records", Outcome::of(record.old.as_ref(), &record.new));
         self.world.records.insert(key, record);
@@ -156,15 +155,20 @@ impl Planner<'_> {
     }
 }
 
+/// The field of a row that has the labels of this owner's names.
+fn field_of(owner: &str) -> &'static str {
+    if owner == OPERATOR { "domain_records" } else { "records" }
+}
+
 impl Seen<'_> {
     /// Adds what the row has for each of its forward names. The limits apply at once, since a few rows can name very many.
-    pub(super) fn add_records(&mut self, index: usize, row: &Row, customer: &str) -> Checked {
-        let labels = row.records.as_deref().unwrap_or_default();
-        if labels.len() as u64 > MAX_RECORDS_PER_CUSTOMER {
+    pub(super) fn add_records(&mut self, index: usize, row: &Row, owner: &str) -> Checked {
+        let (labels, field) = (row.records.as_ref().or(row.domain_records.as_ref()), field_of(owner));
+        if labels.is_some_and(|labels| labels.len() as u64 > MAX_RECORDS_PER_CUSTOMER) {
             return Err(remark(
                 index,
-                "records",
-                format!("a customer can have {MAX_RECORDS_PER_CUSTOMER} names"),
+                field,
+                format!("a customer can have {MAX_RECORDS_PER_CUSTOMER} names, and so can the operator"),
             ));
         }
         if row.txt.as_ref().is_some_and(|text| text.len() > MAX_TXT_BYTES) {
@@ -174,19 +178,16 @@ impl Seen<'_> {
                 format!("a record's texts have at most {MAX_TXT_BYTES} bytes in all"),
             ));
         }
-        for label in labels {
-            let (_, (addresses, txt)) = self
+        for label in labels.into_iter().flatten() {
+            let (_, contents) = self
                 .records
-                .entry((customer.to_owned(), label.to_string()))
+                .entry((owner.to_owned(), label.to_string()))
                 .or_insert((index, Contents::default()));
-            addresses.extend(row.address);
-            txt.extend(row.txt.clone());
-            if addresses.len() > MAX_ADDRESSES_PER_RECORD || txt.len() > MAX_TXT_PER_RECORD {
-                let detail = format!(
-                    "a record has at most {MAX_ADDRESSES_PER_RECORD} addresses and {MAX_TXT_PER_RECORD} texts, and {label} gets more"
-                );
-                return Err(remark(index, "records", detail));
-            }
+            contents.extend(row.address.map(Rdata::Address));
+            contents.extend(row.txt.clone().map(Rdata::Txt));
+            contents.extend(row.rdata.clone());
+            check_size(contents.iter())
+                .map_err(|why| remark(index, field, format!("{label} gets too many {why}")))?;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use glacis_model::rdata::Rdata;
 use glacis_wire::api::{
     address::SmtpState,
     import::{Remark, Row, Status},
@@ -92,11 +93,12 @@ pub(super) fn check_row(index: usize, row: &Row) -> Checked {
         row.lease_start.is_some(),
         row.lease_ref.is_some(),
     ];
-    let customer = [row.customer_name.is_some(), row.customer_ref.is_some(), row.txt.is_some()];
+    let (has_data, is_operators) = (row.txt.is_some() || row.rdata.is_some(), row.domain_records.is_some());
+    let customer = [row.customer_name.is_some(), row.customer_ref.is_some(), has_data && !is_operators];
     let address = [
         row.last_address.is_some(),
         row.ptr.is_some(),
-        row.records.is_some() && row.txt.is_none(),
+        row.records.is_some() && !has_data,
         row.nameservers.is_some(),
         row.smtp.is_some_and(|smtp| smtp != SmtpState::Closed),
         matches!(row.status, Some(Status::Reserved | Status::Held)),
@@ -104,15 +106,34 @@ pub(super) fn check_row(index: usize, row: &Row) -> Checked {
     let subjects: [(&str, bool, &[bool]); 6] = [
         ("site", row.site.is_some(), &site),
         ("pool", row.pool.is_some(), &[row.status == Some(Status::Draining), row.reverse_zone.is_some()]),
-        ("records", row.records.is_some(), &[row.txt.is_some()]),
+        ("records", row.records.is_some() || is_operators, &[has_data]),
         ("machine", row.machine.is_some(), &machine),
         ("customer", row.customer.is_some(), &customer),
         ("address", row.address.is_some(), &address),
     ];
     match subjects.iter().find(|(_, named, details)| !named && details.contains(&true)) {
         Some((subject, ..)) => Err(remark(index, subject, "none is named, but the row has details of one")),
-        None => check_range(index, row),
+        None => check_record_data(index, row).and_then(|()| check_range(index, row)),
     }
+}
+
+fn check_record_data(index: usize, row: &Row) -> Checked {
+    let is_operators = row.domain_records.is_some();
+    let (field, detail) = match &row.rdata {
+        _ if is_operators && (row.customer.is_some() || row.records.is_some() || row.address.is_some()) => (
+            "domain_records",
+            "these names are the operator's, so their row has no customer, records or address",
+        ),
+        None if is_operators && row.txt.is_none() => {
+            ("domain_records", "the row has no txt or rdata for these names")
+        }
+        Some(Rdata::Txt(_)) => ("rdata", "a text goes into the column txt, with no quotes around it"),
+        Some(Rdata::Address(_)) if !is_operators => {
+            ("rdata", "a customer's address goes into the column address")
+        }
+        _ => return Ok(()),
+    };
+    Err(remark(index, field, detail))
 }
 
 fn check_range(index: usize, row: &Row) -> Checked {

@@ -8,21 +8,26 @@ use std::{
     net::IpAddr,
 };
 
-use glacis_model::net::{PoolPrefix, Unit, reverse_zones};
+use glacis_model::{
+    net::{PoolPrefix, Unit, reverse_zones},
+    rdata::Rdata,
+};
 use glacis_store::{Assignment, LeaseRow, MachineRow, PoolRow, PortDecision, Subject, UnitRow};
 use glacis_wire::{
-    api::{customer::Customer, import::Serial, site::Site},
+    api::{customer::Customer, import::Serial, record::Contents, site::Site},
+    dns_state::OPERATOR,
     link_conflicts::LinkAddress,
     problem::Code,
 };
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
-use super::world::{Contents, Edit, World};
+use super::world::{Edit, World};
 use crate::{
     Result,
     error::refuse,
     pools::{first_stock, stock_step},
+    records::last_label,
 };
 
 /// The most that the weights of a step's writes add up to. A row that is written in bulk weighs 1.
@@ -139,9 +144,15 @@ impl Write {
             }
             Self::Ptr(address, ..) => claims.push(Subject::unit(Unit::of(*address))),
             Self::Delegation(unit, ..) => claims.push(Subject::unit(*unit)),
-            Self::Record(customer, _, (addresses, _)) => {
-                claims.extend([Subject::names(customer), Subject::customer(customer)]);
-                claims.extend(addresses.iter().map(|address| Subject::unit(Unit::of(*address))));
+            Self::Record(owner, label, contents) => {
+                let part = if owner == OPERATOR { last_label(label) } else { owner };
+                claims.extend([Subject::names(owner), Subject::customer(part)]);
+                claims.extend(
+                    contents
+                        .iter()
+                        .filter_map(Rdata::address)
+                        .map(|address| Subject::unit(Unit::of(address))),
+                );
             }
             Self::Reservation(..) | Self::Hold(..) | Self::Serial(_) => {}
         }

@@ -8,7 +8,7 @@ use std::{
 use glacis_model::net::Unit;
 use glacis_store::{LeaseRow, MachineRow, PastHolding, PoolRow, UnitRow};
 use glacis_wire::{
-    api::{customer::Customer, machine::Machine, site::Site},
+    api::{customer::Customer, machine::Machine, record::Contents, site::Site},
     dns_state::Zone,
 };
 use jiff::Timestamp;
@@ -31,9 +31,6 @@ impl<T: Clone + PartialEq> Edit<T> {
         self.old.as_ref() != Some(&self.new)
     }
 }
-
-/// The addresses and the texts of a forward name.
-pub(super) type Contents = (BTreeSet<IpAddr>, BTreeSet<String>);
 
 /// Sites, pools and zones are all here. Of the rest, it has what the rows name and what bears on that.
 #[derive(Default)]
@@ -60,7 +57,9 @@ pub(super) struct World {
     pub(super) held_since: HashMap<Unit, Timestamp>,
     pub(super) port_reasons: HashMap<Unit, String>,
     pub(super) ptrs: BTreeMap<IpAddr, Edit<String>>,
-    /// By customer and label.
+    /// The labels directly below the domain under which the operator has stored names.
+    pub(super) operators_labels: BTreeSet<String>,
+    /// By owner and label.
     pub(super) records: BTreeMap<(String, String), Edit<Contents>>,
     /// Those of the customers with records in the rows that had a running lease already.
     pub(super) leaseholders: HashSet<String>,

@@ -231,9 +231,16 @@ fn in_format_6(file: &str) -> String {
             header["migrations"] = json!([1, 2, 3, 4, 5, 6]);
         } else if let Some(table) = line.get_mut("table") {
             let name = table["name"].as_str().unwrap().to_owned();
-            // This one was dropped since.
-            let queue = json!({"table": {"name": "webhook_queue", "columns": ["event", "subject", "attempts", "due_at"]}});
-            older.extend((name == "rules").then(|| format!("{queue}\n")));
+            // These were dropped since. Each stood before the table that is named first.
+            for (next, dropped, columns) in [
+                ("rules", "webhook_queue", "event subject attempts due_at"),
+                ("reporters", "records", "customer label address unit"),
+                ("delegations", "texts", "customer label txt"),
+            ] {
+                let table =
+                    json!({"table": {"name": dropped, "columns": Vec::from_iter(columns.split(' '))}});
+                older.extend((name == next).then(|| format!("{table}\n")));
+            }
             let columns = table["columns"].as_array_mut().unwrap();
             is_kept = !later.contains(&format!("CREATE TABLE {name} "));
             width = columns.len() - later.matches(&format!("ALTER TABLE {name} ADD COLUMN")).count();

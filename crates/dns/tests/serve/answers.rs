@@ -121,7 +121,7 @@ fn an_entry_with_a_bad_name_does_not_hold_up_its_batch() {
 }
 
 #[test]
-fn a_batch_too_large_to_apply_in_place_also_shows_all_at_once() {
+fn a_large_batch_also_shows_all_at_once() {
     let mut rig = Rig::new();
     rig.stage(false, (0..3000).map(|host| ptr(&format!("2001:db8::{host}"), "bulk.example")));
     assert_eq!(rig.ask(&reverse("2001:db8::0"), PTR), NO_NAME6);

@@ -1,6 +1,7 @@
 //! The name server on loopback, asked over real sockets.
 
 mod answers;
+mod forward;
 mod model;
 mod protocol;
 mod rig;

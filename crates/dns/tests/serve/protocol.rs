@@ -77,11 +77,26 @@ fn other_opcodes_classes_and_question_counts_are_turned_away() {
         assert!(response.answers.is_empty() && !response.metadata.recursion_available);
         response.metadata.response_code
     };
-    assert_eq!(rcode(|query| query.metadata.op_code = OpCode::Update), ResponseCode::NotImp);
+    assert_eq!(rcode(|query| query.metadata.op_code = OpCode::Update), ResponseCode::Refused);
     assert_eq!(rcode(|query| query.metadata.op_code = OpCode::Unknown(15)), ResponseCode::NotImp);
     assert_eq!(rcode(|query| query.queries[0].query_class = DNSClass::CH), ResponseCode::Refused);
     assert_eq!(rcode(|query| query.queries.clear()), ResponseCode::FormErr);
     assert_eq!(rcode(|query| query.queries.push(query.queries[0].clone())), ResponseCode::FormErr);
+}
+
+#[test]
+fn rd_is_echoed_only_for_a_standard_query() {
+    let (rig, mut question) = (Rig::new(), query("gpu.example.net", SOA).to_vec().unwrap());
+    for opcode in 0..16 {
+        question[2] = opcode << 3 | 1;
+        for length in [12, question.len()] {
+            assert_eq!(
+                rig.udp_bytes(&question[..length])[2] & 0x79,
+                opcode << 3 | u8::from(opcode == 0),
+                "{opcode}"
+            );
+        }
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use glacis_client::Client;
 use glacis_dns::{Config, DnsReplica, Server};
 use glacis_node::Replica;
 use glacis_wire::{
@@ -27,6 +28,7 @@ pub(crate) struct Rig {
     pub replica: DnsReplica,
     registry: Registry,
     _runtime: Runtime,
+    _api: socket2::Socket,
 }
 
 impl Rig {
@@ -40,8 +42,12 @@ impl Rig {
         let (address, replica, mut registry) =
             (server.local_addrs()[0], server.replica(), Registry::default());
         server.register(&mut registry);
-        runtime.spawn(server.run(CancellationToken::new()));
-        Self { address, replica, registry, _runtime: runtime }
+        // The API is a port that nothing listens on.
+        let api = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+        api.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+        let url = format!("http://{}", api.local_addr().unwrap().as_socket().unwrap());
+        runtime.spawn(server.run(Client::new(vec![url], "token".into()).unwrap(), CancellationToken::new()));
+        Self { address, replica, registry, _runtime: runtime, _api: api }
     }
 
     pub(crate) fn with(keys: &str) -> Self {
@@ -193,12 +199,18 @@ pub(crate) fn ptr(address: &str, name: &str) -> DnsEntry {
 
 pub(crate) fn record(name: &str, addresses: &[&str]) -> DnsEntry {
     let addresses = addresses.iter().map(|address| address.parse().unwrap()).collect();
-    DnsEntry::Record(Record { name: name.into(), addresses, txt: Vec::new() })
+    DnsEntry::Record(Record { name: name.into(), addresses, ..Record::default() })
 }
 
 pub(crate) fn text(name: &str, txt: &[&str]) -> DnsEntry {
     let txt = txt.iter().map(|&text| text.into()).collect();
-    DnsEntry::Record(Record { name: name.into(), addresses: Vec::new(), txt })
+    DnsEntry::Record(Record { name: name.into(), txt, ..Record::default() })
+}
+
+/// `label` is below the domain, and each record is written as in `MX 10 mail.example.org`.
+pub(crate) fn records(label: &str, records: &[&str]) -> DnsEntry {
+    let name = format!("{label}.gpu.example.net").replace("@.", "");
+    DnsEntry::Record(Record::new(name, records.iter().map(|record| record.parse().unwrap()).collect()))
 }
 
 pub(crate) fn delegation(prefix: &str) -> DnsEntry {

@@ -86,7 +86,7 @@ fn a_trickle_does_not_keep_a_connection_open() {
 fn an_oversized_query_ends_its_connection() {
     let rig = Rig::with("tcp_timeout_seconds = 600");
     let mut stream = rig.connect();
-    stream.write_all(&[0xff, 0xff]).unwrap();
+    stream.write_all(&[&[0xff, 0xff], &soa().to_vec().unwrap()[..12]].concat()).unwrap();
     assert!(is_closed(&mut stream));
 }
 

@@ -16,7 +16,7 @@ use crate::{
     interface::Roles,
     kernel::{
         devices::Device,
-        ethtool, links,
+        dns_steering, ethtool, links,
         port::{Port, ethtool_command},
         programs::Programs,
         survey::{Interface, NativeXdp, Nic, lists_xdp_features, native_xdp},
@@ -30,7 +30,10 @@ const AFTER_A_REFUSAL: Duration = Duration::from_secs(5);
 pub(crate) fn plan_port(config: &Config, name: &str, roles: &Roles) -> Result<Port, Error> {
     let interface = Interface::survey(name)?;
     let our_program = our_program(config, &interface.device)?;
-    Port::plan(interface, roles, our_program, config.generic_xdp, native_xdp)
+    let mut port = Port::plan(interface, roles, our_program, config.generic_xdp, native_xdp)?;
+    port.variant.dns_pins =
+        config.dns_xdp.iter().any(|named| named == name).then(|| dns_steering::pins(&config.pin_dir, name));
+    Ok(port)
 }
 
 /// The id of the program in our link for a device, which may be pinned under a name that the device had before.

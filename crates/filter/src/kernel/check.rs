@@ -61,20 +61,29 @@ fn plan_ports(config: &Config) -> Result<Vec<Port>, Error> {
 }
 
 pub fn check_privileges() -> Result<(), Error> {
-    const SYS_ADMIN: u32 = 21;
+    // Without CAP_PERFMON the verifier allows no arithmetic on packet pointers.
+    let missing = missing_capabilities(&["CAP_BPF", "CAP_NET_ADMIN", "CAP_PERFMON"])?;
+    if missing.is_empty() { Ok(()) } else { Err(Error::Privileges(missing)) }
+}
+
+/// Those of `needed` that this process lacks, in words; empty if it has them all.
+pub(crate) fn missing_capabilities(needed: &[&str]) -> Result<String, Error> {
+    const SYS_ADMIN: u64 = 1 << 21;
+    /// Each with the bits that grant it.
+    const KNOWN: [(&str, u64); 5] = [
+        ("CAP_BPF", 1 << 39 | SYS_ADMIN),
+        ("CAP_NET_ADMIN", 1 << 12),
+        ("CAP_PERFMON", 1 << 38 | SYS_ADMIN),
+        ("CAP_NET_RAW", 1 << 13),
+        ("CAP_IPC_LOCK", 1 << 14),
+    ];
     let status =
         fs::read_to_string("/proc/self/status").doing(|| "read this process's capabilities".to_owned())?;
     let effective =
         status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
-    let has = |bit: u32| effective.unwrap_or(0) >> bit & 1 == 1;
-    let needed = [
-        ("CAP_BPF", has(39) || has(SYS_ADMIN)),
-        ("CAP_NET_ADMIN", has(12)),
-        // Without it the verifier allows no arithmetic on packet pointers.
-        ("CAP_PERFMON", has(38) || has(SYS_ADMIN)),
-    ];
-    let missing: Vec<_> = needed.into_iter().filter(|(_, held)| !held).map(|(name, _)| name).collect();
-    if missing.is_empty() { Ok(()) } else { Err(Error::Privileges(missing.join(" and "))) }
+    let missing =
+        KNOWN.into_iter().filter(|(name, bits)| needed.contains(name) && effective.unwrap_or(0) & bits == 0);
+    Ok(Vec::from_iter(missing.map(|(name, _)| name)).join(" and "))
 }
 
 fn check_pin_dir(dir: &Path) -> Result<(), Error> {

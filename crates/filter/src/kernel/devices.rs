@@ -25,6 +25,7 @@ pub(crate) struct Device {
     /// `None` for a NIC.
     pub kind: Option<InfoKind>,
     pub mtu: u32,
+    pub mac: [u8; 6],
     /// The bond or bridge that it is in.
     pub controller: Option<u32>,
     /// For a VLAN device: its id, and the interface under it.
@@ -69,6 +70,7 @@ impl Device {
             match attribute {
                 LinkAttribute::IfName(name) => device.name = name,
                 LinkAttribute::Mtu(mtu) => device.mtu = mtu,
+                LinkAttribute::Address(mac) => device.mac = mac.try_into().unwrap_or_default(),
                 LinkAttribute::Controller(index) => device.controller = Some(index),
                 LinkAttribute::Link(index) => device.parent = Some(index),
                 LinkAttribute::LinkInfo(infos) => infos.into_iter().for_each(|info| device.read_info(info)),

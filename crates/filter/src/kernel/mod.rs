@@ -4,6 +4,7 @@ pub(crate) mod arrivals;
 pub(crate) mod attachments;
 pub(crate) mod check;
 pub(crate) mod devices;
+pub(crate) mod dns_steering;
 pub(crate) mod ethtool;
 pub(crate) mod flows;
 pub(crate) mod format1;

@@ -1,9 +1,13 @@
 //! Loads the committed eBPF object.
 
-use std::{path::Path, sync::LazyLock};
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
 use aya::{
     Ebpf, EbpfLoader, VerifierLogLevel,
+    maps::{Map, MapError},
     programs::{ProgramError, TestRun, TestRunOptions, Xdp},
 };
 use nix::time::{ClockId, clock_getres, clock_gettime};
@@ -16,6 +20,7 @@ use crate::{
     interface::{Roles, VLANS},
     kernel::{
         arrivals::{self, ArrivalsPin},
+        dns_steering,
         sizes::{MAX_PREFIXES, MapSizes, SAMPLE_RING_BYTES, UPDATE_RING_BYTES},
         tables::Tables,
     },
@@ -40,16 +45,23 @@ pub(crate) struct Variant {
     pub roles: Roles,
     /// Frames have lost their outer VLAN tag before the program sees them.
     pub hides_tags: bool,
+    /// Where the maps are that take the name server's queries to its AF_XDP sockets, if it has any on the interface.
+    pub dns_pins: Option<PathBuf>,
 }
 
 impl Variant {
     /// The values of the program's constants, by name.
-    fn constants(&self) -> [(&'static str, Vec<u8>); 3] {
+    fn constants(&self) -> [(&'static str, Vec<u8>); 4] {
         let (whole, by_vlan) = match &self.roles {
             Roles::Whole(role) => (*role as u8, vec![0; VLANS]),
             Roles::ByVlan(table) => (0, table.to_vec()),
         };
-        [("WHOLE_ROLE", vec![whole]), ("VLAN_ROLES", by_vlan), ("HIDES_TAGS", vec![self.hides_tags.into()])]
+        [
+            ("WHOLE_ROLE", vec![whole]),
+            ("VLAN_ROLES", by_vlan),
+            ("HIDES_TAGS", vec![self.hides_tags.into()]),
+            ("STEERS_DNS", vec![self.dns_pins.is_some().into()]),
+        ]
     }
 
     /// A hash of the object and its constants, which is equal for programs that are.
@@ -85,6 +97,9 @@ impl Program {
         if let Some(ArrivalsPin { path, entries }) = arrivals {
             loader.map_max_entries(arrivals::MAP, entries as u32).map_pin_path(arrivals::MAP, path);
         }
+        if let Some(pins) = &variant.dns_pins {
+            dns_steering::prepare_maps(&mut loader, Some(pins))?;
+        }
         let others =
             [("PREFIXES", MAX_PREFIXES), ("SAMPLES", SAMPLE_RING_BYTES), ("FLOW_UPDATES", UPDATE_RING_BYTES)];
         for (name, entries) in
@@ -101,6 +116,19 @@ impl Program {
     pub(crate) fn trial(variant: &Variant) -> Result<Self, Error> {
         Self::open(EbpfLoader::new(), OBJECT, &variant.constants())
             .doing(|| "create the filter's maps".to_owned())
+    }
+
+    /// Loads the object for the maps that steer DNS queries, which are pinned in `pins` if that is given.
+    pub(crate) fn for_dns(pins: Option<&Path>) -> Result<Self, Error> {
+        let mut loader = EbpfLoader::new();
+        dns_steering::prepare_maps(&mut loader, pins)?;
+        Self::open(loader, OBJECT, &[]).doing(|| "create the maps for AF_XDP".to_owned())
+    }
+
+    /// Takes a map out of the object. It must be kept for as long as one of the object's programs may yet be loaded.
+    pub(crate) fn take_map<M: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> Result<M, Error> {
+        let action = || format!("open the map {name}");
+        self.0.take_map(name).ok_or("the object lacks it").doing(action)?.try_into().doing(action)
     }
 
     fn open<'a>(

@@ -82,7 +82,13 @@ impl Port {
             .map(|nic| (nic.device.name, nic.offloads.into_iter().filter(in_the_way).collect::<Vec<_>>()))
             .filter(|(_, offloads)| !offloads.is_empty())
             .collect();
-        Ok(Self { device, mode, variant: Variant { roles: roles.clone(), hides_tags }, offloads, doubt })
+        Ok(Self {
+            device,
+            mode,
+            variant: Variant { roles: roles.clone(), hides_tags, dns_pins: None },
+            offloads,
+            doubt,
+        })
     }
 
     /// What works here, but less well than it could.

@@ -38,7 +38,7 @@ impl KernelRun {
             .and_then(|()| mount(Some("bpf"), folder, Some("bpf"), MsFlags::empty(), none))
             .doing(|| "mount a BPF file system".to_owned())?;
         let program =
-            |role| Program::load(sizes, folder, &Variant { roles: Roles::Whole(role), hides_tags: false });
+            |role| Program::load(sizes, folder, &Variant { roles: Roles::Whole(role), ..Variant::default() });
         let (uplink, customer) = (program(Role::Uplink)?, program(Role::Customer)?);
         let samples = RingBuf::try_from(Map::RingBuf(pinned_map(folder, "SAMPLES")?))
             .doing(|| "open the ring of samples".to_owned())?;

@@ -32,6 +32,9 @@ impl Document {
         config.anchor_paths(path::absolute(&self.path)?.parent().unwrap_or(Path::new("/")));
         if let Some(dns) = &mut config.dns {
             dns.nsid.get_or_insert_with(|| config.node_name.clone());
+            if let Some(filter) = &mut config.filter {
+                filter.dns_xdp = dns.xdp.iter().map(ToString::to_string).collect();
+            }
         }
         Ok(config)
     }

@@ -11,7 +11,10 @@ use tokio::{
 };
 use tracing::info;
 
-use super::Node;
+use super::{
+    Node,
+    dns_xdp::{self, Port},
+};
 use crate::config::Config;
 
 /// How long queries wait in their sockets for the first state, before they get SERVFAIL.
@@ -23,10 +26,11 @@ fn folder(config: &Config) -> PathBuf {
 
 pub(super) fn preflight(config: &Config) -> Result<()> {
     glacis_node::inspect(&folder(config))?;
+    dns_xdp::preflight(config)?;
     Ok(())
 }
 
-pub(super) fn start(server: Server, node: &mut Node<'_>) -> Result<()> {
+pub(super) fn start(server: Server, xdp_ports: Vec<Port>, node: &mut Node<'_>) -> Result<()> {
     let follower = block_in_place(|| Follower::open(&folder(node.config), FEED_PATH, server.replica()))?;
     let (status, shutdown) = (follower.status(), node.tasks.shutdown());
     node.follow("dns", follower);
@@ -34,6 +38,8 @@ pub(super) fn start(server: Server, node: &mut Node<'_>) -> Result<()> {
     for address in server.local_addrs() {
         info!("DNS is on {address}");
     }
+    dns_xdp::start(xdp_ports, &server, node);
+    let api = node.client.clone();
     node.tasks.spawn("the name server", async move {
         let first_state = async {
             while !status.has_state() {
@@ -41,7 +47,7 @@ pub(super) fn start(server: Server, node: &mut Node<'_>) -> Result<()> {
             }
         };
         let _ = timeout(FIRST_STATE, first_state).await;
-        Ok(server.run(shutdown).await?)
+        Ok(server.run(api, shutdown).await?)
     });
     Ok(())
 }

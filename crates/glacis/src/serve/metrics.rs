@@ -5,18 +5,16 @@ use std::sync::Arc;
 use anyhow::Result;
 use axum::{
     Json, Router,
-    http::{StatusCode, header::CONTENT_TYPE},
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
     routing::get,
 };
 use glacis_api::Problems;
 use glacis_node::Status;
-use prometheus_client::{encoding::text::encode, registry::Registry};
+use prometheus_client::registry::Registry;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(super) async fn serve(
     listener: TcpListener,
@@ -28,7 +26,10 @@ pub(super) async fn serve(
     let routes = Router::new()
         .route("/healthz", get(async || Json(json!({"status": "ok"}))))
         .route("/readyz", get(move || async move { readiness(&feeds, &problems()) }))
-        .route("/metrics", get(move || async move { metrics(&registry) }));
+        .route(
+            "/metrics",
+            get(move |headers: HeaderMap| async move { glacis_api::scrape(&registry, &headers) }),
+        );
     // A scrape is not worth waiting for.
     let served = shutdown.run_until_cancelled(axum::serve(listener, routes).into_future()).await;
     Ok(served.unwrap_or(Ok(()))?)
@@ -45,12 +46,4 @@ fn readiness(feeds: &[(&str, Status)], problems: &[String]) -> Response {
         return Json(json!({"status": "ok"})).into_response();
     }
     (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"status": "no_state", "roles": waiting}))).into_response()
-}
-
-fn metrics(registry: &Registry) -> Response {
-    let mut text = String::new();
-    match encode(&mut text, registry) {
-        Ok(()) => ([(CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
-        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-    }
 }

@@ -5,6 +5,7 @@
 
 mod api;
 mod dns;
+mod dns_xdp;
 mod filter;
 mod metrics;
 mod reload;
@@ -103,10 +104,12 @@ pub(crate) async fn run(path: &Path) -> Result<()> {
 
     let mut node =
         Node { config: &config, client, tasks: &mut tasks, registry: &mut registry, feeds: Vec::new() };
+    // Before the filter starts, since its programs use the same pinned maps.
+    let xdp_ports = dns_xdp::open(&config)?;
     let filter =
         config.filter.as_ref().map(|filter| filter::start(filter, sockets.peers, &mut node)).transpose()?;
     if let Some(server) = sockets.dns {
-        dns::start(server, &mut node)?;
+        dns::start(server, xdp_ports, &mut node)?;
     }
     let Node { feeds, client, .. } = node;
     let status = filter.as_ref().map(glacis_filter::Handle::status);

@@ -23,6 +23,7 @@ use crate::{
 const FOR_PROGRAMS: &[&str] = &[
     "GET /v1/feeds/sites/{id}",
     "POST /v1/feeds/sites/{id}",
+    "POST /v1/dns-messages",
     "POST /v1/sites/{id}/counters",
     "POST /v1/sites/{id}/attacks",
     "POST /v1/sites/{id}/status",

@@ -15,11 +15,12 @@ use glacis_wire::{
 use crate::{Change, Configured, Db, Error, EventCursor, Result, sql::Row};
 
 /// The tables that are copied, each with the columns by which the copy is searched.
-const COPIED: [(&str, &str); 16] = [
+const COPIED: [(&str, &str); 17] = [
     ("addresses", "unit"),
     ("audit", "id"),
     ("certificate_key", "id"),
     ("customers", "id"),
+    ("dns_keys", "id"),
     ("epochs", "epoch"),
     ("holdings", "unit"),
     ("leases", "id"),
@@ -104,6 +105,7 @@ impl Change {
         let keep =
             "INSERT INTO tokens SELECT * FROM former_tokens WHERE revoked_at IS NOT NULL OR role = 'node'
             ON CONFLICT (id) DO UPDATE SET revoked_at = COALESCE(tokens.revoked_at, excluded.revoked_at);
+            INSERT INTO dns_keys SELECT * FROM former_dns_keys WHERE secret IS NULL ON CONFLICT (id) DO UPDATE SET secret = NULL;
             INSERT INTO nodes SELECT * FROM former_nodes WHERE TRUE
             ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, token_site = excluded.token_site;
             INSERT INTO epochs SELECT * FROM former_epochs WHERE TRUE ON CONFLICT DO NOTHING;

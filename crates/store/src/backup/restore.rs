@@ -68,7 +68,7 @@ impl Store {
 }
 
 impl Db {
-    /// Drops every table and view, after setting aside what must outlast them.
+    /// Drops every table, after setting aside what must outlast them.
     async fn clear(&mut self, replace: bool) -> Result<Option<Former>> {
         let names: Vec<_> = self.tables().await?.iter().map(|table| table.name).collect();
         if names.is_empty() {
@@ -79,7 +79,7 @@ impl Db {
         }
         if self.store.0.postgres {
             // Waiting for one table while holding another could deadlock with a running replica.
-            let all = [self.created("CREATE VIEW ").await?, names].concat().join(", ");
+            let all = names.join(", ");
             let lock = format!(
                 "LOCK TABLE head; DO $$ BEGIN FOR attempt IN 1..1000 LOOP BEGIN LOCK TABLE {all} NOWAIT; RETURN;
                  EXCEPTION WHEN lock_not_available THEN PERFORM pg_sleep(0.01); END; END LOOP; LOCK TABLE {all}; END $$"
@@ -89,10 +89,7 @@ impl Db {
         // The copies must have the columns that the restored tables will have.
         self.upgrade().await?;
         let former = self.set_former_aside().await?;
-        for view in self.created("CREATE VIEW ").await?.iter().rev() {
-            self.script(format!("DROP VIEW {view}")).await?;
-        }
-        for name in self.created("CREATE TABLE ").await?.into_iter().rev().chain(["migrations"]) {
+        for name in self.created_tables().await?.into_iter().rev().chain(["migrations"]) {
             self.script(format!("DROP TABLE IF EXISTS {name}")).await?;
         }
         Ok(Some(former))

@@ -55,12 +55,12 @@ impl Column {
 }
 
 impl Db {
-    /// The name after each `statement` of the applied migrations.
-    pub(super) async fn created(&mut self, statement: &str) -> Result<Vec<&'static str>> {
+    /// The tables that the applied migrations create, with those that a later one drops.
+    pub(super) async fn created_tables(&mut self) -> Result<Vec<&'static str>> {
         let applied = self.applied_migrations().await?;
         let scripts = MIGRATIONS.iter().filter(|(number, _)| applied.contains(number));
         let lines = scripts.flat_map(|(_, script)| script.lines());
-        Ok(lines.filter_map(|line| line.strip_prefix(statement)?.split([' ', '(']).next()).collect())
+        Ok(lines.filter_map(|line| line.strip_prefix("CREATE TABLE ")?.split([' ', '(']).next()).collect())
     }
 
     /// The tables that exist, in the order of their creation, and so each after those that it refers to.
@@ -73,7 +73,7 @@ impl Db {
             "SELECT name, type AS kind FROM pragma_table_info($1) ORDER BY cid"
         };
         let mut tables = Vec::new();
-        for name in self.created("CREATE TABLE ").await? {
+        for name in self.created_tables().await? {
             let columns = self.all(sql!(describe, name), Column::describe).await?;
             if !columns.is_empty() {
                 tables.push(Table { name, columns });

@@ -33,6 +33,8 @@ pub const ACTIONS: &[&str] = &[
     "delegation.delete",
     "delegation.set",
     "dns.configure",
+    "dns_key.create",
+    "dns_key.revoke",
     "import.fail",
     "lease.ceilings",
     "lease.end",

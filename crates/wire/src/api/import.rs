@@ -9,6 +9,7 @@ use glacis_model::{
     mac::Mac,
     names::{Country, CustomerId, HostName, Id, RecordLabel, Region, Text},
     net::PoolPrefix,
+    rdata::Rdata,
 };
 use ipnet::IpNet;
 use jiff::Timestamp;
@@ -112,9 +113,16 @@ pub struct Row {
     /// The customer's forward names that point at the address.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub records: Option<Vec<RecordLabel>>,
-    /// A TXT record for each of `records`, in a row with a customer and no address.
+    /// The operator's own forward names, in a row with `txt` or `rdata`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domain_records: Option<Vec<RecordLabel>>,
+    /// A TXT record for each of `domain_records`, or for each of `records` in a row with a customer and no address.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub txt: Option<String>,
+    /// As `txt`, a record of another type, such as `MX 10 mail.example.org`. A and AAAA are for `domain_records` alone.
+    #[schema(value_type = Option<String>)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rdata: Option<Rdata>,
     /// The servers that the reverse zone of the address's /64 is delegated to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nameservers: Option<Vec<HostName>>,

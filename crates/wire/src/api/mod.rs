@@ -5,6 +5,7 @@ pub mod attack;
 pub mod audit;
 pub mod blocklist;
 pub mod customer;
+pub mod dns_key;
 pub mod effect;
 pub mod import;
 pub mod lease;

@@ -44,6 +44,22 @@ pub struct Token {
 }
 
 impl Token {
+    /// A token with no id and no expiry, for a caller that the API knows by other means.
+    pub fn unstored(role: Role) -> Self {
+        Self {
+            id: String::new(),
+            name: None,
+            role,
+            customer: None,
+            site: None,
+            machine: None,
+            read_only: false,
+            created_at: Timestamp::UNIX_EPOCH,
+            expires_at: None,
+            revoked_at: None,
+        }
+    }
+
     pub fn works_at(&self, now: Timestamp) -> bool {
         self.revoked_at.is_none() && self.expires_at.is_none_or(|expiry| now < expiry)
     }

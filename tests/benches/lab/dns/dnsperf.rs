@@ -26,8 +26,22 @@ impl Questions {
 
     /// Starts dnsperf on the second processor, with EDNS as resolvers use it.
     pub(super) fn send(&self, host: &Host, server: SocketAddr, options: &str) -> Result<Process> {
-        let line =
-            format!("taskset -c 1 dnsperf -e -s {} -d {} {options}", server.ip(), self.0.path().display());
+        self.send_from("1", host, server, options)
+    }
+
+    /// The same on a list of processors, as `taskset` takes it.
+    pub(super) fn send_from(
+        &self,
+        cores: &str,
+        host: &Host,
+        server: SocketAddr,
+        options: &str,
+    ) -> Result<Process> {
+        let line = format!(
+            "taskset -c {cores} dnsperf -e -s {} -d {} {options}",
+            server.ip(),
+            self.0.path().display()
+        );
         host.spawn(line.split_whitespace())
     }
 }
@@ -63,9 +77,11 @@ fn family(process: u32) -> Result<Vec<u32>> {
     Ok(members)
 }
 
-/// Keeps a server on the first processor.
-pub(super) fn pin(host: &Host, process: u32) -> Result<()> {
-    family(process)?.iter().try_for_each(|member| host.run(&format!("taskset -apc 0 {member}")).map(drop))
+/// Keeps a server on a list of processors.
+pub(super) fn pin(host: &Host, process: u32, cores: &str) -> Result<()> {
+    family(process)?
+        .iter()
+        .try_for_each(|member| host.run(&format!("taskset -apc {cores} {member}")).map(drop))
 }
 
 /// User and system time of a process and its descendants.

@@ -43,7 +43,7 @@ pub(super) fn run() -> Result<()> {
         let dig = Dig::new(&lab.host, address);
         dig.wait_for_ptr(hits[PTRS - 1], &seed::name(PTRS - 1))?;
         dig.wait_for("-x 198.18.7.9", &["198-18-7-9.gpu.example.net."])?;
-        pin(&lab.host, process)?;
+        pin(&lab.host, process, "0")?;
     }
 
     println!(

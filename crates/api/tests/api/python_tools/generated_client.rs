@@ -20,7 +20,6 @@ async fn a_billing_system_in_python_runs_a_customers_life() {
     let settings = json!({"post_hooks": [], "content_type_overrides": {
         "application/x-ndjson": "text/plain",
         "application/geofeed+csv": "text/plain",
-        "application/openmetrics-text": "text/plain",
         "application/vnd.tcpdump.pcap": "application/octet-stream",
     }});
     fs::write(rig.path("generator.json"), settings.to_string()).unwrap();
