@@ -157,12 +157,14 @@ pub(crate) fn charge_address(request: &Extensions, app: &App, connection: &Conne
     charge(request, app, &account, app.config.limits.address_requests_per_minute)
 }
 
-/// Counts a signed DNS message against the account of its key's customer, as if it were a request of that customer's.
-pub(crate) fn charge_dns_message(app: &App, account: &str) -> Reply<()> {
-    match app.config.limits.customer_requests_per_minute {
-        0 => Ok(()),
-        limit => app.meter.count(account, limit, Instant::now()).check(account),
-    }
+/// Counts a signed DNS message, whose signature is `mac`. Whoever has seen one can send copies of it. So a customer's
+/// messages have an allowance apart from its requests, and only the first few copies of each count against that.
+pub(crate) fn charge_dns_message(app: &App, account: &str, mac: &[u8]) -> Reply<()> {
+    const COPIES_A_MINUTE: u32 = 10;
+    let (limit, now) = (app.config.limits.customer_requests_per_minute, Instant::now());
+    app.meter.count(&hex::encode(mac), COPIES_A_MINUTE, now).check("each signed message")?;
+    let account = format!("{account}'s DNS keys");
+    if limit == 0 { Ok(()) } else { app.meter.count(&account, limit, now).check(&account) }
 }
 
 fn charge(request: &Extensions, app: &App, account: &str, limit: u32) -> Reply<()> {

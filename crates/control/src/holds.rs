@@ -45,6 +45,7 @@ impl Change {
         if let Some(machine) = self.machines_routed_through(unit.prefix()).await?.first() {
             return refuse(Code::InUse, format!("{unit} holds the next hop of machine {}", machine.id));
         }
+        self.withdraw_from_records(unit).await?;
         self.drop_reservation(unit, &site.id).await?;
         self.audit("address.unreserve", &unit.to_string(), &json!({}));
         Ok(())
@@ -52,7 +53,6 @@ impl Change {
 
     pub(crate) async fn drop_reservation(&mut self, unit: Unit, site: &str) -> Result<()> {
         self.withdraw_ptrs(unit).await?;
-        self.withdraw_from_records(unit).await?;
         // Routers let any machine send from the operator's addresses, so they must hear of this first.
         self.retract(Feed::Site(site), FilterKey::Reserved(unit.prefix())).await?;
         Ok(self.remove_reservation(unit).await?)

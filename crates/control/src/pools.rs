@@ -101,7 +101,8 @@ impl Change {
         Ok(())
     }
 
-    /// Deletes a pool with no leased address, and with it its holds, and its reservations and their PTRs.
+    /// Deletes a pool with no leased address, and with it its holds, and its reservations and their PTRs. The operator's
+    /// names keep its addresses, as they may any outside the pools.
     pub async fn delete_pool(&mut self, id: &str) -> Result<()> {
         let Pool { id, site, prefix, usage, .. } = self.pool(id).await?;
         if usage.leased > 0 {

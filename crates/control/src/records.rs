@@ -226,7 +226,7 @@ impl Change {
     /// Reserves the addresses of a new pool that the operator's names point at already.
     pub(crate) async fn reserve_named_in(&mut self, prefix: IpNet) -> Result<()> {
         for (label, address) in self.addresses_named_in(OPERATOR, prefix).await? {
-            if !self.is_reserved(address).await? {
+            if !self.is_reserved(address).await? && self.customer_with(address).await?.is_none() {
                 self.reserve(
                     address,
                     &format!("the address of {}", self.policy.dns.record_name(OPERATOR, &label)),

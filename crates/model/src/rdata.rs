@@ -120,17 +120,17 @@ pub struct Caa {
 
 as_text!(
     Caa,
-    "a CAA record: expected flags, a tag, and 1 to 255 ASCII characters with no backslash or inner quote, as in 0 issue \"letsencrypt.org\""
+    "a CAA record: expected flags, a tag, and up to 255 ASCII characters with no backslash or inner quote, as in 0 issue \"letsencrypt.org\""
 );
 
 impl Caa {
     fn read(text: &str) -> Option<Self> {
         let (flags, rest) = number(text)?;
-        let (tag, value) = word(rest)?;
+        let (tag, value) = word(rest).filter(|(_, value)| !value.is_empty())?;
         let value = value.strip_prefix('"').and_then(|value| value.strip_suffix('"')).unwrap_or(value);
         let is_tag = tag.len() <= 15 && tag.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let is_plain = value.bytes().all(|byte| matches!(byte, b' '..=b'~') && !b"\"\\".contains(&byte));
-        (is_tag && is_plain && (1..=255).contains(&value.len())).then(|| Self {
+        (is_tag && is_plain && value.len() <= 255).then(|| Self {
             flags,
             tag: tag.to_ascii_lowercase(),
             value: value.to_owned(),
@@ -228,6 +228,7 @@ mod tests {
             ("cname s1._domainkey.bücher.example.", "CNAME s1._domainkey.xn--bcher-kva.example"),
             ("SRV 0 5 5060 sip.example.org", "SRV 0 5 5060 sip.example.org"),
             ("CAA 128 Issue ca.example; account=7", "CAA 128 issue \"ca.example; account=7\""),
+            ("CAA 0 issue \"\"", "CAA 0 issue \"\""),
             ("CAA 0 issuewild \";\"", "CAA 0 issuewild \";\""),
             ("AAAA 2001:DB8::1", "AAAA 2001:db8::1"),
             ("TXT  \"a\" ", "TXT  \"a\" "),
@@ -249,7 +250,7 @@ mod tests {
             "CNAME *.example.org",
             "SRV 0 5 sip.example.org",
             "CAA 0 issue \"a\" \"b\"",
-            "CAA 0 issue \"\"",
+            "CAA 0 issue",
             "CAA 0 is-sue a",
             "A 2001:db8::1",
             "NS ns.example.org",

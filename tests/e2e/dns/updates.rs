@@ -173,25 +173,34 @@ fn a_key_transfers_its_own_names_and_a_copied_update_is_not_applied_again() -> R
     // The update goes to a socket of ours, which passes it on twice.
     let socket = lab.host.enter(|| Ok(std::net::UdpSocket::bind("127.0.0.1:5353")?))?;
     socket.set_read_timeout(Some(glacis_lab::DEADLINE))?;
-    let (mut copy, mut response) = ([0; 512], [0; 512]);
-    let length = std::thread::scope(|scope| {
-        let sender =
-            scope.spawn(|| signer.update("", "server 127.0.0.1 5353\nzone ~\nadd once.acme.~ TXT x"));
-        let (length, client) = socket.recv_from(&mut copy)?;
-        socket.send_to(&copy[..length], DnsLab::SERVER)?;
-        let answered = socket.recv(&mut response)?;
-        socket.send_to(&response[..answered], client)?;
-        assert_eq!(sender.join().unwrap()?, "NOERROR");
-        anyhow::Ok(length)
-    })?;
+    let pass_on = |update: &[u8]| -> Result<Vec<u8>> {
+        let mut response = [0; 512];
+        socket.send_to(update, DnsLab::SERVER)?;
+        let length = socket.recv(&mut response)?;
+        Ok(response[..length].to_vec())
+    };
+    let copy_of = |record: &str, outcome: &str| {
+        std::thread::scope(|scope| {
+            let sender = scope.spawn(|| {
+                signer.update("", &format!("server 127.0.0.1 5353\nzone ~\nadd once.acme.~ {record}"))
+            });
+            let mut copy = [0; 512];
+            let (length, client) = socket.recv_from(&mut copy)?;
+            socket.send_to(&pass_on(&copy[..length])?, client)?;
+            assert_eq!(sender.join().unwrap()?, outcome);
+            anyhow::Ok(copy[..length].to_vec())
+        })
+    };
+    let (applied, refused) = (copy_of("TXT x", "NOERROR")?, copy_of("CNAME a.example", "REFUSED")?);
     api.delete("/v1/customers/acme/records/once")?;
-    socket.send_to(&copy[..length], DnsLab::SERVER)?;
-    socket.recv(&mut response)?;
-    assert_eq!(
-        (response[3], api.request("GET", "/v1/customers/acme/records/once", Value::Null)?.status),
-        (0, 404)
-    );
-    Ok(())
+    assert_eq!([pass_on(&applied)?[3], pass_on(&refused)?[3]], [0, 5]);
+    assert_eq!(api.request("GET", "/v1/customers/acme/records/once", Value::Null)?.status, 404);
+
+    // Further copies are refused before they count against the customer.
+    (0..10).try_for_each(|_| pass_on(&applied).map(drop))?;
+    assert_eq!(pass_on(&applied)?[3], 5);
+    assert_eq!(signer.update("", "zone ~\nadd fresh.acme.~ TXT x")?, "NOERROR");
+    api.get("/v1/customers/acme/records/fresh").map(drop)
 }
 
 #[test]

@@ -99,16 +99,24 @@ pub(crate) async fn answer(app: &App, signed: SignedRequest) -> Reply<SignedResp
         };
 
     let (caller, mut state) = (as_customer(app, &key), None);
-    let messages = match (limits::charge_dns_message(app, &account(&caller.token)), own_response) {
-        (Err(_), _) => vec![encode(&bare_response(&request, ResponseCode::Refused))?],
-        _ if request.metadata.op_code == OpCode::Update => {
-            let applied = apply(&caller, &key, &request, &signature.data.mac, &mut state).await;
-            let (rcode, problem) =
-                applied.map_or_else(|Refusal(rcode, why)| (rcode, Some(why)), |rcode| (rcode, None));
-            if problem != key.problem && rcode != ResponseCode::ServFail {
-                // The response must go out even if the note cannot be kept.
-                let _ = caller.control().note_key_problem(&key.id, problem.as_deref()).await;
-            }
+    let (mac, is_update) = (&signature.data.mac, request.metadata.op_code == OpCode::Update);
+    let messages = match (limits::charge_dns_message(app, &account(&caller.token), mac), own_response) {
+        (Err(_), _) => {
+            note_problem(&caller, &key, Some("it has sent too many messages in a minute")).await;
+            vec![encode(&bare_response(&request, ResponseCode::Refused))?]
+        }
+        _ if is_update => {
+            let rcode = match apply(&caller, &key, &request, mac, &mut state).await {
+                Ok(rcode) => {
+                    note_problem(&caller, &key, None).await;
+                    rcode
+                }
+                Err(Refusal(ResponseCode::ServFail, _)) => ResponseCode::ServFail,
+                Err(Refusal(rcode, why)) => {
+                    note_problem(&caller, &key, Some(&why)).await;
+                    keep_refusal(&caller, mac, rcode).await.unwrap_or(ResponseCode::ServFail)
+                }
+            };
             vec![encode(&bare_response(&request, rcode))?]
         }
         (_, Some(response)) => vec![response],
@@ -124,7 +132,25 @@ pub(crate) async fn answer(app: &App, signed: SignedRequest) -> Reply<SignedResp
     Ok(SignedResponse { messages: messages.collect(), state })
 }
 
-/// A caller with the rights, the limits and the queue of the key's customer. The audit log has the key's id.
+/// The response must go out even if the note cannot be kept.
+async fn note_problem(caller: &Caller, key: &DnsKey, problem: Option<&str>) {
+    if problem != key.problem.as_deref() {
+        let _ = caller.control().note_key_problem(&key.id, problem).await;
+    }
+}
+
+/// Keeps a copy of a refused update from being applied later, when it might pass. Gives the message's first response.
+async fn keep_refusal(caller: &Caller, mac: &[u8], rcode: ResponseCode) -> Reply<ResponseCode> {
+    let (mac, mut change) = (hex::encode(mac), caller.change().await?);
+    let earlier = change.earlier_reply(&mac, "").await?;
+    if earlier.is_none() {
+        change.keep_reply(&mac, "", &u16::from(rcode).to_string()).await?;
+    }
+    change.commit().await?;
+    Ok(earlier.and_then(|earlier| earlier.parse::<u16>().ok()).map_or(rcode, Into::into))
+}
+
+/// A caller with the rights and the queue of the key's customer. The audit log has the key's id.
 fn as_customer(app: &App, key: &DnsKey) -> Caller {
     let token = Token {
         id: key.id.clone(),

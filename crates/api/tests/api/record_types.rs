@@ -2,10 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    database::Backend,
-    rig::{Rig, text},
-};
+use crate::{database::Backend, rig::Rig};
 
 both!(
     a_customer_has_every_type_under_the_rules_of_the_rfcs,
@@ -90,6 +87,10 @@ async fn the_operator_has_the_rest_of_the_domain(backend: Backend) {
     assert_eq!([&left["addresses"], &left["txt"]], [&json!([]), &json!(["stays"])]);
     api.ok("POST /v1/pools", json!({"site": "ams", "prefix": "198.51.100.0/24"})).await;
     assert_eq!(api.address("198.51.100.25").await["state"], "reserved");
+    api.delete("/v1/pools/198.51.100.0_24").await.success();
+    assert_eq!(api.get("/v1/records/mx.mail").await["addresses"], json!(["198.51.100.25"]));
+    api.ok("POST /v1/import", json!({"rows": [{"site": "ams", "pool": "198.51.100.0/24"}]})).await;
+    assert_eq!(api.address("198.51.100.25").await["state"], "reserved");
 }
 
 async fn an_export_carries_them_all(backend: Backend) {
@@ -120,7 +121,8 @@ async fn an_export_carries_them_all(backend: Backend) {
         (json!({"domain_records": ["x.acme"], "txt": "t"}), "customer's part"),
         (json!({"domain_records": ["x"], "rdata": "A 203.0.113.99"}), "reserve it first"),
     ] {
-        let report = copy.operator.ok("POST /v1/import", json!({"rows": [row]})).await;
-        assert!(text(&report["faults"][0]["detail"]).contains(words), "{report}");
+        let report =
+            copy.operator.ask("POST /v1/import", json!({"rows": [row]})).await.refused(422, "invalid");
+        assert!(report.contains(words), "{report}");
     }
 }

@@ -68,7 +68,10 @@ impl Change {
                 let pool = self.pool_row(&prefix.id()).await?;
                 Ok(self.stock(&pool, stock_step(prefix.family())).await?)
             }
-            Write::Announce(pool) => self.announce_pool(&pool).await,
+            Write::Announce(pool) => {
+                self.announce_pool(&pool).await?;
+                self.reserve_named_in(pool.prefix.net()).await
+            }
             // Secondaries that hold the old server's zone must take ours for newer.
             Write::Serial(Serial { prefix, serial }) => Ok(self.pass_serial(prefix, serial).await?),
             Write::Reservation(..)
