@@ -64,7 +64,7 @@ put lib/systemd/system systemd/glacis-{api,dns,filter}.service
 capture usr/lib/sysusers.d/glacis.conf cat debian/glacis.sysusers
 put usr/share/doc/glacis/docs ../docs/*
 put usr/share/doc/glacis/config ../config/*
-for folder in examples/* prometheus grafana; do
+for folder in ansible examples/* prometheus grafana; do
   put "usr/share/glacis/$folder" "$folder"/*
 done
 rm "$root/usr/share/glacis/prometheus/alerts.test.yml"

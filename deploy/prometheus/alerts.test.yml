@@ -252,3 +252,20 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "2 leased addresses are on a blocklist"}
+
+  # Paris is away for three minutes, which is not lasting loss.
+  - interval: 1m
+    input_series:
+      - {series: 'glacis_filter_probes_total{from="ams", kind="city", target="london", family="4"}', values: 0+6x30}
+      - {series: 'glacis_filter_probes_lost_total{from="ams", kind="city", target="london", family="4"}', values: 0+3x30}
+      - {series: 'glacis_filter_probes_total{from="ams", kind="city", target="paris", family="4"}', values: 0+6x30}
+      - {series: 'glacis_filter_probes_lost_total{from="ams", kind="city", target="paris", family="4"}', values: 0+0x5 6+6x2 18+0x21}
+    alert_rule_test:
+      - alertname: GlacisLatencyLoss
+        eval_time: 14m
+        exp_alerts: []
+      - alertname: GlacisLatencyLoss
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, from: ams, kind: city, target: london, family: "4"}
+            exp_annotations: {summary: "50% of the IPv4 probes from ams to london are lost"}

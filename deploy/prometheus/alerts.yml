@@ -159,3 +159,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} leased addresses are on a blocklist"
+
+      - alert: GlacisLatencyLoss
+        expr: >-
+          sum by (from, kind, target, family) (rate(glacis_filter_probes_lost_total[10m]))
+          / sum by (from, kind, target, family) (rate(glacis_filter_probes_total[10m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the IPv{{ $labels.family }} probes from {{ $labels.from }} to {{ $labels.target }} are lost"

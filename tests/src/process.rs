@@ -48,6 +48,10 @@ impl Process {
         Ok(contents(&self.stdout)? + &contents(&self.stderr)?)
     }
 
+    pub fn is_running(&mut self) -> Result<bool> {
+        Ok(self.child.try_wait()?.is_none())
+    }
+
     /// Fails, with the program's output, if it has ended.
     pub fn check_running(&mut self) -> Result<()> {
         let ended = self.child.try_wait()?;

@@ -137,7 +137,7 @@ impl Tap {
 }
 
 /// A socket on `link` that receives frames of `ether_type`, or none for 0.
-fn packet_socket(link: &Link, ether_type: u16) -> Result<Socket> {
+pub(crate) fn packet_socket(link: &Link, ether_type: u16) -> Result<Socket> {
     link.host.require_isolation()?;
     let protocol = Protocol::from(i32::from(ether_type.to_be()));
     let socket = link.host.enter(|| Ok(Socket::new(Domain::PACKET, Type::RAW, Some(protocol))?))?;

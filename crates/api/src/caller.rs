@@ -125,9 +125,10 @@ impl Caller {
         lane(&self.token) != Lane::Staff
     }
 
-    /// When the tokens and keys that the caller makes must expire. A customer cannot outlast its own token with them.
+    /// When the tokens and keys that the caller makes must expire. A customer cannot outlast its own token with them. A
+    /// session stands for the customer in person, who would have no use for a token that ends with it.
     pub(crate) fn latest_expiry(&self) -> Option<jiff::Timestamp> {
-        self.token.expires_at.filter(|_| self.token.role == Role::Customer)
+        self.token.expires_at.filter(|_| self.token.role == Role::Customer && !self.token.session)
     }
 
     /// The database, as far as this caller's share of it goes.

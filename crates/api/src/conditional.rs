@@ -12,13 +12,13 @@ use axum::{
     extract::{FromRequestParts, MatchedPath, Request},
     http::{
         HeaderValue,
-        header::{ETAG, IF_MATCH},
+        header::{ETAG, IF_MATCH, IF_NONE_MATCH},
         request::Parts,
     },
     middleware::Next,
     response::Response,
 };
-use glacis_control::{Condition, Control, Resource};
+use glacis_control::{Condition, Control, Expected, Resource};
 use glacis_model::net::parse_address;
 use glacis_wire::problem::Code;
 
@@ -39,7 +39,7 @@ const TAGGED: [&str; 11] = [
     "/v1/sites/{id}",
 ];
 /// What is posted to these is a report or a look-up, and changes no setting.
-const REPORTS: [&str; 5] = ["/attacks", "/check", "/counters", "/nonce", "/status"];
+const REPORTS: &[&str] = &["/applied", "/attacks", "/check", "/counters", "/nonce", "/probes", "/status"];
 
 pub(crate) fn gives_tag(route: &str) -> bool {
     TAGGED.contains(&route)
@@ -92,7 +92,8 @@ pub(crate) async fn prepare(parts: &mut Parts, control: &Control, app: &App) -> 
     let headers =
         parts.headers.get_all(IF_MATCH).iter().map(|header| String::from_utf8_lossy(header.as_bytes()));
     let headers = Vec::from_iter(headers);
-    if headers.is_empty() {
+    let must_be_new = parts.headers.get(IF_NONE_MATCH).is_some_and(|value| value == "*");
+    if headers.is_empty() && !must_be_new {
         return Ok(None);
     }
     if !takes_condition(route) {
@@ -102,8 +103,12 @@ pub(crate) async fn prepare(parts: &mut Parts, control: &Control, app: &App) -> 
     let tags = headers.iter().flat_map(|header| header.split(','));
     let versions =
         Vec::from_iter(tags.map(|tag| tag.trim().trim_start_matches("W/").trim_matches('"').to_owned()));
-    let versions = Some(versions).filter(|versions| *versions != ["*"]);
-    Ok(Some(Condition { resource: resource(route, parts, app).await?, versions, outcome }))
+    let expected = match &versions[..] {
+        [] => Expected::Absent,
+        [only] if only == "*" => Expected::Present,
+        _ => Expected::Versions(versions),
+    };
+    Ok(Some(Condition { resource: resource(route, parts, app).await?, expected, outcome }))
 }
 
 /// Adds the `ETag` to the answer of a read, or of a conditional write, that worked.

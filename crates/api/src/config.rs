@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use axum::http::Uri;
 use glacis_control::{AttestationPolicy, Policy};
 use glacis_model::{
     catalogue::Catalogue,
@@ -38,8 +39,12 @@ pub struct Config {
     #[serde(default = "default_listen")]
     pub listen: SocketAddr,
     pub(crate) tls: Option<TlsConfig>,
+    /// Where customers' browsers reach the API, for sign-in links.
+    pub(crate) public_url: Option<String>,
     #[serde(default)]
     pub(crate) limits: Limits,
+    #[serde(default)]
+    pub(crate) latency: LatencyConfig,
     domain: HostName,
     nameservers: Vec<HostName>,
     /// The addresses of the name servers that are inside the domain.
@@ -81,6 +86,22 @@ pub struct Config {
     /// The operator's public networks outside the pools, which no customer's webhook may reach.
     #[serde(default)]
     operator_networks: Vec<IpNet>,
+}
+
+/// `[api.latency]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct LatencyConfig {
+    /// Whether the matrix needs no token.
+    pub(crate) public: bool,
+    /// The time between a router's probes of one address.
+    pub(crate) interval: Period,
+}
+
+impl Default for LatencyConfig {
+    fn default() -> Self {
+        Self { public: false, interval: Period::seconds(10) }
+    }
 }
 
 /// Text that stays out of logs.
@@ -135,6 +156,13 @@ impl Config {
         self.location(Path::new(""))?;
         self.policy()?;
         self.limits.validate()?;
+        if !(100..=600_000).contains(&self.latency.interval.signed().as_millis()) {
+            return Err(bad("latency.interval", "expected from \"100ms\" to \"10m\""));
+        }
+        let is_base = |uri: Uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.query().is_none();
+        if self.public_url.as_ref().is_some_and(|url| url.contains('#') || !url.parse().is_ok_and(is_base)) {
+            return Err(bad("public_url", "expected a URL such as https://net.example.org"));
+        }
         self.tls.as_ref().map(Identity::load).transpose()?;
         self.webhook()?;
         self.sources()?;

@@ -44,6 +44,8 @@ pub(crate) async fn serve(
     table: &Arc<ConnectionTable>,
     stopping: &CancellationToken,
 ) {
+    let router =
+        &if identity.is_some() { router.clone().layer(axum::Extension(OverTls)) } else { router.clone() };
     // A client whose connection finds the kernel's queue full loses a second. The kernel caps this at `somaxconn`.
     let _ = SockRef::from(&listener).listen(i32::MAX);
     let tasks = TaskTracker::new();
@@ -93,3 +95,7 @@ async fn converse(
         let _ = connection.await;
     }
 }
+
+/// The extension of a request that came over TLS.
+#[derive(Clone, Copy)]
+pub(crate) struct OverTls;

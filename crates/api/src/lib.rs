@@ -41,9 +41,16 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    admission::Admission, confirm::Confirmer, connection_table::ConnectionTable, floods::FloodMetrics,
-    limits::Meter, metrics::Metrics, routes::health::ReadinessProbe, staff_secrets::StaffSecrets,
-    tls::Identity, webhook::ConfiguredEndpoint,
+    admission::Admission,
+    confirm::Confirmer,
+    connection_table::ConnectionTable,
+    floods::FloodMetrics,
+    limits::Meter,
+    metrics::Metrics,
+    routes::{health::ReadinessProbe, latency::LatencyCache},
+    staff_secrets::StaffSecrets,
+    tls::Identity,
+    webhook::ConfiguredEndpoint,
 };
 pub use crate::{
     backup::{backup, restore},
@@ -68,6 +75,7 @@ struct Shared {
     admission: Admission,
     staff_secrets: StaffSecrets,
     readiness_probe: ReadinessProbe,
+    latency_cache: LatencyCache,
     flood_metrics: FloodMetrics,
     webhook: Option<ConfiguredEndpoint>,
     local_node_token: String,
@@ -128,6 +136,7 @@ impl Api {
                 admission: Admission::default(),
                 staff_secrets: StaffSecrets::default(),
                 readiness_probe: ReadinessProbe::default(),
+                latency_cache: LatencyCache::default(),
                 local_node_token: new_secret(),
                 stopping: CancellationToken::new(),
             }),

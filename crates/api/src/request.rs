@@ -127,6 +127,11 @@ impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<App> 
 /// The text of a JSON object. It is never made into a tree, which can take a hundred times its size.
 pub(crate) async fn read_json(request: Request, limit: usize) -> Result<Vec<u8>, Problem> {
     let limit = if Caller::of(request.extensions()).is_tenant() { limit.min(MAX_BODY) } else { limit };
+    read_object(request, limit).await
+}
+
+/// The same for a request that needs no token.
+pub(crate) async fn read_object(request: Request, limit: usize) -> Result<Vec<u8>, Problem> {
     let slow = |_| Code::Timeout.because(format!("the body took more than {} s", BODY_TIMEOUT.as_secs()));
     let mut text = tokio::time::timeout(BODY_TIMEOUT, read_body(request, limit)).await.map_err(slow)??;
     text.drain(..if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });

@@ -79,6 +79,7 @@ async fn tidy(app: &App) -> Result<()> {
     if app.control.take_duty("tidy", TIDY_EVERY * 2).await? {
         app.control.prune(app.control.trusted_now()).await?;
         app.control.retire_former_secrets(app.control.trusted_now()).await?;
+        app.control.prune_latency(app.control.trusted_now()).await?;
         app.control.roll_up_traffic(app.control.trusted_now()).await?;
     }
     Ok(())

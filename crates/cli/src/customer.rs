@@ -2,7 +2,10 @@
 
 use clap::{Args, Subcommand};
 use glacis_model::names::{CustomerId, Text};
-use glacis_wire::api::customer::{CustomerPatch, NewCustomer};
+use glacis_wire::api::{
+    customer::{CustomerPatch, NewCustomer},
+    token::NewSignInLink,
+};
 
 use super::Plan;
 
@@ -12,6 +15,7 @@ use super::Plan;
   glacis customer show acme
   glacis customer create acme --name 'Acme Inc.' --external-ref cus_1042
   glacis customer update acme --name 'Acme Ltd'
+  glacis customer sign-in-link acme --name jo@acme.example
   glacis customer delete acme
   glacis token create --customer acme")]
 pub(crate) enum Verb {
@@ -37,6 +41,16 @@ pub(crate) enum Verb {
         /// Unset a field
         #[arg(long, value_parser = ["name", "external-ref"])]
         clear: Vec<String>,
+    },
+    /// Make a link that signs the customer in to the console, once and within five minutes
+    SignInLink {
+        id: String,
+        /// Who will use it, for the audit log
+        #[arg(long)]
+        name: Option<Text>,
+        /// The session can only look
+        #[arg(long)]
+        read_only: bool,
     },
     /// Delete a customer that has no running lease
     Delete { id: String },
@@ -67,6 +81,9 @@ impl From<Verb> for Plan {
                     name: clear.field("name", name),
                     external_ref: clear.field("external-ref", external_ref),
                 })
+            }
+            Verb::SignInLink { id, name, read_only } => {
+                Self::post(&["customers", &id, "sign-in-links"], &NewSignInLink { name, read_only })
             }
             Verb::Delete { id } => Self::delete(&["customers", &id], format!("Deleted customer {id}."))
                 .ask(format!("Delete customer {id} and revoke its tokens? Its id can never be used again.")),

@@ -12,6 +12,7 @@ use super::{Plan, modes::Modes};
 Examples:
   glacis lease list --customer acme
   glacis lease show LEASE
+  glacis lease addresses LEASE
   glacis lease network LEASE --format netplan > /etc/netplan/50-glacis.yaml
   glacis lease network LEASE --format networkd --dir network
   glacis lease create --machine n1 --customer acme
@@ -44,6 +45,8 @@ pub(crate) enum Verb {
     },
     /// Show a lease, what its machine must configure, and what the routers do for it
     Show { id: String },
+    /// List the addresses that a lease has or had
+    Addresses { id: String },
     /// Print the network configuration of a lease's machine, as a file to install
     Network(super::network::Network),
     /// Lease a machine, with an IPv4 address and a /64
@@ -125,6 +128,9 @@ impl From<Verb> for Plan {
             .query("external_ref", external_ref)
             .query("state", ended.then_some("ended")),
             Verb::Show { id } => Self::get(&["leases", &id]),
+            Verb::Addresses { id } => {
+                Self::list(&["leases", &id, "addresses"], &["prefix", "since", "until"])
+            }
             Verb::Network(network) => network.into(),
             Verb::Create { machine, customer, external_ref, port_gbps, despite_attestation } => Self::post(
                 &["leases"],

@@ -14,6 +14,7 @@ mod effective;
 mod event;
 mod import;
 mod input;
+mod latency;
 mod lease;
 mod machine;
 mod modes;
@@ -24,6 +25,7 @@ mod outbound_limit;
 mod overrides;
 mod plan;
 mod pool;
+mod private_network;
 mod ptr;
 mod record;
 mod rule;
@@ -64,6 +66,8 @@ pub enum Command {
     Lease(Noun<lease::Verb>),
     /// IPv4 addresses and IPv6 /64s
     Address(Noun<address::Verb>),
+    /// Private networks between a customer's machines, and their switch ports
+    Network(Noun<private_network::Verb>),
     /// Reverse DNS
     Ptr(Noun<ptr::Verb>),
     /// Forward DNS
@@ -78,6 +82,8 @@ pub enum Command {
     Blocklist(Noun<blocklist::Verb>),
     /// Traffic reports
     Traffic(Noun<traffic::Verb>),
+    /// Round trips from each site to the others, and to cities
+    Latency(Noun<latency::Verb>),
     /// Floods at machines, and from them
     Attack(Noun<attack::Verb>),
     /// Filter rules, and lifts of automatic ones
@@ -124,6 +130,8 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Customer(noun) => noun.planned(),
         Command::Lease(noun) => noun.planned(),
         Command::Address(noun) => noun.planned(),
+        Command::Network(noun) => noun.planned(),
+        Command::Latency(noun) => noun.planned(),
         Command::Ptr(noun) => noun.planned(),
         Command::Record(noun) => noun.planned(),
         Command::DnsKey(noun) => noun.planned(),

@@ -3,13 +3,16 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use clap::{Args, Subcommand};
-use glacis_model::names::{Country, Id, Region, Text};
+use glacis_model::{
+    names::{Country, Id, Region, Text},
+    rule::Span,
+};
 use glacis_wire::api::{
     Empty,
     site::{NewSite, SitePatch},
 };
 
-use super::{Plan, modes::Modes, outbound_limit::OutboundLimit};
+use super::{Plan, modes::Modes, outbound_limit::OutboundLimit, rule_input::span};
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
@@ -17,6 +20,7 @@ use super::{Plan, modes::Modes, outbound_limit::OutboundLimit};
   glacis site show ams
   glacis site create ams --country NL --city Amsterdam --gateway4 203.0.113.1
   glacis site update ams --gateway6 fe80::1
+  glacis site update ams --private-vlans 3000-3999
   glacis site modes ams
   glacis site modes ams --ddos monitor
   glacis site modes ams --reset
@@ -51,7 +55,7 @@ pub(crate) enum Verb {
         #[command(flatten)]
         details: Details,
         /// Unset a field
-        #[arg(long, value_parser = ["region", "uplink-gbps", "gateway4", "gateway6"])]
+        #[arg(long, value_parser = ["region", "uplink-gbps", "gateway4", "gateway6", "private-vlans"])]
         clear: Vec<String>,
     },
     /// Show the modes of the filter's jobs and what is in effect, or change the jobs that are named
@@ -84,6 +88,9 @@ pub(crate) struct Details {
     /// The machines' IPv6 default route, such as fe80::1; its /64 is reserved if it lies in a pool
     #[arg(long, value_name = "IP")]
     gateway6: Option<Ipv6Addr>,
+    /// The VLAN ids for private networks; nothing else at the site may use them
+    #[arg(long, value_name = "FIRST-LAST", value_parser = span)]
+    private_vlans: Option<Span>,
 }
 
 impl From<Verb> for Plan {
@@ -97,10 +104,10 @@ impl From<Verb> for Plan {
                 id,
                 country,
                 city,
-                details: Details { region, uplink_gbps, gateway4, gateway6 },
+                details: Details { region, uplink_gbps, gateway4, gateway6, private_vlans },
             } => Self::post(
                 &["sites"],
-                &NewSite { id, country, region, city, uplink_gbps, gateway4, gateway6 },
+                &NewSite { id, country, region, city, uplink_gbps, gateway4, gateway6, private_vlans },
             ),
             Verb::Update { id, country, city, details, clear } => {
                 Self::patch_clearing(&["sites", &id], clear, |clear| SitePatch {
@@ -110,6 +117,7 @@ impl From<Verb> for Plan {
                     uplink_gbps: clear.field("uplink-gbps", details.uplink_gbps),
                     gateway4: clear.field("gateway4", details.gateway4),
                     gateway6: clear.field("gateway6", details.gateway6),
+                    private_vlans: clear.field("private-vlans", details.private_vlans),
                 })
             }
             Verb::RotateSecret { id } => Self::post(&["sites", &id, "secret", "rotate"], &Empty {}),

@@ -18,10 +18,13 @@ use super::{
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
   glacis zone list
+  glacis zone domain
   glacis zone delegations
   glacis zone export 113.0.203.in-addr.arpa > 113.zone
   glacis zone export --dir zones")]
 pub(crate) enum Verb {
+    /// Show the domain of the forward names, and its name servers
+    Domain,
     /// List the zones that the name servers serve
     List,
     /// Print the records to ask of the registry, or of whoever has each zone's parent
@@ -38,6 +41,7 @@ pub(crate) enum Verb {
 
 pub(super) async fn run(verb: Verb, options: &Options) -> Result<()> {
     let (text, value) = match verb {
+        Verb::Domain => return Plan::get(&["domain"]).carry_out(options).await,
         Verb::List => {
             return Plan::list(&["zones"], &["name", "kind", "prefix", "serial"]).carry_out(options).await;
         }

@@ -14,7 +14,7 @@ use glacis_wire::{
 };
 use jiff::Timestamp;
 
-use crate::{Condition, Control, Policy, Result, error::refuse};
+use crate::{Condition, Control, Expected, Policy, Result, error::refuse};
 
 /// Each of a customer's running leases adds this fraction to its daily allowance.
 const LEASES_PER_ALLOWANCE: u64 = 64;
@@ -115,12 +115,15 @@ impl Change {
     }
 
     async fn settle_condition(&mut self) -> Result<()> {
-        let Some((Condition { resource, outcome, .. }, held)) = self.condition.take() else { return Ok(()) };
+        let Some((Condition { resource, outcome, expected }, held)) = self.condition.take() else {
+            return Ok(());
+        };
         if !held {
-            return refuse(
-                Code::Changed,
-                "someone has changed it since the ETag in If-Match was given; read it again",
-            );
+            let detail = match expected {
+                Expected::Absent => "it exists already, and If-None-Match asks that it does not",
+                _ => "someone has changed it since the ETag in If-Match was given; read it again",
+            };
+            return refuse(Code::Changed, detail);
         }
         if let Some(version) = resource.version(self).await? {
             outcome.get_or_init(|| version);

@@ -59,13 +59,16 @@ impl Resource {
             Self::Customer(id) => json!(db.customer(&id.to_ascii_lowercase()).await?),
             Self::Lease(name) => {
                 let id = find_lease(db, name).await?;
-                json!(db.lease(&id).await?)
+                let mut lease = db.lease(&id).await?;
+                // A membership belongs to its network, and changes when a switch acknowledges it.
+                lease.network.iter_mut().for_each(|network| network.private.clear());
+                json!(lease)
             }
             Self::Address(ip) => {
-                let Address { address, lease, primary, ptr, smtp, note, .. } = db.address(*ip).await?;
-                let is_delegated = ip.is_ipv6() && db.is_delegated(glacis_model::net::Unit::of(*ip)).await?;
-                let delegation = if is_delegated { Some(db.delegation(*ip).await?) } else { None };
-                json!([address, lease, primary, ptr, smtp, note, delegation])
+                let Address { address, lease, primary, ptr, smtp, note, hold, delegated, .. } =
+                    db.address(*ip).await?;
+                let delegation = if delegated { Some(db.delegation(*ip).await?) } else { None };
+                json!([address, lease, primary, ptr, smtp, note, hold, delegation])
             }
             Self::Record { owner, label } => {
                 let stored =
@@ -79,12 +82,19 @@ impl Resource {
     }
 }
 
+#[derive(Clone, Debug)]
+pub enum Expected {
+    /// The object has one of these versions.
+    Versions(Vec<String>),
+    Present,
+    Absent,
+}
+
 /// What a caller requires of the object that it changes.
 #[derive(Clone, Debug)]
 pub struct Condition {
     pub resource: Resource,
-    /// It must have one of these. With `None`, it need only exist.
-    pub versions: Option<Vec<String>>,
+    pub expected: Expected,
     /// Gets the version that the change leaves behind.
     pub outcome: Arc<OnceLock<String>>,
 }
@@ -92,6 +102,10 @@ pub struct Condition {
 impl Condition {
     pub(crate) async fn holds(&self, db: &mut Db) -> Result<bool> {
         let current = self.resource.version(db).await?;
-        Ok(current.is_some_and(|current| self.versions.as_ref().is_none_or(|all| all.contains(&current))))
+        Ok(match &self.expected {
+            Expected::Versions(all) => current.is_some_and(|current| all.contains(&current)),
+            Expected::Present => current.is_some(),
+            Expected::Absent => current.is_none(),
+        })
     }
 }

@@ -63,12 +63,13 @@ impl Change {
         Ok(customer)
     }
 
-    /// Deletes a customer with no running lease, and its tokens, DNS keys and webhooks.
+    /// Deletes a customer with no running lease, and its tokens, DNS keys, private networks and webhooks.
     pub async fn delete_customer(&mut self, id: &str) -> Result<()> {
         self.customer(id).await?;
         if self.has_running_lease(id).await? {
             return refuse(Code::InUse, format!("customer {id} still has a running lease"));
         }
+        self.delete_networks(Some(id), None).await?;
         self.mark_customer_deleted(id).await?;
         self.revoke_tokens(TokensOf::Customer(id)).await?;
         self.revoke_dns_keys(id, None).await?;

@@ -94,7 +94,7 @@ impl Change {
     pub async fn start_lease(&mut self, new: &NewLease) -> Result<Lease> {
         let customer = self.customer(&new.customer.to_ascii_lowercase()).await?;
         let machine = self.stored_id(Named::Machine, &new.machine).await?;
-        let machine = self.idle_machine(&machine).await?;
+        let machine = self.idle_machine(&machine, Some(&customer.id)).await?;
         let lease = LeaseRow {
             external_ref: owned(new.external_ref.as_ref()),
             ..new_lease(&machine, &customer.id, self.now)
@@ -138,7 +138,7 @@ impl Change {
         if lease.machine == machine {
             return Ok(lease);
         }
-        let replacement = self.idle_machine(&machine).await?;
+        let replacement = self.idle_machine(&machine, Some(&lease.customer)).await?;
         let site = &replacement.machine.site;
         if *site != lease.site {
             return refuse(
@@ -152,6 +152,7 @@ impl Change {
         self.deliver_attested(&new, to.despite_attestation).await?;
         self.end_enrolment(&lease.machine).await?;
         self.save_leases(&[new]).await?;
+        self.move_memberships(&lease, &machine).await?;
         self.refuse_conflicts(&replacement.machine, &[]).await?;
         self.lease_changed("lease.move", id).await
     }
@@ -165,6 +166,7 @@ impl Change {
         for address in lease.ipv4.iter().map(|ip| IpAddr::V4(*ip)).chain(lease.ipv6.map(|net| net.addr())) {
             self.release(Unit::of(address), &lease).await?;
         }
+        self.leave_all_networks(&lease).await?;
         self.mark_lease_ended(&lease).await?;
         self.end_enrolment(&lease.machine).await?;
         self.withdraw_names_if_no_lease(&lease.customer).await?;

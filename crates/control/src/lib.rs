@@ -21,10 +21,12 @@ mod error;
 mod holders;
 mod holds;
 mod import;
+mod latency;
 mod leases;
 mod lifts;
 mod link_conflicts;
 mod machines;
+mod networks;
 mod next_hops;
 mod nodes;
 mod overrides;
@@ -37,6 +39,7 @@ mod rules;
 mod search;
 mod sites;
 mod smtp;
+mod switch_ports;
 mod tokens;
 mod traffic;
 mod uplinks;
@@ -54,16 +57,19 @@ pub use crate::{
     attestations::AttestationPolicy,
     blocklists::{Blocklists, Delivery, Findings, ListState, Wanted},
     change::{Authority, Change, working},
-    conditions::{Condition, Resource},
+    conditions::{Condition, Expected, Resource},
     dns_updates::{Edit, Prerequisite, Update, UpdateData, UpdateName, UpdateOutcome},
     effects::{add_address_effects, add_lease_effects, add_site_effects, node, nodes},
     error::{Error, Result},
     holders::holders,
     import::export,
+    latency::latency_matrix,
     leases::find_lease,
     recovery::{RestoreOptions, Restored},
     rules::Scope,
     search::search,
+    switch_ports::switch_inventory,
+    tokens::spent_link,
     traffic::{lease_traffic, site_traffic},
     webhooks::{CONFIGURED_WEBHOOK, Patterns, for_customer, is_closed_to},
 };

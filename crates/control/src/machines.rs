@@ -13,7 +13,12 @@ use glacis_wire::{
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::{Change, Result, error::refuse, leases::fitted};
+use crate::{
+    Change, Result,
+    error::refuse,
+    leases::fitted,
+    switch_ports::{check_port_is_clear, check_public_vlan},
+};
 
 pub(crate) fn check_link(vlan: Option<u16>, macs: &[Mac]) -> Result<()> {
     if let Some(vlan) = vlan.filter(|vlan| !(1..=4094).contains(vlan)) {
@@ -94,7 +99,6 @@ impl Change {
         };
         let row = patched_machine(new_machine(&new.id, &site, sku, self.now), &link, None)?;
         self.refuse_taken_id(Named::Machine, &new.id).await?;
-        self.site(&site).await?;
         self.put_machine("machine.create", row, &[]).await
     }
 
@@ -111,6 +115,7 @@ impl Change {
     }
 
     async fn put_machine(&mut self, action: &str, row: MachineRow, known: &[Conflict]) -> Result<Machine> {
+        check_public_vlan(&self.site(&row.machine.site).await?, row.machine.vlan)?;
         self.refuse_conflicts(&row.machine, known).await?;
         self.save_machines(std::slice::from_ref(&row)).await?;
         if let Some(id) = &row.machine.lease {
@@ -124,19 +129,19 @@ impl Change {
     }
 
     pub async fn delete_machine(&mut self, id: &str) -> Result<()> {
-        self.idle_machine(id).await?;
+        self.idle_machine(id, None).await?;
         self.end_enrolment(id).await?;
         self.remove_machine(id).await?;
         self.audit("machine.delete", id, &json!({}));
         Ok(())
     }
 
-    /// The machine, if it is not leased.
-    pub(crate) async fn idle_machine(&mut self, id: &str) -> Result<MachineRow> {
+    /// The machine, if it is not leased, and its switch port is in no private network other than `customer`'s.
+    pub(crate) async fn idle_machine(&mut self, id: &str, customer: Option<&str>) -> Result<MachineRow> {
         let row = self.machine_row(id).await?;
-        match &row.machine.lease {
-            Some(lease) => refuse(Code::MachineLeased, format!("machine {id} has the lease {lease}")),
-            None => Ok(row),
+        if let Some(lease) = &row.machine.lease {
+            return refuse(Code::MachineLeased, format!("machine {id} has the lease {lease}"));
         }
+        check_port_is_clear(&self.port_vlans_of(&[id]).await?, customer).map(|()| row)
     }
 }

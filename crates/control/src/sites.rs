@@ -33,6 +33,7 @@ pub(crate) fn new_site(new: &NewSite, now: Timestamp) -> Site {
         uplink_gbps: new.uplink_gbps,
         gateway4: new.gateway4,
         gateway6: new.gateway6,
+        private_vlans: new.private_vlans,
         modes: Modes::default(),
         outbound_openings_per_second: None,
         effective: None,
@@ -48,6 +49,7 @@ pub(crate) fn patched_site(site: Site, patch: &SitePatch) -> Site {
         uplink_gbps: patch.uplink_gbps.unwrap_or(site.uplink_gbps),
         gateway4: patch.gateway4.unwrap_or(site.gateway4),
         gateway6: patch.gateway6.unwrap_or(site.gateway6),
+        private_vlans: patch.private_vlans.unwrap_or(site.private_vlans),
         ..site
     }
 }
@@ -73,6 +75,7 @@ impl Change {
 
     async fn put_site(&mut self, action: &str, site: Site) -> Result<Site> {
         check_site(&site)?;
+        self.check_private_vlans(&site).await?;
         self.save_site(&site).await?;
         let site = self.site_changed(action, &site.id).await?;
         self.reserve_gateways(&site).await.map(|()| site)
@@ -115,6 +118,7 @@ impl Change {
         if self.has_pools_or_machines(id).await? {
             return refuse(Code::InUse, format!("site {id} still has pools or machines"));
         }
+        self.delete_networks(None, Some(id)).await?;
         self.remove_site(id).await?;
         self.revoke_tokens(TokensOf::Site(id)).await?;
         self.withdraw_rules(RulesOf::Site(id)).await?;

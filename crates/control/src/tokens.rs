@@ -1,19 +1,60 @@
-//! Tokens.
+//! Tokens, and the links that sign customers in.
 
-use glacis_store::{Named, TokensOf, new_id, new_secret};
+use glacis_store::{LinkRow, Named, TokensOf, new_id, new_secret};
 use glacis_wire::{
-    api::token::{IssuedToken, NewToken, Role, Token},
-    problem::Code,
+    api::token::{IssuedToken, NewSignInLink, NewToken, Role, Token},
+    problem::{Code, Problem},
 };
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::{Change, Result, customers::owned};
 
 /// The most working tokens that one customer can have.
 const MAX_CUSTOMER_TOKENS: u64 = 1000;
+const LINK_LASTS: SignedDuration = SignedDuration::from_mins(5);
+const SESSION_LASTS: SignedDuration = SignedDuration::from_hours(12);
+
+/// The refusal of a code that no link has.
+pub fn spent_link() -> Problem {
+    Code::Unauthorized
+        .because("this sign-in link has been used or has expired; get a new one where you got this")
+}
 
 impl Change {
     pub async fn create_token(&mut self, new: &NewToken) -> Result<IssuedToken> {
+        self.issue_token(new, false).await
+    }
+
+    /// Gives the code of a new link, and when it expires.
+    pub async fn create_sign_in_link(
+        &mut self,
+        customer: &str,
+        new: &NewSignInLink,
+    ) -> Result<(String, Timestamp)> {
+        let (customer, code) = (self.customer(customer).await?.id, new_secret());
+        let (name, expires_at) = (owned(new.name.as_ref()), self.now + LINK_LASTS);
+        self.audit("sign_in_link.create", &customer, &json!({"name": name, "read_only": new.read_only}));
+        self.insert_sign_in_link(&code, &LinkRow { customer, name, read_only: new.read_only, expires_at })
+            .await?;
+        Ok((code, expires_at))
+    }
+
+    /// Trades a link's code for a session.
+    pub async fn sign_in(&mut self, code: &str) -> Result<IssuedToken> {
+        let LinkRow { customer, name, read_only, .. } =
+            self.take_sign_in_link(code).await?.ok_or_else(spent_link)?;
+        let new = NewToken {
+            customer: customer.parse().ok(),
+            name: name.and_then(|name| name.parse().ok()),
+            read_only,
+            expires_at: Some(self.now + SESSION_LASTS),
+            ..NewToken::of(Role::Customer)
+        };
+        self.issue_token(&new, true).await
+    }
+
+    async fn issue_token(&mut self, new: &NewToken, session: bool) -> Result<IssuedToken> {
         let NewToken { role, customer, site, machine, name, read_only, expires_at } = new;
         for (field, given, owner, its_name) in [
             ("customer", customer.is_some(), Role::Customer, "customer"),
@@ -49,6 +90,7 @@ impl Change {
             site,
             machine,
             read_only: *read_only,
+            session,
             created_at: self.now,
             expires_at: *expires_at,
             revoked_at: None,

@@ -77,6 +77,8 @@ pub struct Config {
     pub(crate) uplink_near_percent: u32,
     #[serde(default = "number::<SATURATED_PERCENT>")]
     pub(crate) uplink_saturated_percent: u32,
+    /// Where the other sites probe this router. Unless set, at a public address of each family.
+    pub(crate) probe_addresses: Option<Vec<IpAddr>>,
     pub(crate) flowspec: Option<FlowSpecConfig>,
     pub(crate) divert: Option<DivertConfig>,
     /// The interfaces on which the name server of the same process answers over AF_XDP. They come from `[dns]`.
@@ -86,7 +88,7 @@ pub struct Config {
 
 impl Config {
     /// The keys that a running filter can take anew. The others need a restart.
-    pub const RELOADABLE: [&str; 13] = [
+    pub const RELOADABLE: [&str; 14] = [
         "uplinks",
         "customer_ports",
         "infrastructure",
@@ -100,6 +102,7 @@ impl Config {
         "uplink_gbps",
         "uplink_near_percent",
         "uplink_saturated_percent",
+        "probe_addresses",
     ];
 
     /// The defaults, with no interfaces: enough to judge packets away from a router.
@@ -125,6 +128,7 @@ impl Config {
             uplink_gbps: BTreeMap::new(),
             uplink_near_percent: NEAR_PERCENT,
             uplink_saturated_percent: SATURATED_PERCENT,
+            probe_addresses: None,
             flowspec: None,
             dns_xdp: Vec::new(),
             divert: None,

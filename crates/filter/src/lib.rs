@@ -11,6 +11,7 @@ mod error;
 mod handover;
 mod interface;
 mod kernel;
+mod latency;
 mod mitigate;
 mod peers;
 mod replica;

@@ -30,6 +30,7 @@ use crate::{
     datapath::Datapath,
     error::{Doing, Error, chain},
     kernel::{netlink::Changes, pins},
+    latency::{self, LatencyMetrics},
     peers::Peering,
     replica::FilterReplica,
     report::{outbox::Outbox, reporter::Reporter, status::Status},
@@ -111,6 +112,7 @@ pub struct Filter {
     datapath: Arc<Datapath>,
     peering: Option<Peering>,
     state_folder: PathBuf,
+    latency: LatencyMetrics,
     _claim: File,
 }
 
@@ -135,7 +137,14 @@ impl Filter {
             update_rings,
         });
         let (config, state_folder) = (config.clone(), state_folder.to_owned());
-        Ok(Self { config, datapath: datapath.into(), peering, state_folder, _claim: claim })
+        Ok(Self {
+            config,
+            datapath: datapath.into(),
+            peering,
+            state_folder,
+            latency: LatencyMetrics::default(),
+            _claim: claim,
+        })
     }
 
     pub fn handle(&self) -> Handle {
@@ -144,6 +153,7 @@ impl Filter {
 
     pub fn register(&self, registry: &mut Registry) {
         self.datapath.shared.metrics.register(registry);
+        self.latency.register(registry);
         registry.register_collector(Box::new(self.datapath.shared.status.clone()));
     }
 
@@ -197,6 +207,14 @@ impl Filter {
             move |routes| status.update(|status| status.routes = routes)
         })));
         spawn(Box::pin(status.report(reporter.client.clone(), reporter.site.clone())));
+        let Reporter { shared, client, site, router, .. } = &reporter;
+        spawn(Box::pin(latency::run(
+            shared.clone(),
+            self.latency.clone(),
+            client.clone(),
+            site.clone(),
+            router.clone(),
+        )));
         if let Some(peering) = self.peering.take() {
             spawn(Box::pin(async { peering.run().await.doing(|| "share flows with the peers".to_owned()) }));
         }

@@ -16,6 +16,10 @@ pub struct Period(SignedDuration);
 pub struct BadPeriod(String);
 
 impl Period {
+    pub const fn seconds(seconds: u16) -> Self {
+        Self(SignedDuration::from_secs(seconds as i64))
+    }
+
     pub const fn hours(hours: u16) -> Self {
         Self(SignedDuration::from_hours(hours as i64))
     }

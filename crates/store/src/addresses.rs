@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use crate::{
     Db, Error, Named, Result,
     pools::{PoolRow, pool_id},
-    sql::{Row, Sql, page},
+    sql::{Row, Sql, page, time_cursor},
 };
 
 const IS_LISTED: &str = "CASE WHEN EXISTS (SELECT 1 FROM checks c WHERE c.unit = a.unit AND c.outcome = 'listed') THEN 1 ELSE 0 END =";
@@ -75,7 +75,7 @@ impl Db {
     }
 
     fn select_addresses(&self) -> Sql {
-        self.with_states(sql!("SELECT a.*, l.customer, p.name AS ptr FROM"))
+        self.with_states(sql!("SELECT a.*, l.customer, p.name AS ptr, d.nameservers FROM"))
             .push("LEFT JOIN leases l ON l.id = a.lease LEFT JOIN delegations d ON d.unit = a.unit")
             .push("LEFT JOIN ptrs p ON d.unit IS NULL AND p.address =")
     }
@@ -120,15 +120,31 @@ impl Db {
             .and("a.state =", filter.state)
             .and("a.smtp =", filter.smtp)
             .and(IS_LISTED, filter.listed)
+            .and(
+                "CASE WHEN a.state = 'held' OR a.lease IS NULL AND a.hold IS NOT NULL THEN 1 ELSE 0 END =",
+                filter.held,
+            )
             .and("a.site =", site)
             .and("a.pool =", filter.pool.as_deref().map(pool_id))
             .and("a.lease =", filter.lease.as_ref())
             .and("l.customer =", filter.customer.as_ref());
-        let rows = self.rows(sql.paged::<IpAddr>("a.unit", paging)?).await?;
+        let is_queue = filter.smtp == Some(SmtpState::Requested);
+        let sql = if is_queue {
+            sql.paged_by_time("COALESCE(a.smtp_at, 0), a.unit", paging)?
+        } else {
+            sql.paged::<IpAddr>("a.unit", paging)?
+        };
+        let rows = self.rows(sql).await?;
         let mut addresses: Vec<Address> =
             rows.iter().map(|row| self.read_address(row.get("unit")?, row)).collect::<Result<_>>()?;
         self.add_reputations(&mut addresses).await?;
-        Ok(page(addresses, paging, |address| address.address.to_string()))
+        Ok(page(addresses, paging, |Address { address, smtp, .. }| {
+            if is_queue {
+                time_cursor(smtp.changed_at.unwrap_or_default(), *address)
+            } else {
+                address.to_string()
+            }
+        }))
     }
 
     pub async fn is_reserved(&mut self, ip: IpAddr) -> Result<bool> {
@@ -183,7 +199,8 @@ impl Db {
         };
         let released_at: Timestamp = row.get("released_at")?;
         Ok(read!(row => Address {
-            site, pool, lease, customer;
+            site, pool, lease, customer, hold;
+            delegated: row.get::<Option<String>>("nameservers")?.is_some(),
             address, prefix, state, smtp,
             reputation: Default::default(),
             primary: row.get::<Option<u64>>("place")? == Some(0),
@@ -213,6 +230,8 @@ impl Db {
                 changed_at: None,
             },
             note: None,
+            hold: None,
+            delegated: false,
             rests_until: None,
             reputation: Default::default(),
         })

@@ -29,7 +29,10 @@ impl Db {
     }
 
     pub async fn customers(&mut self, filter: &CustomerFilter, paging: &Paging) -> Result<Page<Customer>> {
-        let sql = sql!(CUSTOMERS).and("external_ref =", filter.external_ref.as_ref());
+        let sql = sql!(CUSTOMERS).and("external_ref =", filter.external_ref.as_ref()).holding_words(
+            "id || ' ' || COALESCE(name, '') || ' ' || COALESCE(external_ref, '')",
+            filter.q.as_deref(),
+        );
         let customers = self.all(sql.paged::<String>("id", paging)?, read_customer).await?;
         Ok(page(customers, paging, |customer| customer.id.clone()))
     }

@@ -1,12 +1,18 @@
 //! Which lease has a unit, and which ones had it. That history is kept for good.
 
 use glacis_model::net::Unit;
-use glacis_wire::api::{Page, Paging, address::Holder};
+use glacis_wire::api::{
+    Page, Paging,
+    address::{Holder, Holding},
+};
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Db, Result, Subject, sql::page};
+use crate::{
+    Change, Db, Result, Subject,
+    sql::{page, time_cursor},
+};
 
 /// A unit that goes to a lease.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +47,16 @@ impl Db {
             Ok(read!(row => Holder { lease, customer, site, external_ref, since, until }))
         });
         Ok(page(holders.await?, paging, |holder| holder.since.as_millisecond().to_string()))
+    }
+
+    /// What a lease has and has had, oldest first.
+    pub async fn holdings(&mut self, lease: &str, paging: &Paging) -> Result<Page<Holding>> {
+        let sql =
+            sql!("SELECT * FROM holdings WHERE lease = $1", lease).paged_by_time("since, unit", paging)?;
+        let read = self.all(sql, |row| {
+            Ok(read!(row => Holding { since, until; prefix: row.get::<Unit>("unit")?.prefix() }))
+        });
+        Ok(page(read.await?, paging, |holding| time_cursor(holding.since, holding.prefix.addr())))
     }
 
     /// When a unit was first leased, and when it was last given back. `None` for one that never was.

@@ -20,8 +20,13 @@ use crate::{
     sql::{Row, Sql, page},
 };
 
-pub(crate) const LEASES: &str = "SELECT l.*, m.vlan, m.macs, m.next_hop4, m.next_hop6, s.gateway4, s.gateway6
+pub(crate) const LEASES: &str =
+    "SELECT l.*, m.vlan, m.macs, m.next_hop4, m.next_hop6, s.gateway4, s.gateway6,
+    (SELECT COUNT(*) FROM network_members n WHERE n.lease = l.id) AS networks
     FROM leases l LEFT JOIN machines m ON m.id = l.machine LEFT JOIN sites s ON s.id = l.site WHERE TRUE";
+
+/// What a filter's words are looked for in.
+const WORDS: &str = "l.id || ' ' || l.machine || ' ' || l.customer || ' ' || l.site || ' ' || l.sku || ' ' || COALESCE(l.external_ref, '')";
 
 fn read_lease(row: &Row, held: &[LeasedAddress]) -> Result<Lease> {
     let (mut ipv4, mut ipv6) = (Vec::new(), None);
@@ -87,7 +92,9 @@ impl Db {
             .and("l.customer =", filter.customer.as_ref())
             .and("l.site =", site)
             .and("l.machine =", machine)
-            .and("l.external_ref =", filter.external_ref.as_ref());
+            .and("l.external_ref =", filter.external_ref.as_ref())
+            .and("CASE WHEN l.suspension IS NULL THEN 0 ELSE 1 END =", filter.suspended)
+            .holding_words(WORDS, filter.q.as_deref());
         let leases = self.load_leases(sql.paged::<String>("l.id", paging)?).await?;
         Ok(page(leases.into_iter().map(|(lease, _)| lease).collect(), paging, |lease| lease.id.clone()))
     }
@@ -113,9 +120,20 @@ impl Db {
                 held.entry(lease).or_default().push(address);
             }
         }
+        let mut joined = Vec::new();
+        for (row, id) in rows.iter().zip(&ids) {
+            joined.extend((row.get::<u64>("networks")? > 0).then_some(id.as_str()));
+        }
+        let mut private = HashMap::<_, Vec<_>>::new();
+        for member in self.memberships(&joined).await? {
+            private.entry(member.lease.clone()).or_default().push(member);
+        }
         let both = |(row, id): (&Row, String)| {
             let addresses = held.remove(&id).unwrap_or_default();
-            let lease = read_lease(row, &addresses)?;
+            let mut lease = read_lease(row, &addresses)?;
+            if let Some(network) = &mut lease.network {
+                network.private = private.remove(&id).unwrap_or_default();
+            }
             if lease.ended_at.is_some() {
                 return Ok((lease, None));
             }

@@ -32,9 +32,11 @@ mod holdings;
 mod ids;
 mod imports;
 mod lanes;
+mod latency;
 mod leases;
 mod machines;
 mod migrate;
+mod networks;
 mod news;
 mod nodes;
 mod offer;
@@ -49,6 +51,7 @@ mod roll_up;
 mod rules;
 mod search;
 mod sites;
+mod switch_ports;
 mod tokens;
 mod traffic;
 mod units;
@@ -85,6 +88,7 @@ pub use crate::{
     ids::Named,
     imports::ImportState,
     lanes::Lane,
+    latency::{Histogram, ProbeDay, Probed, ProbedRouter},
     leases::LeaseRow,
     machines::MachineRow,
     nodes::{Contact, NodeRow},
@@ -94,7 +98,8 @@ pub use crate::{
     replicas::REPLICA_TERM,
     rules::{RuleCount, RulesOf},
     sql::Db,
-    tokens::{Revision, TokensOf, new_secret},
+    switch_ports::{PortState, PortVlan},
+    tokens::{LinkRow, Revision, TokensOf, new_secret},
     traffic::Sampled,
     units::PortDecision,
     uplinks::UplinkRow,

@@ -65,7 +65,8 @@ impl Db {
         let sql = sql!(MACHINES)
             .and("m.site =", site)
             .and("m.sku =", filter.sku.as_ref())
-            .and("CASE WHEN l.id IS NULL THEN 0 ELSE 1 END =", filter.leased);
+            .and("CASE WHEN l.id IS NULL THEN 0 ELSE 1 END =", filter.leased)
+            .holding_words("m.id || ' ' || m.site || ' ' || m.sku || ' ' || m.macs", filter.q.as_deref());
         let mut machines = self.all(sql.paged::<String>("m.id", paging)?, read_machine).await?;
         self.add_verdicts(&mut machines).await?;
         Ok(page(machines, paging, |machine| machine.id.clone()))

@@ -17,6 +17,9 @@ pub(crate) const MIGRATIONS: &[(u32, &str)] = &[
     (11, include_str!("../migrations/11_imports.sql")),
     (12, include_str!("../migrations/12_automation.sql")),
     (13, include_str!("../migrations/13_names.sql")),
+    (14, include_str!("../migrations/14_sign_in.sql")),
+    (15, include_str!("../migrations/15_private_networks.sql")),
+    (16, include_str!("../migrations/16_latency.sql")),
 ];
 
 /// Keeps replicas that start together from migrating together.

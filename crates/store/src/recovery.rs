@@ -105,6 +105,9 @@ impl Change {
         ))
         .await?;
         self.outbox.feeds.insert(ALL_FEEDS.to_owned());
+        // A link may have been used in the lost changes.
+        self.run(sql!("DELETE FROM sign_in_links")).await?;
+        self.doubt_switch_ports().await?;
         let forget = sql!("UPDATE nodes SET number = 0, status = NULL, status_at = NULL WHERE TRUE");
         self.run(forget.and("seen_at >=", gone_before)).await?;
         // Any address may have had port 25 opened since, so none is leased until its routers have started over.

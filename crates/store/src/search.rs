@@ -11,7 +11,7 @@ use crate::{
     customers::read_customer,
     leases::LEASES,
     machines::{MACHINES, read_machine},
-    sql::Sql,
+    sql::{Sql, anywhere},
 };
 
 /// The condition that a column holds the pattern `$1`, in any case.
@@ -22,7 +22,7 @@ macro_rules! like {
 }
 
 fn pattern(part: &str) -> String {
-    format!("%{}%", part.to_ascii_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_"))
+    anywhere(&part.to_ascii_lowercase())
 }
 
 impl Db {

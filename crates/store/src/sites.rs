@@ -13,7 +13,7 @@ use crate::{
 
 pub(crate) fn read_site(row: &Row) -> Result<Site> {
     Ok(read!(row => Site {
-        id, country, region, city, uplink_gbps, gateway4, gateway6, modes, outbound_openings_per_second, created_at;
+        id, country, region, city, uplink_gbps, gateway4, gateway6, private_vlans, modes, outbound_openings_per_second, created_at;
         effective: None
     }))
 }
@@ -64,17 +64,28 @@ impl Db {
 }
 
 impl Change {
-    /// Inserts the site with a new secret or, if it exists, saves its place, uplink and gateways.
+    /// Inserts the site with a new secret or, if it exists, saves its place, uplink, gateways and private VLANs.
     pub async fn save_site(&mut self, site: &Site) -> Result<()> {
         let Site { id, country, region, city, uplink_gbps, gateway4, gateway6, modes, created_at, .. } = site;
         self.touch([Subject::site(id)]);
         let salt = rand::random::<[u32; 4]>();
-        let row =
-            values![id, country, region, city, uplink_gbps, gateway4, gateway6, modes, salt, created_at];
+        let row = values![
+            id,
+            country,
+            region,
+            city,
+            uplink_gbps,
+            gateway4,
+            gateway6,
+            modes,
+            salt,
+            created_at,
+            site.private_vlans
+        ];
         let insert = sql!(
-            "INSERT INTO sites (id, country, region, city, uplink_gbps, gateway4, gateway6, modes, flow_salt, created_at) VALUES"
+            "INSERT INTO sites (id, country, region, city, uplink_gbps, gateway4, gateway6, modes, flow_salt, created_at, private_vlans) VALUES"
         );
-        let update = "ON CONFLICT (id) DO UPDATE SET country = $2, region = $3, city = $4, uplink_gbps = $5, gateway4 = $6, gateway6 = $7";
+        let update = "ON CONFLICT (id) DO UPDATE SET country = $2, region = $3, city = $4, uplink_gbps = $5, gateway4 = $6, gateway6 = $7, private_vlans = $11";
         self.run(insert.tuple(row).push(update)).await.map(drop)
     }
 
@@ -97,6 +108,7 @@ impl Change {
     pub async fn remove_site(&mut self, id: &str) -> Result<()> {
         self.touch([Subject::site(id)]);
         self.run(sql!("DELETE FROM sites WHERE id = $1", id)).await?;
+        self.forget_latency_of(id).await?;
         self.run(sql!("DELETE FROM recoveries WHERE site = $1", id)).await.map(drop)
     }
 }

@@ -1,6 +1,6 @@
 //! One statement for both databases. SQL text is always static; what users gave is always a parameter.
 
-use std::{fmt::Write, str::FromStr, time::Duration};
+use std::{fmt::Write, net::IpAddr, str::FromStr, time::Duration};
 
 use futures_util::TryStreamExt;
 use glacis_wire::api::{Page, Paging};
@@ -22,6 +22,8 @@ use crate::{
 const ROWS_PER_INSERT: usize = 64;
 /// Values in the list of one statement of [`Db::rows_among`].
 const VALUES_PER_LIST: usize = 256;
+/// How many words of a filter are looked for.
+const MOST_WORDS: usize = 16;
 
 /// A statement, with the values of `$1`, `$2` and so on.
 macro_rules! sql {
@@ -74,6 +76,13 @@ impl Sql {
         }
     }
 
+    /// Appends the condition that the SQL expression `text` holds each of the words, in any case.
+    pub(crate) fn holding_words(self, text: &'static str, words: Option<&str>) -> Self {
+        words.into_iter().flat_map(str::split_whitespace).take(MOST_WORDS).fold(self, |sql, word| {
+            sql.push("AND lower(").push(text).bind(") LIKE lower", anywhere(word)).push("ESCAPE '!'")
+        })
+    }
+
     /// Appends parameters in parentheses, as for `IN`. There must be at least one.
     pub(crate) fn tuple(mut self, values: Vec<Value>) -> Self {
         for (index, value) in values.into_iter().enumerate() {
@@ -99,6 +108,21 @@ impl Sql {
         Ok(sql.push("ORDER BY").push(column).bind("LIMIT", paging.size() + 1))
     }
 
+    /// The same in the order of a time and then of an address. The cursor is made by [`time_cursor`].
+    pub(crate) fn paged_by_time(self, columns: &'static str, paging: &Paging) -> Result<Self> {
+        let parse = |cursor: &str| {
+            let (time, address) = cursor.split_once('_')?;
+            Some(values![time.parse::<i64>().ok()?, address.parse::<IpAddr>().ok()?])
+        };
+        let sql = match &paging.cursor {
+            Some(after) => {
+                self.push("AND (").push(columns).push(") >").tuple(parse(after).ok_or(Error::BadCursor)?)
+            }
+            None => self,
+        };
+        Ok(sql.push("ORDER BY").push(columns).bind("LIMIT", paging.size() + 1))
+    }
+
     fn into_query(self) -> Query<'static, Any, AnyArguments> {
         self.values.into_iter().fold(sqlx::query(AssertSqlSafe(self.text)), |query, value| match value {
             Value::Int(value) => query.bind(value),
@@ -106,6 +130,15 @@ impl Sql {
             Value::Bytes(value) => query.bind(value),
         })
     }
+}
+
+/// The pattern for `LIKE … ESCAPE '!'` that matches `part` anywhere.
+pub(crate) fn anywhere(part: &str) -> String {
+    format!("%{}%", part.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
+}
+
+pub(crate) fn time_cursor(time: Timestamp, address: IpAddr) -> String {
+    format!("{}_{address}", time.as_millisecond())
 }
 
 pub(crate) fn padded<T>(values: &[T]) -> impl Iterator<Item = &T> {

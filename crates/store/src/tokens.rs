@@ -30,8 +30,16 @@ pub fn new_secret() -> String {
 
 fn read_token(row: &Row) -> Result<Token> {
     Ok(read!(row => Token {
-        id, name, role, customer, site, machine, read_only, created_at, expires_at, revoked_at
+        id, name, role, customer, site, machine, read_only, session, created_at, expires_at, revoked_at
     }))
+}
+
+/// A sign-in link that has not been used.
+pub struct LinkRow {
+    pub customer: String,
+    pub name: Option<String>,
+    pub read_only: bool,
+    pub expires_at: jiff::Timestamp,
 }
 
 /// Which tokens are meant.
@@ -59,13 +67,20 @@ impl Db {
         Ok(self.all(sql!("SELECT * FROM tokens WHERE id = $1", id), read_token).await?.pop())
     }
 
-    /// The tokens that are not revoked.
+    /// The tokens that are not revoked, without the sessions that have ended.
     pub async fn tokens(&mut self, filter: &TokenFilter, paging: &Paging) -> Result<Page<Token>> {
-        let sql = sql!("SELECT * FROM tokens WHERE revoked_at IS NULL")
-            .and("role =", filter.role)
-            .and("customer =", filter.customer.as_ref());
+        let sql = sql!(
+            "SELECT * FROM tokens WHERE revoked_at IS NULL AND (session = 0 OR expires_at > $1)",
+            self.now
+        )
+        .and("role =", filter.role)
+        .and("customer =", filter.customer.as_ref());
         let tokens = self.all(sql.paged::<String>("id", paging)?, read_token).await?;
         Ok(page(tokens, paging, |token| token.id.clone()))
+    }
+
+    pub async fn has_sign_in_link(&mut self, code: &str) -> Result<bool> {
+        self.exists(sql!("SELECT 1 FROM sign_in_links WHERE hash = $1", digest(code))).await
     }
 
     /// Whether someone can still act as the operator.
@@ -92,7 +107,9 @@ impl Change {
 
     /// Only the hash of the secret is kept.
     pub async fn insert_token(&mut self, token: &Token, secret: &str) -> Result<()> {
-        let Token { id, name, role, customer, site, machine, read_only, created_at, expires_at, .. } = token;
+        let Token {
+            id, name, role, customer, site, machine, read_only, session, created_at, expires_at, ..
+        } = token;
         let row = values![
             id,
             digest(secret),
@@ -102,11 +119,26 @@ impl Change {
             site,
             machine,
             read_only,
+            session,
             created_at,
             expires_at
         ];
-        let insert = "INSERT INTO tokens (id, hash, name, role, customer, site, machine, read_only, created_at, expires_at) VALUES";
+        let insert = "INSERT INTO tokens (id, hash, name, role, customer, site, machine, read_only, session, created_at, expires_at) VALUES";
         self.run(sql!(insert).tuple(row)).await.map(drop)
+    }
+
+    /// Keeps what a sign-in link stands for, under a hash of its code, and forgets the links that have expired.
+    pub async fn insert_sign_in_link(&mut self, code: &str, link: &LinkRow) -> Result<()> {
+        self.run(sql!("DELETE FROM sign_in_links WHERE expires_at <= $1", self.now)).await?;
+        let row = values![digest(code), link.customer, link.name, link.read_only, link.expires_at];
+        self.run(sql!("INSERT INTO sign_in_links VALUES").tuple(row)).await.map(drop)
+    }
+
+    /// Uses a link up, and gives it unless it is unknown or has expired.
+    pub async fn take_sign_in_link(&mut self, code: &str) -> Result<Option<LinkRow>> {
+        let take = "DELETE FROM sign_in_links WHERE hash = $1 AND expires_at > $2 RETURNING *";
+        let take = sql!(take, digest(code), self.now);
+        self.first(take, |row| Ok(read!(row => LinkRow { customer, name, read_only, expires_at }))).await
     }
 
     /// Gives the ids of those that were not revoked already.

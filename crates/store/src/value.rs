@@ -8,13 +8,14 @@ use glacis_model::{
     names::{Country, CustomerId, HostName, Id, Label, Region, Text},
     net::{Family, PoolPrefix, Unit},
     rdata::Rdata,
-    rule::{Direction, RuleSpec},
+    rule::{Direction, RuleSpec, Span},
 };
 use glacis_wire::{
     api::{
         address::{AddressState, SmtpState},
         attack::Figures,
         blocklist::{BlocklistAction, Outcome},
+        latency::TargetKind,
         rule::{Ceilings, Suspension},
         token::Role,
         traffic::Drops,
@@ -23,9 +24,11 @@ use glacis_wire::{
     router_status::RouterStatus,
     uplink::UplinkLevel,
 };
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net};
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Histogram, PortState};
 
 /// One cell. A null has a type, because PostgreSQL wants one for each parameter.
 #[derive(Clone, Debug)]
@@ -95,20 +98,20 @@ macro_rules! stored {
 }
 
 stored!(Int: i64 => |number| *number, |cell| Some(cell));
-stored!(Int: u16, u32 => |number| i64::from(*number), |cell| cell.try_into().ok());
+stored!(Int: u8, u16, u32 => |number| i64::from(*number), |cell| cell.try_into().ok());
 stored!(Int: u64 => |number| i64::try_from(*number).unwrap_or(i64::MAX), |cell| cell.try_into().ok());
 stored!(Int: bool => |flag| i64::from(*flag), |cell| Some(cell != 0));
 stored!(Int: Timestamp => |time| time.as_millisecond(), |cell| Timestamp::from_millisecond(cell).ok());
 stored!(Int: Family => |family| if *family == Family::V4 { 4 } else { 6 });
 stored!(Text: String => |text| text.clone(), |cell| Some(cell));
 stored!(Text: str, Id, CustomerId, HostName, Label, Text, Country, Region => |text| text.to_string());
-stored!(Text: IpNet, PoolPrefix => |value| value.to_string(), |cell| cell.parse().ok());
+stored!(Text: IpNet, Ipv4Net, PoolPrefix => |value| value.to_string(), |cell| cell.parse().ok());
 stored!(Text: Role, SmtpState, AddressState, BlocklistAction, Outcome => |word| word_of(word), |cell| from_word(cell));
 stored!(Text: Modes, Vec<Mac>, [u32; 4], [u64; 10], Drops, serde_json::Value => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Text: PublicKey, Verdict, UplinkLevel => |word| word_of(word), |cell| from_word(cell));
 stored!(Text: Signed, Vec<Check>, Vec<String>, Vec<Rdata> => |value| json(value), |cell| serde_json::from_str(&cell).ok());
-stored!(Text: Direction => |word| word_of(word), |cell| from_word(cell));
-stored!(Text: Figures, RuleSpec, Ceilings, Suspension, RouterStatus, FormerSalt => |value| json(value), |cell| serde_json::from_str(&cell).ok());
+stored!(Text: Direction, PortState, TargetKind => |word| word_of(word), |cell| from_word(cell));
+stored!(Text: Histogram, Span, Figures, RuleSpec, Ceilings, Suspension, RouterStatus, FormerSalt => |value| json(value), |cell| serde_json::from_str(&cell).ok());
 stored!(Bytes: Vec<u8> => |bytes| bytes.clone(), |cell| Some(cell));
 stored!(Bytes: IpAddr => |address| key(*address), |cell| from_key(cell));
 stored!(Bytes: Ipv4Addr => |address| key((*address).into()), |cell| read_key(cell)?.to_ipv4_mapped());

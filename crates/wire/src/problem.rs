@@ -71,6 +71,11 @@ codes! {
     RuleLimit = "rule_limit", 409, "The limit of filter rules is reached";
     TokenLimit = "token_limit", 409, "The limit of tokens is reached";
     KeyLimit = "key_limit", 409, "The limit of DNS keys is reached";
+    NetworkLimit = "network_limit", 409, "The limit of private networks is reached";
+    NoVlan = "no_vlan", 409, "The site has no VLAN id to give out";
+    SubnetFull = "subnet_full", 409, "The private network has no free address";
+    SwitchPending = "switch_pending", 409, "A switch port has a change that has not been acknowledged";
+    TargetLimit = "target_limit", 409, "The limit of latency targets is reached";
     ChangeLimit = "change_limit", 409, "The customer has made all the changes that it can today";
     NodeLimit = "node_limit", 409, "The site has all the nodes that it can have";
     NotEnrolled = "not_enrolled", 409, "The machine has no enrolled key";

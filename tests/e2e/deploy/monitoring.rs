@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
-use glacis_lab::{Host, Lab, text, wait_until};
+use glacis_lab::{Host, Internet, Lab, text, wait_until};
 use serde_json::{Value, json};
 
 use super::deploy;
@@ -48,10 +48,11 @@ fn the_dashboards_queries_are_valid() -> Result<()> {
 #[test]
 #[ignore = "needs root"]
 fn every_metric_that_they_name_is_exported_in_the_format_that_is_asked_for() -> Result<()> {
-    // The metrics of blocklists have a series for each list, so there must be one.
-    let blocklist = "[[api.blocklists]]\nname = 'bl'\nfile = 'missing.txt'\naction = 'advise'";
+    // The metrics of blocklists and of latency have a series for each list and target, so there must be one of each.
+    let blocklist = "[[api.blocklists]]\nname = 'bl'\nfile = 'missing.txt'\naction = 'advise'\n[api.latency]\ninterval = '100ms'";
     let lab = Lab::with_filter(&format!("{}\ninstall_routes = true\n{blocklist}", Lab::PORTS))?;
     lab.tenant("acme")?;
+    lab.operator.put("/v1/latency/targets/london", json!({"ipv4": Internet::V4}))?;
     let files = fs::read_to_string(deploy("prometheus/alerts.yml"))?
         + &fs::read_to_string(deploy("grafana/dashboard.json"))?;
     let words = files.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');

@@ -3,3 +3,4 @@
 mod guide;
 mod install;
 mod kernels;
+mod private_networks;

@@ -8,7 +8,7 @@ use glacis_wire::problem::Problem;
 use serde_json::{Map, Value, json};
 use utoipa::{OpenApi, openapi};
 
-pub(crate) use self::declared::declare;
+pub(crate) use self::declared::{Arguments, declare};
 use self::operation::Operation;
 
 #[derive(OpenApi)]

@@ -27,12 +27,15 @@ fn parameter(name: &str, place: &str, about: &str) -> Value {
 fn meaning_after(collection: &str) -> String {
     match collection {
         "addresses" => "An address in any spelling; for IPv6, any in the /64".to_owned(),
-        "leases" => "The lease's id or, while it runs, its machine or one of its addresses".to_owned(),
+        "leases" | "members" => {
+            "The lease's id or, while it runs, its machine or one of its addresses".to_owned()
+        }
         "pools" => "The pool's id, which is its prefix with _ in place of /".to_owned(),
         "records" => {
             "The part of the name before the customer's id, or before the domain; @ for none".to_owned()
         }
         "dns-keys" => "The key's id".to_owned(),
+        "targets" => "A DNS label, such as london".to_owned(),
         "lifts" => "The id of an automatic rule".to_owned(),
         "skus" => "The SKU's name".to_owned(),
         "blocklists" => "The blocklist's name in the config".to_owned(),
@@ -60,7 +63,9 @@ impl Operation<'_> {
     /// A secret is not kept, so a reply that holds one cannot be given again.
     fn is_repeatable(&self) -> bool {
         self.about["responses"].get("201").is_some()
-            && !["/dns-keys", "/tokens", "/webhooks"].iter().any(|last| self.path.ends_with(last))
+            && !["/dns-keys", "/sign-in", "/sign-in-links", "/tokens", "/webhooks"]
+                .iter()
+                .any(|last| self.path.ends_with(last))
     }
 
     fn roles(&self) -> Vec<&str> {
@@ -88,6 +93,11 @@ impl Operation<'_> {
                 self.is_conditional(),
                 "If-Match",
                 "The ETag of the object that the path begins with. If that has changed since, nothing is done.",
+            ),
+            (
+                self.method == "put" && self.path.ends_with("/records/{label}"),
+                "If-None-Match",
+                "With *, nothing is done if the name exists.",
             ),
         ];
         parameters.extend(
@@ -123,7 +133,8 @@ impl Operation<'_> {
     fn usual_codes(&self) -> Vec<Code> {
         let (has_token, has_body) = (!self.roles().is_empty(), self.about.get("requestBody").is_some());
         let names_something = self.path.contains('{') || has_body || self.about["parameters"] != json!([]);
-        let groups: [(bool, &[Code]); 9] = [
+        let groups: [(bool, &[Code]); 10] = [
+            (self.path == "/v1/sign-in", &[Code::Unauthorized, Code::TokenLimit]),
             (self.path != "/healthz", &[Code::Internal, Code::Unavailable]),
             (
                 has_token || self.path == "/metrics",

@@ -28,6 +28,11 @@ async fn list_events(
     let Some(customer) = &caller.token.customer else {
         return Ok(Json(db.audit_log(&filter, &paging).await?));
     };
+    if filter.q.is_some() {
+        return Err(glacis_wire::problem::Code::Forbidden
+            .because("q: only the staff can search the log")
+            .into());
+    }
     let Page { items, next_cursor } =
         db.attack_events(customer, ATTACK_EVENTS.as_flattened(), &filter, &paging).await?;
     Ok(Json(Page { items: items.into_iter().map(for_customer).collect(), next_cursor }))

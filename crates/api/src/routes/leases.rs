@@ -7,7 +7,7 @@ use glacis_store::Named;
 use glacis_wire::{
     api::{
         Page, Paging,
-        address::{Address, NewAddress},
+        address::{Address, Holding, NewAddress},
         lease::{Lease, LeaseFilter, LeaseMove, LeasePatch, NewLease},
         network::NetworkQuery,
         token::Role,
@@ -22,7 +22,7 @@ use crate::{
     caller::{Operator, Staff, StaffOrOwner},
     failure::Reply,
     posted::Posted,
-    request::{Body, Listing, Params},
+    request::{Body, Listing, Paged, Params},
     subject::LeaseId,
 };
 
@@ -33,6 +33,7 @@ pub(super) fn routes() -> Routes {
             start_lease[PoolExhausted
                 | BlocklistBroken
                 | MachineLeased
+                | SwitchPending
                 | NotUpgradable
                 | NotAttested
                 | AttestationFailed]
@@ -43,6 +44,7 @@ pub(super) fn routes() -> Routes {
             move_lease[LeaseEnded
                 | MachineLeased
                 | OtherSite
+                | SwitchPending
                 | OtherHardware
                 | NotAttested
                 | AttestationFailed
@@ -50,6 +52,7 @@ pub(super) fn routes() -> Routes {
         ))
         .routes(handlers!(set_lease_modes[LeaseEnded], patch_lease_modes[LeaseEnded]))
         .routes(handlers!(
+            list_holdings,
             add_address[LeaseEnded | AddressLimit | PoolExhausted | BlocklistBroken | NotFree | OtherSite]
         ))
 }
@@ -88,7 +91,7 @@ async fn get_lease(caller: StaffOrOwner, LeaseId(id): LeaseId) -> Reply<Json<Lea
 
 /// The network configuration of a lease's machine, as a file to install
 ///
-/// Each file begins with the line `# File: PATH`. There is one, except for networkd with a VLAN, which has three.
+/// Each file begins with the line `# File: PATH`. There is one, except that networkd has two more for each VLAN.
 #[utoipa::path(get, path = "/v1/leases/{id}/network", tag = "leases", params(NetworkQuery),
     responses((status = 200, body = String, content_type = "text/plain")))]
 async fn lease_network(
@@ -156,6 +159,17 @@ async fn patch_lease_modes(
     let modes = change.running_lease(&id).await?.modes.patched(patch);
     let lease = change.set_lease_modes(&id, modes).await?;
     caller.saved_with_effect(change, lease).await
+}
+
+/// List the addresses that a lease has or had, oldest first
+#[utoipa::path(get, path = "/v1/leases/{id}/addresses", tag = "leases", params(Paging),
+    responses((status = 200, body = Page<Holding>)))]
+async fn list_holdings(
+    caller: StaffOrOwner,
+    LeaseId(id): LeaseId,
+    Paged(paging): Paged,
+) -> Reply<Json<Page<Holding>>> {
+    Ok(Json(caller.glance().await?.holdings(&id, &paging).await?))
 }
 
 /// Add an IPv4 address to a lease

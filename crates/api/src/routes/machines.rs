@@ -24,7 +24,7 @@ pub(super) fn routes() -> Routes {
     Routes::new().routes(handlers!(list_machines, create_machine[AlreadyExists | InUse])).routes(handlers!(
         get_machine,
         update_machine[InUse | MachineLeased],
-        delete_machine[MachineLeased]
+        delete_machine[SwitchPending | MachineLeased]
     ))
 }
 

@@ -26,14 +26,17 @@ mod geofeed;
 pub(crate) mod health;
 mod holds;
 mod import;
+pub(crate) mod latency;
 mod leases;
 mod machines;
+mod networks;
 mod nodes;
 mod overrides;
 mod pools;
 mod records;
 mod rules;
 mod search;
+mod sign_in;
 mod sites;
 mod skus;
 mod tokens;
@@ -74,14 +77,17 @@ pub(crate) fn router() -> Router<App> {
         health::routes(),
         holds::routes(),
         import::routes(),
+        latency::routes(),
         leases::routes(),
         machines::routes(),
+        networks::routes(),
         nodes::routes(),
         overrides::routes(),
         pools::routes(),
         records::routes(),
         rules::routes(),
         search::routes(),
+        sign_in::routes(),
         sites::routes(),
         skus::routes(),
         tokens::routes(),

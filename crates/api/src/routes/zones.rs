@@ -4,19 +4,19 @@ use axum::{Json, http::StatusCode};
 use glacis_wire::api::{
     Page, Paging,
     record::{Delegation, SetDelegation},
-    zone::Zone,
+    zone::{Domain, Zone},
 };
 
 use super::{Routes, done, saved};
 use crate::{
-    caller::{Operator, Owner},
+    caller::{Operator, Owner, StaffOrOwner},
     failure::Reply,
     request::{Body, Ip, Paged},
     subject::OwnIp,
 };
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(handlers!(list_zones)).routes(handlers!(
+    Routes::new().routes(handlers!(get_domain)).routes(handlers!(list_zones)).routes(handlers!(
         get_delegation,
         set_delegation[NotLeased | ForeignName],
         delete_delegation
@@ -58,4 +58,11 @@ async fn delete_delegation(caller: Owner, Ip(ip): Ip) -> Reply<StatusCode> {
     caller.address(&mut change, ip).await?;
     change.delete_delegation(ip).await?;
     done(change).await
+}
+
+/// Show the domain of the forward names, and its name servers
+#[utoipa::path(get, path = "/v1/domain", tag = "zones", responses((status = 200, body = Domain)))]
+async fn get_domain(caller: StaffOrOwner) -> Json<Domain> {
+    let dns = &caller.app.control.policy().dns;
+    Json(Domain { domain: dns.domain.clone(), nameservers: dns.nameservers.clone() })
 }

@@ -74,6 +74,22 @@ const ROUTES: &[(&str, &str)] = &[
     ("PUT /v1/addresses/{ip}/delegation", "c"),
     ("DELETE /v1/addresses/{ip}/delegation", "c"),
     ("GET /v1/zones", ""),
+    ("GET /v1/domain", "pc"),
+    ("GET /v1/networks", "pc"),
+    ("POST /v1/networks", "pc"),
+    ("GET /v1/networks/{id}", "pc"),
+    ("DELETE /v1/networks/{id}", "pc"),
+    ("PUT /v1/networks/{id}/members/{lease}", "pc"),
+    ("DELETE /v1/networks/{id}/members/{lease}", "pc"),
+    ("GET /v1/sites/{id}/switch-ports", "n"),
+    ("POST /v1/sites/{id}/switch-ports/applied", "n"),
+    ("GET /v1/latency", "pc"),
+    ("GET /v1/latency/targets", ""),
+    ("PUT /v1/latency/targets/{id}", ""),
+    ("DELETE /v1/latency/targets/{id}", ""),
+    ("POST /v1/sites/{id}/probes", "n"),
+    ("GET /v1/leases/{id}/addresses", "pc"),
+    ("POST /v1/customers/{id}/sign-in-links", "p"),
     ("PUT /v1/addresses/{ip}/reservation", ""),
     ("DELETE /v1/addresses/{ip}/reservation", ""),
     ("POST /v1/addresses/{ip}/smtp/request", "pc"),
@@ -148,7 +164,8 @@ const ROUTES: &[(&str, &str)] = &[
 ];
 
 /// The routes that need no token.
-const OPEN: [&str; 4] = ["GET /healthz", "GET /readyz", "GET /metrics", "GET /geofeed.csv"];
+const OPEN: [&str; 5] =
+    ["POST /v1/sign-in", "GET /healthz", "GET /readyz", "GET /metrics", "GET /geofeed.csv"];
 
 /// A body that gets as far as the check of ownership.
 fn body(route: &str) -> Value {

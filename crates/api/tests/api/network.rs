@@ -39,6 +39,7 @@ async fn the_network_has_all_that_a_machine_with_next_hops_needs(backend: Backen
                 {"to": "0.0.0.0/0", "via": "203.0.113.1", "on_link": true, "source": "203.0.113.2"},
                 {"to": "::/0", "via": "fe80::1", "on_link": true, "source": "2001:db8::1"},
             ],
+            "private": [],
             "gateway4": "203.0.113.1", "gateway6": "fe80::1", "next_hop4": "10.1.0.2", "next_hop6": "fe80::7",
             "vlan": 7, "macs": macs,
         })

@@ -113,6 +113,7 @@ async fn each_example_works() {
         assert!((200..300).contains(&status), "{step}: {body}");
     }
     // What nodes and machines send is not for people to copy, and a blocklist or a lift needs more than a database.
+    // A member and a sign-in need an id that is random.
     let takes_a_body = |about: &&Value| {
         about["requestBody"].is_object() && !["nodes", "hardware"].contains(&text(&about["tags"][0]))
     };
@@ -120,5 +121,8 @@ async fn each_example_works() {
         .map(|(.., about)| about)
         .filter(takes_a_body)
         .map(|about| text(&about["operationId"]));
-    assert_eq!(Vec::from_iter(names.filter(|name| !shown.contains(name))), ["update_blocklist", "lift_rule"]);
+    assert_eq!(
+        Vec::from_iter(names.filter(|name| !shown.contains(name))),
+        ["update_blocklist", "lift_rule", "join_network", "sign_in"]
+    );
 }

@@ -40,12 +40,18 @@ impl Planner<'_> {
         let site = if let Some(site) = known.clone() {
             let (gateway4, gateway6, region, uplink_gbps) =
                 (gateway4.map(Some), gateway6.map(Some), region.map(Some), uplink_gbps.map(Some));
-            patched_site(site, &SitePatch { country, city, gateway4, gateway6, region, uplink_gbps })
+            patched_site(
+                site,
+                &SitePatch { country, city, gateway4, gateway6, region, uplink_gbps, private_vlans: None },
+            )
         } else {
             let lacking = format!("there is no site {id}; create it, or give its country and city");
             let (country, city) = country.zip(city).ok_or_else(|| remark(first, "site", lacking))?;
             let id = id.parse().map_err(|why| remark(first, "site", why))?;
-            new_site(&NewSite { id, country, city, gateway4, gateway6, region, uplink_gbps }, self.world.now)
+            new_site(
+                &NewSite { id, country, city, gateway4, gateway6, region, uplink_gbps, private_vlans: None },
+                self.world.now,
+            )
         };
         let site = Edit { old: known, new: site };
         if site.is_changed() {

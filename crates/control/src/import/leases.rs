@@ -19,6 +19,7 @@ use crate::{
     leases::{fitted, new_lease, with_port},
     machines::{check_link, check_next_hop, new_machine, patched_machine},
     next_hops::next_hop_note,
+    switch_ports::{check_port_is_clear, check_public_vlan},
 };
 
 impl Planner<'_> {
@@ -35,6 +36,8 @@ impl Planner<'_> {
         let mut lease = match (old.clone(), &customer) {
             (Some(old), _) => fitted(old, &machine),
             (None, Some(customer)) => {
+                let port = self.world.port_vlans.get(group.id).into_iter().flatten();
+                check_port_is_clear(port, Some(customer)).map_err(blame(customer_row, "customer"))?;
                 let lease = new_lease(&machine, customer, self.world.now);
                 LeaseRow { started_at: start.unwrap_or(lease.started_at), ..lease }
             }
@@ -122,6 +125,8 @@ impl Planner<'_> {
                 new_machine(id, &site, sku, self.world.now)
             }
         };
+        check_public_vlan(&self.world.sites[&base.machine.site].new, vlan)
+            .map_err(blame(vlan_row, "vlan"))?;
         let sku = sku.filter(|sku| sku.name != base.machine.sku);
         let differences = [
             ("sku", sku.is_some()),

@@ -88,6 +88,9 @@ impl World {
         ranged: impl Iterator<Item = Unit> + Send,
     ) -> Result<()> {
         self.load_neighbours(db, rows).await?;
+        for vlan in db.port_vlans_of(&Vec::from_iter(self.machines.keys().map(String::as_str))).await? {
+            self.port_vlans.entry(vlan.machine.clone()).or_default().push(vlan);
+        }
         let named = distinct(
             rows.iter().filter(|row| row.last_address.is_none()).filter_map(|row| row.address.map(Unit::of)),
         );

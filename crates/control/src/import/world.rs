@@ -6,7 +6,7 @@ use std::{
 };
 
 use glacis_model::net::Unit;
-use glacis_store::{LeaseRow, MachineRow, PastHolding, PoolRow, UnitRow};
+use glacis_store::{LeaseRow, MachineRow, PastHolding, PoolRow, PortVlan, UnitRow};
 use glacis_wire::{
     api::{customer::Customer, machine::Machine, record::Contents, site::Site},
     dns_state::Zone,
@@ -46,6 +46,8 @@ pub(super) struct World {
     pub(super) machines: BTreeMap<String, Edit<MachineRow>>,
     /// Machines that no row names, whose MAC addresses or next hops could be in the way.
     pub(super) neighbours: BTreeMap<String, Machine>,
+    /// The private VLANs on the switch port of each machine that a row names.
+    pub(super) port_vlans: HashMap<String, Vec<PortVlan>>,
     pub(super) leases: BTreeMap<String, Edit<LeaseRow>>,
     /// The running lease of each machine that a row names, and the units of those leases.
     pub(super) lease_of: HashMap<String, String>,

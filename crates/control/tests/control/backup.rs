@@ -26,6 +26,7 @@ both!(
     a_bad_backup_changes_nothing,
     an_older_backup_is_migrated,
     a_restore_forgets_what_routers_reported,
+    after_a_restore_every_switch_port_is_in_doubt,
     a_backup_from_before_conflicts_were_refused_restores_with_them,
     stored_ids_that_differ_only_in_case_are_kept_apart_and_reported,
 );
@@ -216,6 +217,30 @@ async fn a_restore_forgets_what_routers_reported(backend: Backend) {
     restore(&rig.location, &backup(&rig.location).await, true).await.unwrap();
     let restored = node().await;
     assert_eq!((restored.health, restored.status), (Some(RouterHealth::Unknown), None));
+}
+
+async fn after_a_restore_every_switch_port_is_in_doubt(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let lease = rig.lease("n1").await;
+    let mut change = rig.change().await;
+    change.update_site("ams", &parse(json!({"private_vlans": {"first": 3000, "last": 3009}}))).await.unwrap();
+    change.end_lease(&lease.id).await.unwrap();
+    let before = glacis_control::switch_inventory(&mut change, "ams").await.unwrap().glacis_machines.hosts;
+    change.commit().await.unwrap();
+    restore(&rig.location, &backup(&rig.location).await, true).await.unwrap();
+
+    let (mut change, new) = (rig.change().await, parse(json!({"site": "ams"})));
+    let stale = parse(json!({"ports": {"n1": before["n1"].glacis_version}}));
+    assert_eq!(change.acknowledge_ports("ams", &stale).await.unwrap().pending, ["n1"]);
+    let refusal = change.start_lease(&parse(json!({"machine": "n1", "customer": "acme"}))).await.unwrap_err();
+    assert!(refusal.to_string().contains("switch port"), "{refusal}");
+    assert!(change.create_network("acme", &new).await.unwrap_err().to_string().contains("not acknowledged"));
+    let now = glacis_control::switch_inventory(&mut change, "ams").await.unwrap().glacis_machines.hosts;
+    change
+        .acknowledge_ports("ams", &parse(json!({"ports": {"n1": now["n1"].glacis_version}})))
+        .await
+        .unwrap();
+    assert_eq!(change.create_network("acme", &new).await.unwrap().vlan, 3000);
 }
 
 /// The backup without the tables and columns that the migrations after the sixth have added.

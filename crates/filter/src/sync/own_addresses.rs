@@ -14,12 +14,17 @@ use crate::{
 
 /// The addresses of this network namespace's interfaces.
 pub(crate) fn read() -> Result<Vec<IpAddr>, Error> {
+    Ok(by_interface()?.into_iter().map(|(_, address)| address).collect())
+}
+
+/// The same, each with the name of its interface.
+pub(crate) fn by_interface() -> Result<Vec<(String, IpAddr)>, Error> {
     let entries = nix::ifaddrs::getifaddrs().doing(|| "read the router's addresses".to_owned())?;
     let ip = |address: nix::sys::socket::SockaddrStorage| {
         let v4 = address.as_sockaddr_in().map(|address| IpAddr::from(address.ip()));
         v4.or_else(|| address.as_sockaddr_in6().map(|address| address.ip().into()))
     };
-    Ok(entries.filter_map(|entry| ip(entry.address?)).collect())
+    Ok(entries.filter_map(|entry| Some((entry.interface_name, ip(entry.address?)?))).collect())
 }
 
 impl Engine {

@@ -23,6 +23,8 @@ use crate::{
 const FOR_PROGRAMS: &[&str] = &[
     "GET /v1/feeds/sites/{id}",
     "POST /v1/feeds/sites/{id}",
+    "POST /v1/sign-in",
+    "POST /v1/sites/{id}/probes",
     "POST /v1/dns-messages",
     "POST /v1/sites/{id}/counters",
     "POST /v1/sites/{id}/attacks",

@@ -58,12 +58,20 @@ impl Provider {
         let lease = operator.json(&format!("lease list --machine {ATTESTED}"))["items"][0].take();
         let provider = Self { operator, dns_port, machine: Machine::new(), lease };
 
-        let token = provider.operator.json(&format!("attestation token {ATTESTED}"));
-        for arguments in [&["enrol"][..], &["submit", "--sysfs", "sys"]] {
-            let mut attest = provider.on_machine(&binaries().join("glacis-attest"), &token);
-            succeed(attest.env("GLACIS_ATTEST_STATE", "state").args(arguments));
-        }
+        assert!(provider.attest(ATTESTED));
         provider
+    }
+
+    /// Has eight H100s attest as `machine`, and tells whether that passed.
+    pub(crate) fn attest(&self, machine: &str) -> bool {
+        let token = self.operator.json(&format!("attestation token {machine}"));
+        let attest = || {
+            let mut command = self.on_machine(&binaries().join("glacis-attest"), &token);
+            command.env("GLACIS_ATTEST_STATE", if machine == ATTESTED { "state" } else { machine });
+            command
+        };
+        succeed(attest().arg("enrol"));
+        attest().args(["submit", "--sysfs", "sys"]).output().unwrap().status.success()
     }
 
     /// `program` on the attested machine, with the API's URL and a token that was issued.

@@ -54,6 +54,11 @@ pub struct Address {
     pub reputation: Reputation,
     /// Why it is reserved or held by hand.
     pub note: Option<String>,
+    /// Why it is held by hand. A reserved address can have a hold too.
+    pub hold: Option<String>,
+    /// Whether the /64's reverse zone is delegated. Its PTRs are then kept, but not served.
+    #[serde(default)]
+    pub delegated: bool,
     /// While it is resting, when it can be handed out again.
     pub rests_until: Option<Timestamp>,
 }
@@ -107,11 +112,13 @@ pub struct AddressFilter {
     /// Only those in this state.
     #[param(inline)]
     pub state: Option<AddressState>,
-    /// `requested` gives the queue of port-25 requests.
+    /// `requested` gives the queue of port-25 requests, oldest first.
     #[param(inline)]
     pub smtp: Option<SmtpState>,
     /// Whether some blocklist has it.
     pub listed: Option<bool>,
+    /// Whether it is kept from being leased, by hand or by a listing. Unlike `state=held`, this has reserved addresses too.
+    pub held: Option<bool>,
     /// Only those at this site.
     pub site: Option<String>,
     /// Only those in this pool.
@@ -143,6 +150,18 @@ pub struct Holder {
     /// When the lease got the address.
     pub since: Timestamp,
     /// When it gave the address back. Null while it has it.
+    pub until: Option<Timestamp>,
+}
+
+/// An address or a /64 that a lease has, or had.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Holding {
+    /// The /32 or /64.
+    #[schema(value_type = String)]
+    pub prefix: IpNet,
+    /// When the lease got it.
+    pub since: Timestamp,
+    /// When the lease gave it back. Null while it has it.
     pub until: Option<Timestamp>,
 }
 

@@ -36,6 +36,8 @@ pub const ACTIONS: &[&str] = &[
     "dns_key.create",
     "dns_key.revoke",
     "import.fail",
+    "latency_target.delete",
+    "latency_target.set",
     "lease.ceilings",
     "lease.end",
     "lease.modes",
@@ -52,6 +54,10 @@ pub const ACTIONS: &[&str] = &[
     "machine.gpus_changed",
     "machine.override",
     "machine.update",
+    "network.create",
+    "network.delete",
+    "network.join",
+    "network.leave",
     "node.forget",
     "outbound_flood.end",
     "outbound_flood.start",
@@ -67,6 +73,7 @@ pub const ACTIONS: &[&str] = &[
     "rule.expire",
     "rule.lift",
     "rule.restore",
+    "sign_in_link.create",
     "site.confirm",
     "site.create",
     "site.delete",
@@ -80,6 +87,8 @@ pub const ACTIONS: &[&str] = &[
     "smtp.refuse",
     "smtp.request",
     "smtp.withhold",
+    "switch_port.apply",
+    "switch_port.update",
     "token.create",
     "token.revoke",
     "uplink.near_capacity",
@@ -98,6 +107,8 @@ pub struct AuditEntry {
     pub at: Timestamp,
     /// A token's id, or `system`.
     pub actor: String,
+    /// Who that is: the role and name of the token, and whose it is. Null for `system`, and for a customer's eyes.
+    pub actor_name: Option<String>,
     /// What happened, as `noun.verb`.
     #[schema(example = "lease.start")]
     pub action: String,
@@ -118,8 +129,10 @@ pub struct AuditFilter {
     pub actor: Option<String>,
     /// Only this action, such as `lease.start`.
     pub action: Option<String>,
-    /// Only what happened to this id or address.
+    /// Only what happened to this id, address or pool. An IPv6 address includes its /64, and a /64 the PTRs in it.
     pub subject: Option<String>,
+    /// Only entries that hold each of these words, in any case, or that are about this address or prefix. It is for the staff.
+    pub q: Option<String>,
     /// Only what happened from this time on.
     pub from: Option<Timestamp>,
     /// Newest first, in place of oldest first.

@@ -49,4 +49,6 @@ pub struct CustomerPatch {
 pub struct CustomerFilter {
     /// Only those with exactly this id of the billing system's.
     pub external_ref: Option<String>,
+    /// Only those whose id, name and reference hold each of these words, in any case.
+    pub q: Option<String>,
 }

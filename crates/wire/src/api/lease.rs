@@ -125,4 +125,8 @@ pub struct LeaseFilter {
     pub machine: Option<String>,
     /// Only those with exactly this id of the billing system's.
     pub external_ref: Option<String>,
+    /// Only the suspended ones, or only the others.
+    pub suspended: Option<bool>,
+    /// Only those whose id, machine, customer, site, SKU and reference hold each of these words, in any case.
+    pub q: Option<String>,
 }

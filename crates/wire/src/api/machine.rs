@@ -125,4 +125,6 @@ pub struct MachineFilter {
     pub sku: Option<String>,
     /// Only the leased ones, or only the others.
     pub leased: Option<bool>,
+    /// Only those whose id, site, SKU and MAC addresses hold each of these words, in any case.
+    pub q: Option<String>,
 }

@@ -7,6 +7,8 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::private_network::Member;
+
 /// What the machine must configure. There is no DHCP, and there are no router advertisements.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Network {
@@ -34,6 +36,9 @@ pub struct Network {
     pub vlan: Option<u16>,
     /// The MAC addresses that the machine may send from; any, if there are none.
     pub macs: Vec<Mac>,
+    /// Its private networks. Each needs a VLAN interface on the same NIC, with no routes.
+    #[serde(default)]
+    pub private: Vec<Member>,
 }
 
 /// A route on the machine.
@@ -83,7 +88,18 @@ impl Network {
                 |hop: &IpAddr| Some(*hop) != gateway && !leased.iter().any(|prefix| prefix.contains(hop));
             link_addresses.extend(next_hop.filter(is_needed).map(link_address));
         }
-        Self { addresses, link_addresses, routes, gateway4, gateway6, next_hop4, next_hop6, vlan, macs }
+        Self {
+            addresses,
+            link_addresses,
+            routes,
+            gateway4,
+            gateway6,
+            next_hop4,
+            next_hop6,
+            vlan,
+            macs,
+            private: Vec::new(),
+        }
     }
 }
 

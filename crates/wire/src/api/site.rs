@@ -2,7 +2,10 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use glacis_model::names::{Country, Id, Region, Text};
+use glacis_model::{
+    names::{Country, Id, Region, Text},
+    rule::Span,
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -28,6 +31,8 @@ pub struct Site {
     /// The machines' IPv6 default route. Its /64 is reserved if it lies in a pool.
     #[schema(value_type = Option<String>)]
     pub gateway6: Option<Ipv6Addr>,
+    /// The VLAN ids for private networks. With none, the site has no private networks.
+    pub private_vlans: Option<Span>,
     /// What is asked for. A job that is unset enforces.
     pub modes: Modes,
     /// The unanswered openings that a machine which floods or scans is held to. Null is the default, 1,000.
@@ -40,6 +45,10 @@ pub struct Site {
 }
 
 impl Site {
+    pub fn is_private_vlan(&self, vlan: u16) -> bool {
+        self.private_vlans.is_some_and(|range| (range.first..=range.last).contains(&vlan))
+    }
+
     pub fn gateways(&self) -> impl Iterator<Item = IpAddr> + use<> {
         self.gateway4.map(IpAddr::V4).into_iter().chain(self.gateway6.map(IpAddr::V6))
     }
@@ -65,6 +74,9 @@ pub struct NewSite {
     /// The machines' IPv6 default route. Its /64 is reserved if it lies in a pool.
     #[schema(value_type = Option<String>, format = Ipv6)]
     pub gateway6: Option<Ipv6Addr>,
+    /// The VLAN ids for private networks, from 2 to 4094. Nothing else at the site may use them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private_vlans: Option<Span>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -90,4 +102,8 @@ pub struct SitePatch {
     #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, format = Ipv6)]
     pub gateway6: Option<Option<Ipv6Addr>>,
+    /// The VLAN ids for private networks, from 2 to 4094. Nothing else at the site may use them.
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Span>)]
+    pub private_vlans: Option<Option<Span>>,
 }

@@ -35,6 +35,9 @@ pub struct Token {
     pub machine: Option<String>,
     /// Whether the token can only GET.
     pub read_only: bool,
+    /// Whether a sign-in link gave it to a browser.
+    #[serde(default)]
+    pub session: bool,
     /// When it was created.
     pub created_at: Timestamp,
     /// When it stops working. Null is never.
@@ -54,6 +57,7 @@ impl Token {
             site: None,
             machine: None,
             read_only: false,
+            session: false,
             created_at: Timestamp::UNIX_EPOCH,
             expires_at: None,
             revoked_at: None,
@@ -116,7 +120,7 @@ pub struct NewCustomerToken {
     /// The token can only GET.
     #[serde(default)]
     pub read_only: bool,
-    /// A token that a customer makes expires no later than the one that made it.
+    /// A token that a customer makes expires no later than the one that made it, unless that is a session.
     pub expires_at: Option<Timestamp>,
 }
 
@@ -129,4 +133,30 @@ pub struct TokenFilter {
     pub role: Option<Role>,
     /// Only this customer's.
     pub customer: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewSignInLink {
+    /// Who will use it. The audit log shows this beside what they do.
+    pub name: Option<Text>,
+    /// The session can only look.
+    #[serde(default)]
+    pub read_only: bool,
+}
+
+/// A link that signs a customer in to the console, once.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct SignInLink {
+    /// Where to send the customer's browser. Its last part is the code.
+    pub url: String,
+    /// When it stops working, if it has not been used.
+    pub expires_at: Timestamp,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SignIn {
+    /// The last part of a sign-in link.
+    pub code: String,
 }

@@ -155,3 +155,12 @@ mod tests {
         assert_eq!([full("a", "192.0.2.0/24"), full("a", "2001:db8::/48")], [None, None]);
     }
 }
+
+/// Where forward names are.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Domain {
+    /// A customer's names end in its id and this domain.
+    pub domain: String,
+    /// The servers that answer for it, and take dynamic updates.
+    pub nameservers: Vec<String>,
+}

@@ -9,7 +9,10 @@ use glacis_model::{mac::Mac, net::Family};
 use serde::Serialize;
 
 use crate::{
-    api::network::{Network, NetworkFormat, NetworkQuery},
+    api::{
+        network::{Network, NetworkFormat, NetworkQuery},
+        private_network::Member,
+    },
     problem::{Code, Problem},
 };
 
@@ -59,8 +62,9 @@ pub fn render(network: &Network, site: &str, query: &NetworkQuery) -> Result<Str
         (None, None) => Nic::AnyEthernet,
     };
     let tag = network.vlan.filter(|_| !query.untagged);
-    if let (Nic::Named(name), Some(tag)) = (nic, tag)
-        && name == vlan_name(tag)
+    let mut tags = tag.into_iter().chain(network.private.iter().map(|member| member.vlan));
+    if let Nic::Named(name) = nic
+        && tags.any(|tag| name == vlan_name(tag))
     {
         let detail = format!("interface: {name} is the VLAN interface to be made; name the NIC under it");
         return Err(Code::BadParameter.because(detail));
@@ -86,6 +90,10 @@ pub fn split(text: &str) -> Vec<ConfigFile> {
         }
     }
     files
+}
+
+fn private_address(member: &Member) -> String {
+    format!("{}/{}", member.address, member.subnet.prefix_len())
 }
 
 fn vlan_name(tag: u16) -> String {
@@ -120,6 +128,13 @@ fn notes(network: &Network, site: &str, nic: Nic<'_>, tag: Option<u16>) -> Vec<S
     }));
     notes.extend(network.link_addresses.iter().map(|hop| {
         format!("The routers reach the machine at {}. It sends from its leased addresses.", hop.addr())
+    }));
+    notes.extend(network.private.iter().map(|member| {
+        format!(
+            "{} is the private network {}. Its frames are always tagged.",
+            vlan_name(member.vlan),
+            member.network
+        )
     }));
     for (family, option) in [(Family::V4, "--gateway4"), (Family::V6, "--gateway6")] {
         if !network.addresses.iter().any(|address| Family::of(address.addr()) == family) {

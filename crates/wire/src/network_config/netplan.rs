@@ -2,7 +2,7 @@
 //!
 //! Every string is quoted, since YAML 1.1 reads a MAC address of digits, or a NIC named `no`, as another type.
 
-use super::{ANY_ETHERNET, HEADER, Layout, Nic, vlan_name};
+use super::{ANY_ETHERNET, HEADER, Layout, Nic, private_address, vlan_name};
 use crate::api::network::{MachineRoute, Network};
 
 /// Netplan's id for a NIC whose name is not known.
@@ -31,25 +31,29 @@ fn document(layout: &Layout<'_>) -> String {
     };
     let mut nic = matcher.map_or_else(Vec::new, |matcher| vec!["match:".to_owned(), matcher]);
     nic.extend(NO_AUTOCONFIGURATION.map(str::to_owned));
-    let vlans = match layout.tag {
-        None => {
-            nic.extend(addressing(layout.network));
-            String::new()
-        }
+    let vlan = |tag: u16, addressing: Vec<String>| {
+        let link = [format!("id: {tag}"), format!("link: \"{id}\"")];
+        device(&vlan_name(tag), &[&link[..], &NO_AUTOCONFIGURATION.map(str::to_owned), &addressing].concat())
+    };
+    let mut vlans = String::new();
+    match layout.tag {
+        None => nic.extend(addressing(layout.network)),
         Some(tag) => {
             nic.push("link-local: []".to_owned());
-            let mut vlan = vec![format!("id: {tag}"), format!("link: \"{id}\"")];
-            vlan.extend(NO_AUTOCONFIGURATION.map(str::to_owned));
-            vlan.extend(addressing(layout.network));
-            device("vlans", &vlan_name(tag), &vlan)
+            vlans += &vlan(tag, addressing(layout.network));
         }
-    };
-    format!("network:\n  version: 2\n{}{vlans}", device("ethernets", id, &nic))
+    }
+    for member in &layout.network.private {
+        vlans +=
+            &vlan(member.vlan, vec!["addresses:".to_owned(), format!("  - \"{}\"", private_address(member))]);
+    }
+    let heading = if vlans.is_empty() { "" } else { "  vlans:\n" };
+    format!("network:\n  version: 2\n  ethernets:\n{}{heading}{vlans}", device(id, &nic))
 }
 
-fn device(kind: &str, id: &str, settings: &[String]) -> String {
+fn device(id: &str, settings: &[String]) -> String {
     let settings: String = settings.iter().map(|line| format!("      {line}\n")).collect();
-    format!("  {kind}:\n    \"{id}\":\n{settings}")
+    format!("    \"{id}\":\n{settings}")
 }
 
 fn addressing(network: &Network) -> Vec<String> {

@@ -1,6 +1,6 @@
-//! The files of systemd-networkd: one `.network` file, or for a VLAN that and two more.
+//! The files of systemd-networkd: one `.network` file, and two more for each VLAN.
 
-use super::{ANY_ETHERNET, HEADER, Layout, Nic, vlan_name};
+use super::{ANY_ETHERNET, HEADER, Layout, Nic, private_address, vlan_name};
 use crate::api::network::{MachineRoute, Network};
 
 const STEM: &str = "/etc/systemd/network/50-glacis";
@@ -13,17 +13,31 @@ pub(super) fn files(layout: &Layout<'_>) -> String {
         Nic::WithMac(mac) => format!("MACAddress={mac}\nType=ether"),
         Nic::AnyEthernet => format!("Name={ANY_ETHERNET}\nType=ether"),
     };
-    let nic = format!("{}[Match]\n{matcher}\n\n[Network]\n{NO_AUTOCONFIGURATION}", layout.comments);
-    let addressing = addressing(layout.network);
-    let Some(tag) = layout.tag else { return format!("{HEADER}{STEM}.network\n{nic}{addressing}") };
-    let name = vlan_name(tag);
-    format!(
-        "{HEADER}{STEM}.network\n\
-         # This is the first of three files, each of which begins with its path. --dir writes them apart.\n\
-         {nic}LinkLocalAddressing=no\nVLAN={name}\n\n\
-         {HEADER}{STEM}-vlan.netdev\n[NetDev]\nName={name}\nKind=vlan\n\n[VLAN]\nId={tag}\n\n\
-         {HEADER}{STEM}-vlan.network\n[Match]\nName={name}\n\n[Network]\n{NO_AUTOCONFIGURATION}{addressing}"
-    )
+    let mut nic = format!("{}[Match]\n{matcher}\n\n[Network]\n{NO_AUTOCONFIGURATION}", layout.comments);
+    let mut others = String::new();
+    let public = layout.tag.map(|tag| ("vlan".to_owned(), tag, addressing(layout.network)));
+    let private = layout.network.private.iter().map(|member| {
+        (format!("private-{}", member.vlan), member.vlan, format!("Address={}\n", private_address(member)))
+    });
+    for (suffix, tag, addressing) in public.into_iter().chain(private) {
+        let name = vlan_name(tag);
+        nic += &format!("VLAN={name}\n");
+        others += &format!(
+            "\n{HEADER}{STEM}-{suffix}.netdev\n[NetDev]\nName={name}\nKind=vlan\n\n[VLAN]\nId={tag}\n\n\
+             {HEADER}{STEM}-{suffix}.network\n[Match]\nName={name}\n\n[Network]\n{NO_AUTOCONFIGURATION}{addressing}"
+        );
+    }
+    nic += &if layout.tag.is_some() {
+        "LinkLocalAddressing=no\n".to_owned()
+    } else {
+        addressing(layout.network)
+    };
+    let note = if others.is_empty() {
+        ""
+    } else {
+        "# This is the first of several files, each of which begins with its path. --dir writes them apart.\n"
+    };
+    format!("{HEADER}{STEM}.network\n{note}{nic}{others}")
 }
 
 /// The end of a `[Network]` section, and the `[Route]` sections after it.
