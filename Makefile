@@ -2,7 +2,7 @@
 
 BENCHES := xdp detector leases
 # Those in tests/benches/lab, which run the real daemon in the lab.
-LAB_BENCHES := changes dns drill failures fairness fleet floods veth writers
+LAB_BENCHES := changes console dns drill failures fairness fleet floods veth writers
 FUZZ_TARGETS := frames captures peers evidence
 FUZZ_SECONDS := 600
 
@@ -65,7 +65,7 @@ endif
 bench: $(addprefix bench-,$(or $(ONLY),$(ALL_BENCHES)))
 
 bench-tools:
-	@scripts/install.sh build lab test bench
+	@scripts/install.sh build lab test bench console
 
 $(addprefix bench-,$(BENCHES)): bench-%: bench-tools
 	$(ROOT_CARGO) bench --locked --workspace --bench $*

@@ -34,6 +34,8 @@ declare global {
     string,
     string | number | boolean | null | undefined | ((event: never) => unknown)
   >;
+  /** What a form has, by the names of its fields. */
+  type Values = Record<string, string>;
   type Column<T> = [heading: string, cell: (item: T) => Content, kind?: "number" | "actions" | "prose"];
   /** A page. It gets the parts of the address after its own name, and the query. */
   type View = (path: string[], query: URLSearchParams) => Promise<Content>;

@@ -29,6 +29,22 @@ export const MARKUP = `<img src=x onerror="alert(1)"><script>alert(1)</script>`;
 const DESKTOP = { width: 1360, height: 900 };
 const PHONE = { width: 375, height: 740 };
 
+/** Where each dialog that has been sent has its `run`, as `file:line`. @type {Set<string>} */
+export const sentDialogs = new Set();
+
+/** @param {Page} page */
+async function noteSentDialogs(page) {
+  for (const { url, source = "", functions } of await page.coverage.stopJSCoverage()) {
+    for (const { ranges } of functions.filter(
+      ({ functionName, ranges }) => functionName === "run" && ranges[0].count > 0,
+    )) {
+      sentDialogs.add(
+        `${url.split("/console/")[1]}:${source.slice(0, ranges[0].startOffset).split("\n").length}`,
+      );
+    }
+  }
+}
+
 /** @param {import("node:test").TestContext} test @param {string} [token] Signs in with it, by keyboard. */
 export async function open(test, token) {
   const context = await browser.newContext({ viewport: DESKTOP, locale: "en-GB", timezoneId: "UTC" });
@@ -37,14 +53,17 @@ export async function open(test, token) {
   const faults = [];
   page.on("pageerror", (error) => faults.push(String(error)));
   page.on("console", (message) => {
-    // The browser also logs each refusal by the API, and those are shown on the page.
-    if (message.type() === "error" && !/status of 4\d\d/.test(message.text())) faults.push(message.text());
+    // The browser also logs each call that fails, and those are shown on the page.
+    if (message.type() === "error" && !/status of [45]\d\d|net::ERR_FAILED/.test(message.text()))
+      faults.push(message.text());
   });
   page.on("request", (request) => new URL(request.url()).origin === ORIGIN || faults.push(request.url()));
   test.after(async () => {
+    await noteSentDialogs(page);
     await context.close();
     assert.deepEqual(faults, []);
   });
+  await page.coverage.startJSCoverage();
   await page.goto(ORIGIN);
   await page.getByLabel("API token").waitFor();
   if (token) {
@@ -61,17 +80,54 @@ export async function follow(page, name, heading = name) {
   await page.getByRole("heading", { name: heading, exact: true }).waitFor();
 }
 
-/**
- * Presses a button, and fills in and sends its dialog.
- * @param {Page} page @param {string} name @param {Record<string, string>} fields By label.
- */
-export async function submit(page, name, fields = {}) {
-  await page.getByRole("button", { name, exact: true }).click();
-  const dialog = page.getByRole("dialog", { name });
-  for (const [label, value] of Object.entries(fields))
-    await dialog.getByLabel(label, { exact: true }).fill(value);
+/** Goes to a page by its address. @param {Page} page @param {string} path */
+export async function go(page, path) {
+  await page.evaluate(
+    (hash) => (location.hash === hash ? dispatchEvent(new Event("refresh")) : location.assign(hash)),
+    `#/${path}`,
+  );
+}
+
+/** Waits for a text. @param {Page} page @param {string | RegExp} text */
+export const see = (page, text) => page.getByText(text).first().waitFor();
+
+/** @param {Page} page @param {string} name */
+export const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
+
+/** Fills in the open dialog, and sends it. @param {Page} page @param {Record<string, string | true>} fields By label. */
+export async function send(page, fields = {}) {
+  const dialog = page.getByRole("dialog");
+  for (const [label, value] of Object.entries(fields)) {
+    const control = dialog.getByLabel(label, { exact: true });
+    if (value === true) await control.check();
+    else if (await control.evaluate((element) => element.localName === "select"))
+      await control.selectOption(value);
+    else await control.fill(value);
+  }
   await dialog.getByRole("button").last().click();
 }
+
+/** Presses a button, and sends its dialog. @param {Page} page @param {string} name @param {Record<string, string | true>} [fields] */
+export async function attempt(page, name, fields) {
+  await press(page, name);
+  await send(page, fields);
+}
+
+/** The same for a change that must be made. @param {Page} page @param {string} name @param {Record<string, string | true>} [fields] */
+export async function submit(page, name, fields) {
+  await attempt(page, name, fields);
+  const dialog = page.getByRole("dialog", { name, exact: true });
+  await dialog.waitFor({ state: "detached" }).catch(async () => assert.fail(await dialog.innerText()));
+  await page.locator("main:not([aria-busy])").waitFor();
+}
+
+/** Waits for an error at a field. @param {Page} page @param {string} label @param {string | RegExp} hasText */
+export const errorAt = (page, label, hasText) =>
+  page
+    .locator(".field", { has: page.getByLabel(label, { exact: true }) })
+    .getByRole("alert")
+    .filter({ hasText })
+    .waitFor();
 
 /** Waits for a row of a table that has all these texts. @param {Page} page @param {string[]} texts */
 export const row = (page, ...texts) =>

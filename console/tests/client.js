@@ -17,3 +17,14 @@ export async function call(method, path, body, token = OPERATOR) {
 
 /** @param {string} machine @returns {Promise<Api["Lease"]>} */
 export const leaseOf = async (machine) => (await call("GET", `leases?machine=${machine}`)).items[0];
+
+/** A new customer with a lease of a new machine, both of this name. @param {string} id */
+export async function newTenant(id, site = "ams") {
+  await call("POST", "customers", { id });
+  await call("POST", "machines", { id, site, sku: "1x-l40s" });
+  /** @type {Api["Lease"]} */
+  const lease = await call("POST", "leases", { machine: id, customer: id, external_ref: `order-${id}` });
+  /** @type {string} */
+  const token = (await call("POST", `customers/${id}/tokens`, { name: "Browser" })).token;
+  return { lease, token, ipv4: lease.ipv4[0], ipv6: String(lease.ipv6).replace("/64", "") };
+}

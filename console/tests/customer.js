@@ -3,9 +3,9 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { follow, inspect, MARKUP, open, row, submit } from "./browser.js";
+import { attempt, follow, go, inspect, MARKUP, open, row, submit } from "./browser.js";
 import { call, leaseOf } from "./client.js";
-import { reportDay, SAMPLE } from "./router.js";
+import { reportDay, reportStatus, SAMPLE } from "./router.js";
 
 const RULE = "Drop UDP from port 123 of 468 bytes";
 
@@ -27,7 +27,7 @@ test("a customer sets up mail", async (context) => {
   assert.equal(await page.getByText("fra-gpu-09").count(), 0);
 
   await follow(page, "DNS names");
-  await submit(page, "Add name", { Label: "mail", Addresses: "192.0.2.9", "TXT records": MARKUP });
+  await attempt(page, "Add name", { Label: "mail", Addresses: "192.0.2.9", "TXT records": MARKUP });
   await page.getByRole("alert").filter({ hasText: "192.0.2.9" }).waitFor();
   await page.getByLabel("Addresses", { exact: true }).fill("198.51.100.17");
   await page.keyboard.press("Enter");
@@ -58,8 +58,8 @@ test("a customer sets up mail", async (context) => {
   await submit(page, "Request port 25 for 198.51.100.42", { "What mail will you send?": "Receipts" });
   await row(page, "198.51.100.42", "Requested", "Receipts");
   await call("PUT", "addresses/198.51.100.42/smtp", { open: true });
-  await page.reload();
-  await row(page, "198.51.100.42", "Open");
+  await go(page, "leases/ams-gpu-17");
+  await row(page, "198.51.100.42", "Set to open");
 });
 
 test("a customer reads its traffic, attacks and hardware", async (context) => {
@@ -68,8 +68,10 @@ test("a customer reads its traffic, attacks and hardware", async (context) => {
     { id: "a2", vector: "syn", rule: "Drop TCP SYN with window 512", began: 250, ended: 230, gbps: 6 },
   ]);
   const page = await open(context, await acmeToken({ name: "Console" }));
+  await reportStatus("ams", "enforce");
   await follow(page, "ams-gpu-17");
   await inspect(page, "machine");
+  await call("DELETE", "nodes/filter:ams:edge-1");
   await page.getByRole("group", { name: "Traffic chart" }).press("ArrowLeft");
   assert.match(await page.locator(".legend").innerText(), /In\s+[\d.]+\sGbit\/s\s+Out\s+[\d.]+\sGbit\/s/);
   assert.match(String(await downloaded(page, "CSV")), /^start,/);
@@ -92,7 +94,7 @@ test("a customer reads its traffic, attacks and hardware", async (context) => {
   assert.equal(JSON.parse(certificate.payload).machine, "ams-gpu-17");
   await inspect(page, "hardware");
   await follow(page, "Details", "What the machine must configure");
-  await page.getByText("198.51.100.17/32").waitFor();
+  await page.getByText("198.51.100.17/32").first().waitFor();
 });
 
 test("a read-only token changes nothing, and is signed out when it is revoked", async (context) => {
@@ -102,7 +104,7 @@ test("a read-only token changes nothing, and is signed out when it is revoked", 
   await page.getByLabel("Name", { exact: true }).fill(MARKUP);
   await page.getByLabel("Read-only").check();
   await page.keyboard.press("Enter");
-  const secret = await page.getByLabel("Secret").inputValue();
+  const secret = await page.getByLabel("Secret", { exact: true }).inputValue();
   await row(page, MARKUP, "Read-only");
   await inspect(page, "token");
   await page.keyboard.press("Escape");

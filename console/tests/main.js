@@ -3,3 +3,8 @@
 import "./customer.js";
 import "./operator.js";
 import "./visitor.js";
+import "./work.js";
+import "./finding.js";
+import "./settings.js";
+import "./words.js";
+import "./coverage.js";

@@ -22,7 +22,7 @@ test("an operator watches the sites, and an attack appears by itself", async (co
   await row(page, "ams-gpu-17", "acme");
 
   await follow(page, "Attacks");
-  await page.getByText("All is quiet.").waitFor();
+  await page.getByText("No router reports one.").waitFor();
   await reportAttack(await leaseOf("fra-gpu-09"), {
     id: "a3",
     vector: "gre",
@@ -69,22 +69,28 @@ test("an operator leases and releases a machine, and the audit log says why", as
   await page.getByRole("heading", { name: "fra-gpu-10", exact: true }).waitFor();
   const { id, ipv4 } = await leaseOf("fra-gpu-10");
   await reportStatus("fra", "monitor");
-  await page.reload();
-  await row(page, ipv4[0], "Closed (in effect: monitor)");
+  await row(page, ipv4[0], "Passes", "Set to closed");
 
   await submit(page, "Suspend fra-gpu-10", { Reason: MARKUP });
-  await page.getByRole("alert").filter({ hasText: MARKUP }).filter({ hasText: "in effect:" }).waitFor();
+  await page
+    .getByRole("alert")
+    .filter({ hasText: MARKUP })
+    .filter({ hasText: "should be dropped, but" })
+    .waitFor();
   await page.getByRole("button", { name: "End lease" }).click();
   await page.keyboard.press("Escape");
   assert.equal((await call("GET", `leases/${id}`)).state, "active");
-  await submit(page, "End lease of fra-gpu-10", { "Why (for the audit log)": "gekündigt zum 1. März €" });
+  await submit(page, "End lease of fra-gpu-10", {
+    "Type fra-gpu-10 to confirm": "fra-gpu-10",
+    "Why (for the audit log)": "gekündigt zum 1. März €",
+  });
   await page.getByText("Ended", { exact: true }).waitFor();
 
   for (let more = 0; more < 50; more++) await call("PATCH", "customers/initech", { name: `Initech ${more}` });
   await follow(page, "Audit log");
   await page.getByRole("button", { name: "Show more" }).click();
   await row(page, "lease.end", "gekündigt zum 1. März €");
-  await page.getByLabel("Subject").fill(id);
+  await page.getByLabel("Filter").fill(id);
   await page.keyboard.press("Enter");
   await page.getByText("customer.update").first().waitFor({ state: "detached" });
   await row(page, "lease.start");

@@ -2,8 +2,8 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { follow, inspect, open, row } from "./browser.js";
-import { call, ORIGIN } from "./client.js";
+import { follow, inspect, open, press, row, see } from "./browser.js";
+import { call, newTenant, ORIGIN } from "./client.js";
 
 test("a wrong token is refused, and the API's reference needs none", async (context) => {
   const page = await open(context);
@@ -31,6 +31,11 @@ test("a wrong token is refused, and the API's reference needs none", async (cont
   await page.reload();
   await page.getByText("Set the PTR of an address").click();
   await page.getByText(`curl -X PUT '${ORIGIN}/v1/addresses/{ip}/ptr'`).waitFor();
+  await page.getByLabel("Find a route").fill("PUT address smtp");
+  assert.deepEqual(await page.locator("details:visible summary code:first-of-type").allInnerTexts(), [
+    "/v1/addresses/{ip}/smtp",
+  ]);
+  await page.getByLabel("Find a route").fill("ptr");
   await inspect(page, "api");
 });
 
@@ -41,4 +46,34 @@ test("the pages come with a strict policy, and nothing else is served", async ()
   for (const path of ["nothing.js", "lib", "..%2Fpackage.json"]) {
     assert.equal((await fetch(`${ORIGIN}/console/${path}`)).status, 404);
   }
+});
+
+test("a link from the billing system signs a customer in once, to its network config", async (context) => {
+  await call("PATCH", "sites/ams", { gateway4: "198.51.100.254", gateway6: "fe80::1" });
+  const { ipv4 } = await newTenant("linked");
+  const billing = await call("POST", "tokens", { role: "provisioner" });
+  const { url } = await call("POST", "customers/linked/sign-in-links", { name: "jo" }, billing.token);
+  const page = await open(context);
+  await page.goto(url);
+  await page.getByRole("heading", { name: "Network config of linked" }).waitFor();
+  assert.equal(page.url(), `${ORIGIN}/console/#/`);
+  await page.context().grantPermissions(["clipboard-read"]);
+  await press(page, "Copy the network config");
+  assert.equal(
+    (await page.evaluate(() => navigator.clipboard.readText())).trim(),
+    (await call("GET", "leases/linked/network")).trim(),
+  );
+  await page.getByRole("link", { name: "networkd" }).click();
+  await see(page, `Address=${ipv4}/32`);
+  await inspect(page, "first-page");
+
+  await Promise.all([page.waitForResponse("**/v1/tokens/*"), press(page, "Sign out")]);
+  assert.deepEqual(
+    (await call("GET", "tokens?customer=linked")).items.filter(
+      (/** @type {Api["Token"]} */ token) => token.session,
+    ),
+    [],
+  );
+  await page.goto(url);
+  await see(page, "has been used or has expired");
 });

@@ -1,6 +1,7 @@
 //! The whole product on real packets: the `glacis` binary in the lab, driven from outside.
 
 mod ceilings;
+mod console;
 mod control;
 mod ddos;
 mod demo;
@@ -14,6 +15,7 @@ mod guests;
 mod harness;
 mod interfaces;
 mod last_release;
+mod latency;
 mod leases;
 mod monitor;
 mod names;

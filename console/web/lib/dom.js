@@ -39,7 +39,13 @@ function nodes(content) {
 }
 
 /**
- * Replaces what is in an element. The focus goes to the control of the same name, or else to the element.
+ * The editors that are open. Each stands in for the element with its `data-key`, also after the page is drawn again.
+ * @type {Map<string, {editor: HTMLElement, resting: HTMLElement}>}
+ */
+export const editors = new Map();
+
+/**
+ * Replaces what is in an element. Open editors stay. The focus goes to the control of the same name, or else to the element.
  * @param {HTMLElement} element @param {Content} content
  */
 export function show(element, content) {
@@ -48,7 +54,16 @@ export function show(element, content) {
   const focused = document.activeElement;
   const hadFocus = focused && focused !== element && element.contains(focused);
   element.replaceChildren(...nodes(content));
+  for (const resting of element.isConnected ? element.querySelectorAll("[data-key]") : []) {
+    const open = editors.get(resting.getAttribute("data-key") ?? "");
+    if (open && resting instanceof HTMLElement) {
+      open.resting = resting;
+      resting.replaceWith(open.editor);
+    }
+  }
   if (!hadFocus) return;
-  const heir = [...element.querySelectorAll(focused.localName)].find((it) => name(it) === name(focused));
+  const heir = focused.isConnected
+    ? focused
+    : [...element.querySelectorAll(focused.localName)].find((it) => name(it) === name(focused));
   (heir instanceof HTMLElement ? heir : element).focus({ preventScroll: true });
 }

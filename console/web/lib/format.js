@@ -1,11 +1,13 @@
 // Numbers, times and the API's words, for people.
 
+import { now } from "./clock.js";
 import { h } from "./dom.js";
 
 const PREFIXES = ["", "k", "M", "G", "T", "P", "E"];
 const AGO = new Intl.RelativeTimeFormat("en", { style: "short" });
 const ACRONYMS =
   /\b(syn|ack|rst|tcp|udp|icmp|gre|ntp|dns|ssdp|cldap|snmp|gpu|ecc|mig|ram|nic|p2p|ddos|smtp)\b/g;
+const ADDRESS = /((?:\b\d{1,3}(?:\.\d{1,3}){3}\b|\b[\da-f]{1,4}(?::[\da-f]{0,4}){2,7})(?:\/\d{1,3})?)/;
 
 /** @param {number} value @param {string} unit */
 function scaled(value, unit) {
@@ -30,10 +32,21 @@ function roughly(seconds) {
   return seconds < 172_800 ? [Math.round(seconds / 3600), "hour"] : [Math.round(seconds / 86_400), "day"];
 }
 
-/** @param {string} from @param {string | null} [to] Now, if there is none. */
+/** In its two largest units. @param {string} from @param {string | null} [to] Now, if there is none. */
 export function duration(from, to) {
-  const [value, unit] = roughly(Math.max(0, (to ? Date.parse(to) : Date.now()) - Date.parse(from)) / 1000);
-  return value.toLocaleString("en", { style: "unit", unit });
+  let left = Math.round(Math.max(0, (to ? Date.parse(to) : now()) - Date.parse(from)) / 1000);
+  const parts = Object.entries({ day: 86_400, hour: 3600, minute: 60, second: 1 }).map(([unit, size]) => {
+    const value = Math.floor(left / size);
+    left -= value * size;
+    return value > 0 && value.toLocaleString("en", { style: "unit", unit });
+  });
+  const largest = parts.findIndex(Boolean);
+  return largest < 0
+    ? "under 1 sec"
+    : parts
+        .slice(largest, largest + 2)
+        .filter(Boolean)
+        .join(" ");
 }
 
 /** In the reader's time zone. @param {string | number} at */
@@ -42,11 +55,30 @@ export const moment = (at) => new Date(at).toLocaleString([], { dateStyle: "medi
 /** @param {string | null | undefined} at */
 export const time = (at) => at && h("time", { datetime: at, title: at }, moment(at));
 
-/** @param {string | null | undefined} at */
-export function ago(at) {
-  if (!at) return null;
-  const [value, unit] = roughly(Math.max(0, Date.now() - Date.parse(at)) / 1000);
-  return h("time", { datetime: at, title: at }, AGO.format(-value, unit));
+/** @param {string} at */
+function age(at) {
+  const [value, unit] = roughly(Math.max(0, now() - Date.parse(at)) / 1000);
+  return AGO.format(-value, unit);
+}
+
+/** It goes on ageing while it is shown. @param {string | null | undefined} at */
+export const ago = (at) => at && h("time", { class: "ago", datetime: at, title: at }, age(at));
+
+setInterval(() => {
+  for (const time of document.querySelectorAll("time.ago"))
+    time.textContent = age(time.getAttribute("datetime") ?? "");
+}, 5000);
+
+/** Lets the IP addresses in a text wrap only after a colon. @param {Content} content @returns {Content} */
+export function unbroken(content) {
+  if (Array.isArray(content)) return content.map(unbroken);
+  if (typeof content !== "string") return content;
+  /** @param {string} address */
+  const groups = (address) =>
+    address.split(/(?<=:)(?!:)/).map((group, index) => [index > 0 && h("wbr"), group]);
+  return content
+    .split(ADDRESS)
+    .map((piece, index) => (index % 2 ? h("span", { class: "address" }, groups(piece)) : piece));
 }
 
 /** `ntp_reflection` as "NTP reflection". @param {string} name */
@@ -62,3 +94,15 @@ export function words(name) {
 
 /** The items of a field that takes several. @param {string} text */
 export const items = (text) => text.split(/[\s,]+/).filter(Boolean);
+
+/** The same for a field with one to a line. @param {string} text */
+export const lines = (text) => text.split(/\r?\n/).filter((line) => line.trim());
+
+/** The number in a field that may be empty. @param {string} text */
+export const number = (text) => (text ? Number(text) : null);
+
+/** A field's `80` or `5000-5100`. @param {string} text */
+export function span(text) {
+  const [first, last = first] = text.split("-").map(Number);
+  return text ? { first, last } : null;
+}

@@ -1,17 +1,17 @@
-// Buttons, forms and dialogs.
+// Buttons, fields and forms.
 
-import { h } from "./dom.js";
+import { Conflict } from "./conflicts.js";
+import { editors, h } from "./dom.js";
+import { clearErrors, placeError } from "./errors.js";
 import { me } from "./session.js";
-import { failure, note, notify } from "./ui.js";
-
-/** @typedef {Record<string, string>} Values */
+import { alarm, failure, note, notify } from "./ui.js";
 
 /** Has the present page drawn again. */
 export const refresh = () => dispatchEvent(new Event("refresh"));
 
 /** @param {string} text @param {() => unknown} act @param {Attributes} [attributes] */
 export function button(text, act, attributes) {
-  const onclick = () => (async () => act())().catch((error) => notify(failure(error)));
+  const onclick = () => (async () => act())().catch((error) => alarm(text, error));
   return h("button", { type: "button", onclick, ...attributes }, text);
 }
 
@@ -19,22 +19,41 @@ export function button(text, act, attributes) {
 const labelled = (label, control, hint) =>
   h("div", { class: "field" }, h("label", {}, h("span", {}, label), control), note(hint));
 
-/** @param {string} label @param {string} name @param {Attributes} [attributes] @param {Content} [hint] */
+/** @param {string} label @param {string} name @param {Attributes} [attributes] @param {Content | ((value: string) => Content)} [hint] */
 export function field(label, name, attributes, hint) {
   const plain = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
-  return labelled(label, h("input", { name, ...plain, ...attributes }), hint);
+  const control = h("input", { name, ...plain, ...attributes });
+  return labelled(label, control, typeof hint === "function" ? following(control, hint) : hint);
 }
 
 /** @param {string} label @param {string} name @param {Attributes} attributes @param {Content} [hint] */
 export function textarea(label, name, { value, ...attributes }, hint) {
-  return labelled(label, h("textarea", { name, rows: 3, ...attributes }, String(value ?? "")), hint);
+  return labelled(
+    label,
+    h("textarea", { name, rows: 3, "aria-label": label, ...attributes }, String(value ?? "")),
+    hint,
+  );
 }
 
-/** @param {string} label @param {string} name @param {(string | [value: string, text: string])[]} options @param {string} [chosen] */
-export function select(label, name, options, chosen) {
+/**
+ * @param {string} label @param {string} name @param {(string | [value: string, text: string])[]} options
+ * @param {string} [chosen] @param {(value: string) => Content} [explain] Gives the hint for each choice.
+ */
+export function select(label, name, options, chosen, explain) {
   const pairs = options.map((option) => (typeof option === "string" ? [option, option] : option));
-  const list = pairs.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
-  return labelled(label, h("select", { name }, list));
+  const control = h(
+    "select",
+    { name, "aria-label": label },
+    pairs.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
+  );
+  return labelled(label, control, explain && following(control, explain));
+}
+
+/** A hint that follows what is in a control. @param {HTMLInputElement | HTMLSelectElement} control @param {(value: string) => Content} hint */
+function following(control, hint) {
+  const element = h("div", { "aria-live": "polite" }, hint(control.value));
+  control.addEventListener("input", () => element.replaceChildren(h("div", {}, hint(control.value))));
+  return element;
 }
 
 /** @param {string} label @param {string} name */
@@ -57,95 +76,76 @@ export function form(attributes, submit, ...content) {
     if (element.ariaBusy) return;
     element.ariaBusy = "true";
     trouble.replaceChildren();
+    clearErrors(element);
     try {
       await submit(
-        Object.fromEntries([...new FormData(element)].map(([name, it]) => [name, `${it}`.trim()])),
+        Object.fromEntries(
+          [...new FormData(element)].map(([name, it]) => [name, `${it}`.replaceAll("\r\n", "\n").trim()]),
+        ),
       );
     } catch (error) {
-      trouble.append(failure(error));
+      const unplaced = element.isConnected && placeError(element, error);
+      if (unplaced) trouble.append(failure(unplaced));
+      if (!element.isConnected) alarm(element.ariaLabel ?? "The change", error);
+      if (error instanceof Conflict) refresh();
     }
     element.ariaBusy = null;
   }
   return element;
 }
 
-/** @param {string} title @param {(close: () => void) => Content} content */
-export function dialog(title, content) {
-  const element = h("dialog", { "aria-label": title });
-  element.addEventListener("close", () => element.remove());
-  element.append(
-    h(
-      "div",
-      {},
-      h("h2", {}, title),
-      content(() => element.close()),
-    ),
-  );
-  document.body.append(element);
-  element.showModal();
-}
-
-/**
- * @typedef {object} Change
- * @property {string} title Names the button for screen readers, and heads the dialog.
- * @property {Content} [about]
- * @property {() => Content | Promise<Content>} [fields]
- * @property {"primary" | "danger"} [look]
- * @property {(values: Values) => Promise<unknown>} run
- * @property {string} [done]
- */
-
-/**
- * A button that asks before it changes something. A read-only token gets none.
- * @param {string} text @param {Change} change
- */
-export function action(text, { title, about, fields, look, run, done }) {
-  async function ask() {
-    const inputs = await fields?.();
-    dialog(title, (close) => {
-      /** @param {Values} values */
-      async function submit(values) {
-        await run(values);
-        close();
-        if (done) notify(done);
-        refresh();
-      }
-      const confirm = h("button", { class: look === "danger" ? "primary danger" : "primary" }, text);
-      const buttons = h("div", { class: "buttons" }, button("Cancel", close), confirm);
-      return form({ class: "stack" }, submit, about ? h("p", {}, about) : null, inputs, buttons);
-    });
+/** A button that copies a text. @param {string} what @param {HTMLElement} source Has the text. */
+export function copy(what, source) {
+  const element = button("Copy", act, { "aria-label": `Copy ${what}` });
+  async function act() {
+    if (source instanceof HTMLInputElement) source.select();
+    else getSelection()?.selectAllChildren(source);
+    // The clipboard's own API is there only over HTTPS.
+    element.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
   }
-  return !me?.read_only && button(text, ask, { class: look, "aria-label": title });
+  return element;
 }
 
 /**
- * A value that is edited where it stands.
- * @param {string} name @param {string} value @param {Content} shown @param {(value: string) => Promise<unknown>} save
+ * A value that is edited where it stands. Its editor stays open when the page is drawn again.
+ * @param {string} name @param {[field: string, value: string]} value @param {Content} shown
+ * @param {(values: Values) => Promise<unknown>} save
  */
-export function editable(name, value, shown, save) {
+export function editable(name, [field, value], shown, save) {
   const edit = button("Edit", begin, { class: "quiet", "aria-label": `Edit ${name}` });
-  const resting = h("div", { class: "editable" }, h("div", {}, shown), !me?.read_only && edit);
+  const resting = h(
+    "div",
+    { class: "editable", "data-key": name },
+    h("div", {}, shown),
+    !me?.read_only && edit,
+  );
   function begin() {
-    const input = h("input", { name: "value", value, "aria-label": name, autocomplete: "off" });
+    const input = h("input", { name: field, value, "aria-label": name, autocomplete: "off" });
+    const cancel = () => editor.ariaBusy || end();
     const editor = form(
       {
         class: "editable",
-        onkeydown: (/** @type {KeyboardEvent} */ event) => event.key === "Escape" && end(),
+        "aria-label": `Saving ${name}`,
+        onkeydown: (/** @type {KeyboardEvent} */ event) => event.key === "Escape" && cancel(),
       },
       async (values) => {
-        await save(values.value);
+        await save(values);
         end();
         notify(`Saved ${name}.`);
         refresh();
       },
       input,
       h("button", { class: "primary" }, "Save"),
-      button("Cancel", end),
+      button("Cancel", cancel, { class: "cancel" }),
     );
+    const open = { editor, resting };
     function end() {
-      editor.replaceWith(resting);
-      edit.focus();
+      const hadFocus = editor.contains(document.activeElement);
+      editors.delete(name);
+      editor.replaceWith(open.resting);
+      if (hadFocus) open.resting.querySelector("button")?.focus();
     }
+    editors.set(name, open);
     resting.replaceWith(editor);
     input.focus();
     input.select();

@@ -1,6 +1,7 @@
 // Who is signed in.
 
-import { get, keepToken } from "./api.js";
+import { get, keepToken, send } from "./api.js";
+import { editors } from "./dom.js";
 
 /** @type {Api["Token"] | undefined} */
 export let me;
@@ -17,7 +18,15 @@ export async function identify() {
   me = token;
 }
 
+/** Trades the code of a sign-in link for a session. @param {string} code */
+export async function useLink(code) {
+  signOut();
+  keepToken((await send("post", "/v1/sign-in", {}, { code })).token);
+  await identify();
+}
+
 export function signOut() {
+  editors.clear();
   keepToken(null);
   me = undefined;
 }

@@ -2,9 +2,13 @@
 
 import { page } from "./api.js";
 import { h } from "./dom.js";
-import { empty, failure, notify } from "./ui.js";
+import { unbroken } from "./format.js";
+import { alarm, empty } from "./ui.js";
 
 const PAGE_SIZE = 50;
+const LARGEST_PAGE = 1000;
+/** How many rows each list has shown, so that it is as long after a save, an update or Back. @type {Map<string, number>} */
+const lengths = new Map();
 
 /** @template T @param {T[]} items @param {Column<T>[]} columns */
 function rows(items, columns) {
@@ -13,7 +17,7 @@ function rows(items, columns) {
       "tr",
       {},
       columns.map(([name, cell, kind]) =>
-        h("td", { class: kind, "data-name": name }, h("div", {}, cell(item))),
+        h("td", { class: kind, "data-name": name }, h("div", {}, unbroken(cell(item)))),
       ),
     ),
   );
@@ -35,7 +39,8 @@ export function table(items, ifEmpty, wanted) {
  * @param {(Column<Item<R>> | false)[]} wanted
  */
 export async function listing(route, params, ifEmpty, wanted) {
-  let last = await page(route, params, PAGE_SIZE);
+  const key = JSON.stringify([route, params]);
+  let last = await page(route, params, lengths.get(key) ?? PAGE_SIZE);
   const element = table(last.items, ifEmpty, wanted);
   const more = h("button", { type: "button", class: "more", onclick: extend }, "Show more");
   async function extend() {
@@ -45,10 +50,10 @@ export async function listing(route, params, ifEmpty, wanted) {
       last = await page(route, params, PAGE_SIZE, last.next_cursor);
       const columns = wanted.filter((column) => column !== false);
       element.querySelector("tbody")?.append(...rows(last.items, columns));
-      element.classList.add("extended");
+      lengths.set(key, Math.min((lengths.get(key) ?? PAGE_SIZE) + PAGE_SIZE, LARGEST_PAGE));
       if (!last.next_cursor) more.remove();
     } catch (error) {
-      notify(failure(error));
+      alarm("Show more", error);
     }
     more.ariaBusy = null;
   }

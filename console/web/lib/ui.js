@@ -1,7 +1,7 @@
 // The pieces that pages are made of.
 
 import { h } from "./dom.js";
-import { words } from "./format.js";
+import { unbroken, words } from "./format.js";
 
 const TONES = {
   good: ["active", "open", "pass", "confirmed", "free", "healthy", "clean", "enforce", "working", "routed"],
@@ -29,6 +29,7 @@ const TONES = {
     "expired",
     "unfiltered",
     "failed",
+    "unreachable",
   ],
 };
 
@@ -43,21 +44,27 @@ export function href(path, query) {
   return `#/${path.map(encodeURIComponent).join("/")}${query ? `?${new URLSearchParams(query)}` : ""}`;
 }
 
+/** The same page with other parameters, and all the rest as they are. @param {string[]} path @param {URLSearchParams} query @param {Values} changes */
+export function varied(path, query, changes) {
+  const kept = Object.entries({ ...Object.fromEntries(query), ...changes }).filter(([, value]) => value);
+  return href(path, kept.length ? Object.fromEntries(kept) : undefined);
+}
+
 /** @param {Content} text @param {string[]} path */
 export const link = (text, ...path) => h("a", { href: href(path) }, text);
 
 /** @param {Content} text */
-export const code = (text) => text != null && h("code", {}, text);
+export const code = (text) => text != null && h("code", {}, unbroken(text));
 
 /** A second line, in a cell or under a heading. @param {Content} text */
-export const note = (text) => text != null && text !== false && h("div", { class: "note" }, text);
+export const note = (text) => text != null && text !== false && h("div", { class: "note" }, unbroken(text));
 
 /** @param {string} title @param {Content} about @param {Content[]} actions */
 export function heading(title, about, ...actions) {
   return h(
     "header",
     { class: "heading" },
-    h("div", {}, h("h1", {}, title), note(about)),
+    h("div", {}, h("h1", {}, unbroken(title)), note(about)),
     h("div", { class: "buttons" }, actions),
   );
 }
@@ -86,7 +93,7 @@ export function facts(...pairs) {
   return h(
     "dl",
     { class: "facts" },
-    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, unbroken(value))]),
   );
 }
 
@@ -108,7 +115,21 @@ export function failure(error) {
 
 /** Says something for a few seconds. @param {Content} content */
 export function notify(content) {
-  const notice = h("div", { class: "notice" }, content);
-  document.getElementById("notices")?.replaceChildren(notice);
-  setTimeout(() => notice.remove(), 6000);
+  const notice = h("div", { class: "notice" }, unbroken(content));
+  document.getElementById("notices")?.append(notice);
+  setTimeout(() => notice.remove(), 8000);
+}
+
+/** Shows a failure that has no other place, until it is dismissed. @param {string} what @param {unknown} error */
+export function alarm(what, error) {
+  /** @type {HTMLElement} */
+  const dismiss = h("button", { type: "button", onclick: () => notice.remove() }, "Dismiss");
+  const notice = h(
+    "div",
+    { class: "notice lasting" },
+    h("strong", {}, `${what} failed`),
+    failure(error),
+    dismiss,
+  );
+  document.getElementById("notices")?.append(notice);
 }

@@ -12,6 +12,12 @@ export function attackName({ vectors, direction }) {
   return direction === "outbound" ? `Outbound: ${kind}` : kind;
 }
 
+/** A mark on a flood that the routers let through. @param {Api["Attack"]} attack */
+const passed = ({ mode }) =>
+  mode === "monitor"
+    ? badge(mode, "Only monitored")
+    : mode === "mixed" && badge("partial", "Partly monitored");
+
 /** The machines of leases, so that a live list asks for each once. @type {Map<string, Promise<string>>} */
 const machines = new Map();
 
@@ -39,7 +45,7 @@ export function target({ lease, customer, pool, site }) {
 /** @param {Params<"get", "/v1/attacks">} params @param {string} ifEmpty */
 export function attackList(params, ifEmpty) {
   return listing("/v1/attacks", params, ifEmpty, [
-    ["Attack", (attack) => link(attackName(attack), "attacks", attack.id), "prose"],
+    ["Attack", (attack) => [link(attackName(attack), "attacks", attack.id), " ", passed(attack)], "prose"],
     !params.lease && ["Target", target],
     ["Began", (attack) => time(attack.started_at)],
     [

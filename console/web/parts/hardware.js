@@ -1,22 +1,64 @@
-// A lease's newest attestation.
+// A machine's attestations.
 
 import { download, get, page } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, time, words } from "../lib/format.js";
 import { button } from "../lib/forms.js";
-import { table } from "../lib/table.js";
+import { listing, table } from "../lib/table.js";
 import { badge, card, code, empty, note, tiles } from "../lib/ui.js";
 
-/** @param {Api["Lease"]} lease */
-export async function hardware({ id: lease, machine }) {
-  const [attestation] = (await page("/v1/attestations", { lease, machine }, 1)).items;
+const WORST_FIRST = ["fail", "unknown", "pass"];
+
+/** Every attestation of a machine, newest first. @param {string} machine */
+export const attestationHistory = (machine) =>
+  listing("/v1/attestations", { machine }, "The machine has never attested.", [
+    ["When", (attestation) => time(attestation.created_at)],
+    [
+      "Verdict",
+      (attestation) => [
+        badge(attestation.verdict),
+        " ",
+        attestation.gpus_changed && badge("partial", "GPUs changed"),
+      ],
+    ],
+    ["Sold as", (attestation) => attestation.sku],
+    [
+      "Failed checks",
+      ({ checks }) =>
+        checks
+          .filter((check) => check.verdict === "fail")
+          .map((check) => words(check.name))
+          .join(", "),
+      "prose",
+    ],
+  ]);
+
+/** The newest attestation. If it did not pass, its checks come first. @param {{machine: string, lease?: string}} of */
+export async function hardware(of) {
+  const [attestation] = (await page("/v1/attestations", of, 1)).items;
   if (!attestation)
-    return card({ title: "Attestation" }, empty("The machine has not been attested for this lease."));
+    return card(
+      { title: "Attestation" },
+      empty(`The machine has not been attested${of.lease ? " for this lease" : ""}.`),
+    );
   const { id, verdict, checks } = attestation;
   const { gpus, driver_version } = await get("/v1/attestations/{id}/hardware", { id });
   const passed = checks.filter((check) => check.verdict === "pass").length;
   const save = button("Download certificate", () =>
     download("certificate.json", "/v1/attestations/{id}/certificate", { id }),
+  );
+  const checkList = card(
+    { title: "Checks", about: "What could not be seen is never a pass." },
+    table(
+      checks.toSorted((one, other) => WORST_FIRST.indexOf(one.verdict) - WORST_FIRST.indexOf(other.verdict)),
+      "Nothing was checked.",
+      [
+        ["Check", (check) => [words(check.name), !check.required && note("Optional")]],
+        ["Verdict", (check) => badge(check.verdict)],
+        ["Expected", (check) => check.expected, "prose"],
+        ["Found", (check) => check.found, "prose"],
+      ],
+    ),
   );
   return [
     card(
@@ -32,6 +74,7 @@ export async function hardware({ id: lease, machine }) {
         ["Driver", driver_version ?? "Not seen"],
       ),
     ),
+    verdict !== "pass" && checkList,
     h(
       "div",
       { class: "columns" },
@@ -46,15 +89,7 @@ export async function hardware({ id: lease, machine }) {
         ]),
       ),
     ),
-    card(
-      { title: "Checks", about: "What could not be seen is never a pass." },
-      table(checks, "Nothing was checked.", [
-        ["Check", (check) => [words(check.name), !check.required && note("Optional")]],
-        ["Verdict", (check) => badge(check.verdict)],
-        ["Expected", (check) => check.expected, "prose"],
-        ["Found", (check) => check.found, "prose"],
-      ]),
-    ),
+    verdict === "pass" && checkList,
   ];
 }
 

@@ -9,3 +9,6 @@ export function reputation({ reputation: { status, listings } }) {
     listings.map(({ source, reason }) => note(reason ? `${source}: ${reason}` : source)),
   ];
 }
+
+/** The same, but only for an address that a list has. @param {Api["Address"]} address */
+export const ifListed = (address) => address.reputation.listings.length > 0 && reputation(address);

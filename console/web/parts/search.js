@@ -1,30 +1,25 @@
-// Fields that narrow a list, through the page's address.
+// A field that narrows a list. Its text is in the page's address, and so outlasts tabs, saves and Back.
 
 import { h } from "../lib/dom.js";
-import { field, form } from "../lib/forms.js";
-import { href } from "../lib/ui.js";
+import { form } from "../lib/forms.js";
+import { varied } from "../lib/ui.js";
 
-/** @param {string[]} path @param {URLSearchParams} query @param {Record<string, string>} labels By parameter. */
-export function search(path, query, labels) {
+/** @param {string[]} path @param {URLSearchParams} query @param {string} placeholder What is looked in. */
+export function filter(path, query, placeholder) {
   return form(
-    { class: "search", role: "search" },
-    (values) => {
-      const wanted = Object.entries({ ...Object.fromEntries(query), ...values });
-      location.hash = href(path, Object.fromEntries(wanted.filter(([, value]) => value)));
-    },
-    Object.entries(labels).map(([name, label]) =>
-      field(label, name, { value: query.get(name), "aria-label": label }),
-    ),
+    { class: "search", role: "search", "aria-label": "This list" },
+    (values) => location.assign(varied(path, query, values)),
+    h("input", {
+      type: "search",
+      name: "q",
+      value: query.get("q"),
+      placeholder,
+      "aria-label": "Filter",
+      autocomplete: "off",
+    }),
     h("button", {}, "Filter"),
   );
 }
 
-/**
- * What the query says of the same fields, as parameters for the API.
- * @template {string} Name @param {URLSearchParams} query @param {Record<Name, string>} labels
- */
-export function searched(query, labels) {
-  return /** @type {{[N in Name]?: string}} */ (
-    Object.fromEntries([...query].filter(([name]) => name in labels))
-  );
-}
+/** The filter, as a parameter for the API. @param {URLSearchParams} query */
+export const filtered = (query) => ({ q: query.get("q") ?? undefined });

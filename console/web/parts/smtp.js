@@ -1,11 +1,22 @@
 // Asking for port 25, and answering.
 
 import { send } from "../lib/api.js";
-import { action, textarea } from "../lib/forms.js";
+import { unchanged } from "../lib/conflicts.js";
+import { action } from "../lib/dialogs.js";
+import { textarea } from "../lib/forms.js";
 import { isOperator } from "../lib/session.js";
 
 /** What the reader can do next about an address's port 25. @param {Api["Address"]} address */
-export function smtpAction({ address: ip, smtp }) {
+export function smtpAction(address) {
+  const { address: ip, smtp } = address;
+  const undecided = () =>
+    unchanged(
+      "/v1/addresses/{ip}",
+      { ip },
+      address,
+      ({ lease, smtp }) => [lease, smtp.state, smtp.changed_at],
+      ({ smtp }) => `Port 25 is now ${smtp.state}${smtp.reason ? `: ${smtp.reason}` : ""}.`,
+    );
   const scope = smtp.scope.replace(/\/32$/, "");
   /** @param {string} text @param {string} title @param {boolean} open */
   const decide = (text, title, open) =>
@@ -13,7 +24,14 @@ export function smtpAction({ address: ip, smtp }) {
       title,
       look: open ? undefined : "danger",
       fields: () => textarea("Reason", "reason", { maxlength: 1000 }, "The customer sees it."),
-      run: ({ reason }) => send("put", "/v1/addresses/{ip}/smtp", { ip }, { open, reason: reason || null }),
+      run: async ({ reason }) =>
+        send(
+          "put",
+          "/v1/addresses/{ip}/smtp",
+          { ip },
+          { open, reason: reason || null },
+          { tag: await undecided() },
+        ),
       done: `Port 25 is set to ${open ? "open" : "closed"} for ${scope}.`,
     });
   if (isOperator()) {
@@ -29,7 +47,8 @@ export function smtpAction({ address: ip, smtp }) {
     about:
       "An operator reads each request. Set a reverse name that resolves back first: mail servers insist on it.",
     fields: () => textarea("What mail will you send?", "reason", { required: true, maxlength: 1000 }),
-    run: ({ reason }) => send("post", "/v1/addresses/{ip}/smtp/request", { ip }, { reason }),
+    run: async ({ reason }) =>
+      send("post", "/v1/addresses/{ip}/smtp/request", { ip }, { reason }, { tag: await undecided() }),
     done: "The request is sent.",
   });
 }

@@ -1,7 +1,8 @@
 // A traffic report, for a lease or a site.
 
+import { now } from "../lib/clock.js";
 import { bitRate, bytes, count, moment } from "../lib/format.js";
-import { choices, href, tiles } from "../lib/ui.js";
+import { choices, href, tiles, varied } from "../lib/ui.js";
 import { attackName } from "./attack-list.js";
 import { chart } from "./chart.js";
 
@@ -21,11 +22,18 @@ const RANGES = [
  */
 export function range(path, query, until) {
   const chosen = RANGES.find(({ name }) => name === query.get("range")) ?? RANGES[0];
-  const end = until ? Date.parse(until) : Date.now();
+  const end = until ? Date.parse(until) : now();
   const from = chosen.hours ? new Date(end - chosen.hours * HOUR_MS).toISOString() : undefined;
+  const month = new Date(end).toLocaleString("en", { month: "long", year: "numeric", timeZone: "UTC" });
+  /** An ended lease's ranges run up to its end. @type {Values} */
+  const last = { "24h": "Its last day", "7d": "Its last week", month, "1y": "Its last year" };
   const links = choices(
     "Range",
-    RANGES.map(({ name, text }) => [text, href(path, { range: name }), name === chosen.name]),
+    RANGES.map(({ name, text }) => [
+      until ? (last[name] ?? text) : text,
+      varied(path, query, { range: name }),
+      name === chosen.name,
+    ]),
   );
   return { params: { from, to: until ?? undefined, step: chosen.step }, links };
 }
@@ -38,8 +46,8 @@ export function trafficFigures({ to, step, totals, p95, peak, series }, attacks)
     return [name, bitRate(bps), share == null ? way : `${way}, ${Math.round(share * 100)}% of capacity`];
   }
   // The last step is under way, and its rate is not known until it has ended.
-  const whole = series.filter((point) => Date.parse(point.start) + step * 1000 <= Date.now());
-  const points = whole.length > 0 && Date.parse(to) > Date.now() && step <= 300 ? whole : series;
+  const whole = series.filter((point) => Date.parse(point.start) + step * 1000 <= now());
+  const points = whole.length > 0 && Date.parse(to) > now() && step <= 300 ? whole : series;
   const starts = points.map((point) => Date.parse(point.start));
   return [
     tiles(
@@ -65,7 +73,7 @@ export function trafficFigures({ to, step, totals, p95, peak, series }, attacks)
         ],
         marks: attacks.map((attack) => ({
           from: Date.parse(attack.started_at),
-          to: attack.ended_at ? Date.parse(attack.ended_at) : Date.now(),
+          to: attack.ended_at ? Date.parse(attack.ended_at) : now(),
           text: `${attackName(attack)}, ${moment(attack.started_at)}`,
           href: href(["attacks", attack.id]),
         })),

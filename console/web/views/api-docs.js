@@ -27,17 +27,42 @@ export async function apiDocs() {
   const { paths, components } = await (await fetch(url)).json();
   /** @type {Record<string, HTMLElement[]>} */
   const subjects = {};
+  /** What the search looks in, for each route. @type {Map<HTMLElement, string>} */
+  const texts = new Map();
   for (const [path, methods] of Object.entries(paths)) {
     for (const [method, operation] of Object.entries(methods)) {
       subjects[operation.tags[0]] ??= [];
-      subjects[operation.tags[0]].push(route(method.toUpperCase(), path, operation, components.schemas));
+      const element = route(method.toUpperCase(), path, operation, components.schemas);
+      subjects[operation.tags[0]].push(element);
+      const sent = fieldsOf(
+        operation.requestBody?.content?.["application/json"]?.schema ?? {},
+        components.schemas,
+      );
+      const names = [...operation.parameters, ...sent].map(({ name }) => name);
+      texts.set(
+        element,
+        [method, path, operation.summary, operation.description, ...names].join(" ").toLowerCase(),
+      );
     }
   }
   const about = "JSON over HTTP, with a bearer token. An error is an RFC 9457 problem with a stable code.";
   const cards = Object.keys(subjects)
     .sort()
     .map((subject) => card({ title: words(subject) }, subjects[subject]));
-  return [heading("API reference", about, h("a", { href: url }, "openapi.json")), cards];
+  const nothing = h("p", { class: "empty", hidden: true }, "No route has these words.");
+  const search = h("input", {
+    type: "search",
+    "aria-label": "Find a route",
+    placeholder: "Path, field or words",
+    oninput: narrow,
+  });
+  function narrow() {
+    const wanted = search.value.toLowerCase().split(/\s+/);
+    for (const [element, text] of texts) element.hidden = !wanted.every((word) => text.includes(word));
+    for (const card of cards) card.hidden = !card.querySelector("details:not([hidden])");
+    nothing.hidden = cards.some((card) => !card.hidden);
+  }
+  return [heading("API reference", about, search, h("a", { href: url }, "openapi.json")), cards, nothing];
 }
 
 /** @param {string} method @param {string} path @param {Operation} operation @param {Schemas} schemas */

@@ -8,19 +8,18 @@ import { table } from "../lib/table.js";
 import { badge, card, facts, heading, tiles } from "../lib/ui.js";
 import { attackList, attackName, target } from "../parts/attack-list.js";
 
-const MODES = { enforce: "Dropped", monitor: "Only monitored", mixed: "Partly dropped, partly monitored" };
-
 /** @type {View} */
 export async function attacks([id]) {
-  if (id) return live(() => report(id));
+  if (id) return live("Attack report", () => report(id));
   const [now, past] = await Promise.all([
-    live(async () => card({ title: "Under way" }, await attackList({ ongoing: true }, "All is quiet."))),
-    live(async () =>
+    live("Under way", async () =>
+      card({ title: "Under way" }, await attackList({ ongoing: true }, "No router reports one.")),
+    ),
+    live("Ended", async () =>
       card({ title: "Ended" }, await attackList({ ongoing: false }, "There has been no attack.")),
     ),
   ]);
-  const about =
-    "Floods are filtered without anyone's help, and an address is never null-routed. This page is live.";
+  const about = "What the routers report. An address is never null-routed. This page is live.";
   return [heading("Attacks", about), now, past];
 }
 
@@ -32,9 +31,6 @@ async function report(id) {
     download(`${id}.pcap`, "/v1/attacks/{id}/sample", { id }),
   );
   const outbound = attack.direction === "outbound";
-  const noRule = outbound
-    ? "A flood from a machine gets no rule. Its unanswered openings are limited until it stops."
-    : "No rule was needed, or none was safe. The ceilings on unsolicited traffic held it.";
   return [
     heading(attackName(attack), `Attack report ${id}`, attack.has_sample && sample),
     card(
@@ -52,7 +48,7 @@ async function report(id) {
         [outbound ? "Top target networks" : "Top source networks", prefixes(attack.top_networks)],
         ["Top source ports", ports(attack.top_source_ports)],
         ["Top destination ports", ports(attack.top_destination_ports)],
-        ["Outcome", attack.mode && MODES[attack.mode]],
+        ["Outcome", outcome(attack)],
         ["Dropped bytes", attack.dropped_bytes ? bytes(attack.dropped_bytes) : null],
         ["Began", time(started_at)],
         ["Ended", time(ended_at)],
@@ -60,14 +56,32 @@ async function report(id) {
       ),
     ),
     card(
-      { title: "What the filter did" },
-      table(attack.rules, noRule, [
+      { title: attack.mode === "monitor" ? "What the filter would have done" : "What the filter did" },
+      table(attack.rules, withoutRule(attack), [
         ["Rule", (rule) => rule.text, "prose"],
-        ["In force after", (rule) => duration(started_at, rule.installed_at)],
+        [
+          attack.mode === "monitor" ? "Made after" : "In force after",
+          (rule) => duration(started_at, rule.installed_at),
+        ],
         ["Dropped packets", (rule) => count(rule.dropped_packets), "number"],
       ]),
     ),
   ];
+}
+
+/** @param {Api["Attack"]} attack */
+function outcome({ mode, dropped_packets }) {
+  if (mode === "monitor") return "Only monitored: every packet passed";
+  if (mode === "mixed") return "Partly dropped, and partly only monitored";
+  return dropped_packets > 0 ? "Dropped" : "Nothing was dropped";
+}
+
+/** Why a flood has no rule. @param {Api["Attack"]} attack */
+function withoutRule({ mode, direction, dropped_packets }) {
+  if (mode === "monitor" || dropped_packets === 0) return "No rule was made, and nothing was dropped.";
+  return direction === "outbound"
+    ? "A flood from a machine gets no rule. What was dropped were unanswered openings over its limit."
+    : "No rule was needed, or none was safe. What was dropped was over the ceilings on unsolicited traffic, or malformed.";
 }
 
 /** @param {Api["PrefixCount"][]} [counts] */

@@ -1,61 +1,81 @@
 // One lease, in tabs.
 
-import { download, get, page, send } from "../lib/api.js";
+import { download, get, page } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { time } from "../lib/format.js";
-import { action, button, checkbox, field, why } from "../lib/forms.js";
+import { button } from "../lib/forms.js";
+import { live, part, section } from "../lib/live.js";
 import { isOperator } from "../lib/session.js";
-import { badge, card, choices, code, facts, failure, heading, href, link } from "../lib/ui.js";
-import { addresses } from "../parts/addresses.js";
-import { effect, jobEffects } from "../parts/effect.js";
+import { badge, card, choices, code, facts, heading, link, varied } from "../lib/ui.js";
+import { addresses, pastAddresses } from "../parts/addresses.js";
+import { effect, jobEffects, leaseState, leaseWarnings } from "../parts/effect.js";
 import { hardware } from "../parts/hardware.js";
+import { leaseActions } from "../parts/lease-actions.js";
+import { networkConfig } from "../parts/network-config.js";
 import { protection } from "../parts/protection.js";
 import { range, trafficFigures } from "../parts/traffic.js";
 
-/** @type {{name: string, title: string, show: (lease: Api["Lease"], query: URLSearchParams) => Content | Promise<Content>}[]} */
+/** @type {{name: string, title: string, show: (lease: Api["Lease"], query: URLSearchParams) => Promise<Content>}[]} */
 const TABS = [
   {
     name: "overview",
     title: "Overview",
     show: (lease, query) =>
-      Promise.all([traffic(lease, query), lease.state === "active" && addresses(lease)]),
+      Promise.all([
+        part("Traffic", () => traffic(lease, query)),
+        lease.state === "active"
+          ? live("Addresses", () => addresses(lease))
+          : section({ title: "Addresses that it had" }, () => pastAddresses(lease)),
+      ]),
   },
   { name: "protection", title: "Protection", show: protection },
-  { name: "hardware", title: "Hardware", show: hardware },
-  { name: "details", title: "Details", show: details },
+  {
+    name: "hardware",
+    title: "Hardware",
+    show: ({ id, machine }) => part("Attestation", () => hardware({ lease: id, machine })),
+  },
+  {
+    name: "details",
+    title: "Details",
+    show: (lease, query) =>
+      Promise.all([
+        live("Lease", async () => details(await get("/v1/leases/{id}", { id: lease.id }))),
+        lease.network && networkConfig(lease, ["leases", lease.id, "details"], query),
+        lease.network && section({ title: "Addresses over time" }, () => pastAddresses(lease)),
+      ]),
+  },
 ];
 
-/** @param {string} id @param {string | undefined} wanted @param {URLSearchParams} query */
-export async function lease(id, wanted, query) {
-  const lease = await get("/v1/leases/{id}", { id });
+/** @param {string} name The lease's id, its machine or one of its addresses. @param {string | undefined} wanted @param {URLSearchParams} query */
+export async function lease(name, wanted, query) {
+  const lease = await get("/v1/leases/{id}", { id: name });
+  const { id } = lease;
   const tab = TABS.find(({ name }) => name === wanted) ?? TABS[0];
-  const about = [
-    isOperator() && [link(lease.customer, "customers", lease.customer), " · "],
-    `${lease.sku} · ${lease.site} · ${lease.port_gbps} Gbit/s `,
-    badge(lease.state),
-  ];
-  return [
-    heading(
-      lease.machine,
-      about,
-      isOperator() && lease.state === "active" && [move(lease), suspend(lease), end(lease)],
-    ),
-    suspension(lease),
-    choices(
-      "Parts of the lease",
-      TABS.map(({ name, title }) => [title, href(["leases", id, name]), name === tab.name]),
-      "tabs",
-    ),
-    await tab.show(lease, query),
-  ];
+  const unread = [lease];
+  const [head, content] = await Promise.all([
+    live(lease.machine, async () => top(unread.pop() ?? (await get("/v1/leases/{id}", { id })))),
+    tab.show(lease, query),
+  ]);
+  const tabs = choices(
+    "Parts of the lease",
+    TABS.map(({ name, title }) => [title, varied(["leases", id, name], query, {}), name === tab.name]),
+    "tabs",
+  );
+  return [head, tabs, content];
 }
 
 /** @param {Api["Lease"]} lease */
-function suspension({ suspension, effective }) {
-  const state = effective?.suspension?.state ?? "unknown";
-  const result =
-    state === "enforce" ? ", so all that the machine sends is dropped" : ` (in effect: ${state})`;
-  return suspension && failure(`Suspended${result}: ${suspension.reason}`);
+function top(lease) {
+  const about = [
+    isOperator() && [link(lease.customer, "customers", lease.customer), " · "],
+    isOperator() ? link(lease.sku, "machines", lease.machine) : lease.sku,
+    ` · ${lease.site} · ${lease.port_gbps} Gbit/s `,
+    leaseState(lease),
+  ];
+  return [
+    heading(lease.machine, about, isOperator() && lease.state === "active" && leaseActions(lease)),
+    leaseWarnings(lease),
+  ];
 }
 
 /** @param {Api["Lease"]} lease @param {URLSearchParams} query */
@@ -99,63 +119,15 @@ function details({ id, started_at, ended_at, external_ref, network, effective })
           ["IPv4 on the link", code(network.next_hop4)],
           ["IPv6 on the link", code(network.next_hop6)],
           ["VLAN", network.vlan],
+          [
+            "Private networks",
+            network.private?.length
+              ? network.private.map(({ address, vlan, state }) =>
+                  h("div", {}, code(address), ` on VLAN ${vlan} `, badge(state)),
+                )
+              : null,
+          ],
         ),
       ),
   );
-}
-
-/** @param {Api["Lease"]} lease */
-function move({ id, machine, site }) {
-  return action("Move", {
-    title: `Move the lease off ${machine}`,
-    about: `Its addresses, records and grants go to a free machine at ${site}.`,
-    fields: () => [
-      field("Replacement machine", "machine", { required: true }),
-      field("Its SKU", "sku", {}, "Needed only if it is another than this lease's."),
-      field("Its port, in Gbit/s", "port", { type: "number", min: 1 }, "Needed only if it is slower."),
-      checkbox("Move although its newest attestation failed", "despite"),
-      why(),
-    ],
-    run({ machine, sku, port, despite, why }) {
-      const to = {
-        machine,
-        sku: sku || null,
-        port_gbps: Number(port) || null,
-        despite_attestation: !!despite,
-      };
-      return send("post", "/v1/leases/{id}/move", { id }, to, why);
-    },
-    done: "The lease is moved.",
-  });
-}
-
-/** @param {Api["Lease"]} lease */
-function suspend({ id, machine, suspension }) {
-  if (suspension) {
-    return action("Resume", {
-      title: `Resume ${machine}`,
-      fields: why,
-      run: ({ why }) => send("delete", "/v1/leases/{id}/suspension", { id }, undefined, why),
-      done: "The machine can send again.",
-    });
-  }
-  return action("Suspend", {
-    title: `Suspend ${machine}`,
-    about: "All that it sends is dropped. It keeps its addresses and records.",
-    look: "danger",
-    fields: () => field("Reason", "reason", { required: true }, "The customer sees it."),
-    run: ({ reason }) => send("put", "/v1/leases/{id}/suspension", { id }, { reason }),
-  });
-}
-
-/** @param {Api["Lease"]} lease */
-function end({ id, machine, customer }) {
-  return action("End lease", {
-    title: `End lease of ${machine}`,
-    about: `${customer} loses its addresses, DNS records and port-25 grants at once and for good.`,
-    look: "danger",
-    fields: why,
-    run: ({ why }) => send("delete", "/v1/leases/{id}", { id }, undefined, why),
-    done: "The lease has ended.",
-  });
 }

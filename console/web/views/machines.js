@@ -1,78 +1,197 @@
-// The operator's machines, and leasing one.
+// The operator's machines.
 
-import { all, send } from "../lib/api.js";
-import { action, field, select, why } from "../lib/forms.js";
+import { all, get, send } from "../lib/api.js";
+import { edited } from "../lib/conflicts.js";
+import { action } from "../lib/dialogs.js";
+import { items, number, time, words } from "../lib/format.js";
+import { field, select, why } from "../lib/forms.js";
+import { part, section } from "../lib/live.js";
 import { listing } from "../lib/table.js";
-import { badge, card, choices, heading, href, link } from "../lib/ui.js";
+import { badge, card, choices, code, facts, heading, href, link, note, varied } from "../lib/ui.js";
+import { eventList } from "../parts/events.js";
+import { attestationHistory, hardware } from "../parts/hardware.js";
+import { startLease } from "../parts/lease-actions.js";
+import { filter, filtered } from "../parts/search.js";
+import { leaseColumns } from "./leases.js";
 
+const MACHINE = "/v1/machines/{id}";
 const SHOWN = { All: undefined, Free: false, Leased: true };
 
+/** The ids of the leases that are suspended, for lists that have no more than a lease's id. */
+export const suspendedLeases = async () =>
+  new Set((await all("/v1/leases", { suspended: true })).map((lease) => lease.id));
+
+/** @param {Api["Machine"]} machine @param {Set<string>} suspended */
+function state({ lease, attestation }, suspended) {
+  const use = lease ? link(badge(suspended.has(lease) ? "suspended" : "leased"), "leases", lease) : null;
+  if (attestation?.verdict !== "fail") return use ?? badge("free");
+  return [
+    use,
+    " ",
+    badge("fail", "Failed attestation"),
+    note(attestation.failed_checks.map(words).join(", ")),
+  ];
+}
+
+/** @param {Set<string>} suspended @returns {Column<Api["Machine"]>[]} */
+export const machineColumns = (suspended) => [
+  ["Machine", ({ id }) => link(id, "machines", id)],
+  ["Site", (machine) => machine.site],
+  ["Hardware", (machine) => machine.sku],
+  ["Port", (machine) => `${machine.port_gbps} Gbit/s`],
+  ["VLAN", (machine) => machine.vlan],
+  ["State", (machine) => state(machine, suspended), "prose"],
+  ["Actions", (machine) => !machine.lease && startLease(machine), "actions"],
+];
+
 /** @type {View} */
-export async function machines(_, query) {
+export async function machines([id], query) {
+  if (id) return machine(id);
   const [shown, leased] = Object.entries(SHOWN).find(([name]) => name === query.get("show")) ?? ["All"];
-  const list = await listing("/v1/machines", { leased }, "There is no such machine.", [
-    ["Machine", ({ id, lease }) => (lease ? link(id, "leases", lease) : id)],
-    ["Site", (machine) => machine.site],
-    ["Hardware", (machine) => machine.sku],
-    ["Port", (machine) => `${machine.port_gbps} Gbit/s`],
-    ["VLAN", (machine) => machine.vlan],
-    ["State", (machine) => badge(machine.lease ? "leased" : "free")],
-    ["Actions", (machine) => !machine.lease && startLease(machine), "actions"],
-  ]);
-  const filter = choices(
+  const which = choices(
     "Which machines",
-    Object.keys(SHOWN).map((show) => [show, href(["machines"], { show }), show === shown]),
+    Object.keys(SHOWN).map((show) => [show, varied(["machines"], query, { show }), show === shown]),
   );
   return [
-    heading("Machines", "The hardware at every site.", addMachine()),
-    card({ title: "Inventory", actions: filter }, list),
+    heading("Machines", "The hardware at every site.", add()),
+    await section(
+      { title: "Inventory", actions: [filter(["machines"], query, "Id, site, SKU or MAC address"), which] },
+      async () =>
+        listing(
+          "/v1/machines",
+          { leased, ...filtered(query) },
+          "There is no such machine.",
+          machineColumns(await suspendedLeases()),
+        ),
+    ),
+  ];
+}
+
+/** @param {string} name */
+async function machine(name) {
+  const [machine, suspended] = await Promise.all([get(MACHINE, { id: name }), suspendedLeases()]);
+  const { id, sku, site, port_gbps, lease } = machine;
+  const about = [
+    `${sku} · `,
+    link(site, "sites", site),
+    ` · ${port_gbps} Gbit/s `,
+    state(machine, suspended),
+  ];
+  const connection = facts(
+    ["VLAN", machine.vlan ?? "None on record"],
+    ["MAC addresses", machine.macs.length ? code(machine.macs.join(", ")) : "None on record"],
+    ["IPv4 on the link", code(machine.next_hop4)],
+    ["IPv6 on the link", code(machine.next_hop6)],
+    ["Added", time(machine.created_at)],
+  );
+  return [
+    heading(id, about, !lease && startLease(machine), edit(machine), !lease && remove(id)),
+    await Promise.all([
+      part("Attestation", () => hardware({ machine: id })),
+      section({ title: "Attestation history" }, () => attestationHistory(id)),
+      card({ title: "Connection" }, connection),
+      section({ title: "Ended leases" }, () =>
+        listing("/v1/leases", { machine: id, state: "ended" }, "None has ended.", leaseColumns(true)),
+      ),
+      section({ title: "Events" }, () => eventList({ subject: id })),
+    ]),
   ];
 }
 
 /** @param {Api["Machine"]} machine */
-function startLease({ id }) {
-  return action("Lease", {
-    title: `Lease ${id}`,
-    about: "It gets a clean IPv4 address and a /64, with filtering on and port 25 closed.",
-    fields: () => [
-      field("Customer", "customer", { required: true }),
-      field("Billing reference", "reference"),
-      why(),
-    ],
-    async run({ customer, reference, why }) {
-      const lease = await send(
-        "post",
-        "/v1/leases",
-        {},
-        { machine: id, customer, external_ref: reference || null },
-        why,
-      );
-      location.hash = href(["leases", lease.id]);
-    },
-    done: `${id} is leased.`,
-  });
+const valuesOf = ({ sku, vlan, macs, next_hop4, next_hop6 }) => ({
+  sku,
+  vlan: String(vlan ?? ""),
+  macs: macs.join(", "),
+  next_hop4: next_hop4 ?? "",
+  next_hop6: next_hop6 ?? "",
+});
+
+/** @param {Values} values @param {(sku: string) => Content} [explain] */
+async function fields(values, explain) {
+  const skus = new Set([values.sku, ...(await all("/v1/skus")).map((sku) => sku.name)].filter(Boolean));
+  return [
+    select("SKU", "sku", [...skus], values.sku, explain),
+    field(
+      "VLAN",
+      "vlan",
+      { type: "number", min: 1, max: 4094, value: values.vlan },
+      "Its addresses are accepted as a source only from this VLAN.",
+    ),
+    field("MAC addresses", "macs", { value: values.macs }, "Up to four, separated by commas."),
+    field(
+      "IPv4 on the link",
+      "next_hop4",
+      { value: values.next_hop4 },
+      "Only if the routers reach it through an address of its own.",
+    ),
+    field("IPv6 on the link", "next_hop6", { value: values.next_hop6 }),
+  ];
 }
 
-function addMachine() {
+/** @param {Values} values */
+const details = ({ sku, vlan, macs, next_hop4, next_hop6 }) => ({
+  sku,
+  vlan: number(vlan),
+  macs: items(macs),
+  next_hop4: next_hop4 || null,
+  next_hop6: next_hop6 || null,
+});
+
+/** A choice of the sites. */
+export async function siteField() {
+  const sites = await all("/v1/sites");
+  if (sites.length === 0) throw new Error("There is no site yet. Add one first, under Sites.");
+  return select(
+    "Site",
+    "site",
+    sites.map((site) => site.id),
+  );
+}
+
+function add() {
   return action("Add machine", {
     title: "Add machine",
     look: "primary",
-    fields: async () => [
-      field("Id", "id", { required: true }),
-      select(
-        "Site",
-        "site",
-        (await all("/v1/sites")).map((site) => site.id),
-      ),
-      select(
-        "SKU",
-        "sku",
-        (await all("/v1/skus")).map((sku) => sku.name),
-      ),
-      field("VLAN", "vlan", { type: "number", min: 1, max: 4094 }),
-    ],
-    run: ({ id, site, sku, vlan }) =>
-      send("post", "/v1/machines", {}, { id, site, sku, vlan: vlan ? Number(vlan) : null }),
+    fields: () => Promise.all([field("Id", "id", { required: true }), siteField(), fields({})]),
+    run: (values) =>
+      send("post", "/v1/machines", {}, { id: values.id, site: values.site, ...details(values) }),
     done: "The machine is added.",
+  });
+}
+
+/** @param {Api["Machine"]} seen */
+function edit(seen) {
+  const { id } = seen;
+  return action("Edit", {
+    title: `Edit ${id}`,
+    verb: "Save",
+    about:
+      seen.lease && "It is leased. With a wrong VLAN or MAC address, the routers drop all that it sends.",
+    fields: () =>
+      fields(
+        valuesOf(seen),
+        (sku) =>
+          Boolean(seen.lease) && sku !== seen.sku && "The lease gets this SKU too, with its port speed.",
+      ),
+    async run(typed) {
+      const { only, tag } = await edited(MACHINE, { id }, seen, valuesOf, typed);
+      await send("patch", MACHINE, { id }, only(details(typed)), { tag });
+    },
+    done: `${id} is saved.`,
+  });
+}
+
+/** @param {string} id */
+function remove(id) {
+  return action("Remove", {
+    title: `Remove ${id}`,
+    about: "Its key for attestation is withdrawn. Its leases stay on record.",
+    look: "danger",
+    confirm: id,
+    fields: why,
+    run: ({ why }) => send("delete", MACHINE, { id }, undefined, { why }),
+    done: `${id} is removed.`,
+    next: href(["machines"]),
   });
 }

@@ -25,7 +25,14 @@ export function signIn(trouble, enter) {
       { class: "card stack" },
       submit,
       h("h1", {}, "Sign in"),
-      trouble ? failure(trouble) : null,
+      trouble
+        ? failure(
+            String(trouble instanceof Error ? trouble.message : trouble).replace(/^./, (first) =>
+              first.toUpperCase(),
+            ),
+          )
+        : null,
+      note("Customers come here by the link in their provider's portal, and need no token."),
       field(
         "API token",
         "token",

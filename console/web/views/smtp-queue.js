@@ -3,10 +3,12 @@
 import { get, page } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ago } from "../lib/format.js";
+import { live, section } from "../lib/live.js";
 import { listing } from "../lib/table.js";
 import { card, code, failure, heading, link, note } from "../lib/ui.js";
-import { confirmation, isPrefix, unit } from "../parts/addresses.js";
+import { addressLink, isPrefix } from "../parts/addresses.js";
 import { port25 } from "../parts/effect.js";
+import { confirmation } from "../parts/ptrs.js";
 import { reputation } from "../parts/reputation.js";
 import { smtpAction } from "../parts/smtp.js";
 
@@ -16,31 +18,39 @@ const NAMES = 3;
 /** @type {View} */
 export async function smtpQueue() {
   const [waiting, open] = await Promise.all([
-    listing("/v1/addresses", { smtp: "requested" }, "No request is waiting.", [
-      ["Address", holder],
-      ["Reason", ({ smtp }) => [smtp.reason, note(ago(smtp.changed_at))], "prose"],
-      ["Reverse DNS", names],
-      ["Blocklists", reputation, "prose"],
-      ["Actions", smtpAction, "actions"],
-    ]),
-    listing("/v1/addresses", { smtp: "open" }, "Port 25 has been opened for no address.", [
-      ["Address", holder],
-      ["Port 25", ({ smtp }) => port25(smtp), "prose"],
-      ["Opened", ({ smtp }) => [ago(smtp.changed_at), note(smtp.reason)], "prose"],
-      ["Blocklists", reputation, "prose"],
-      ["Actions", smtpAction, "actions"],
-    ]),
+    section({ title: "Requests", about: "Oldest first." }, () =>
+      listing("/v1/addresses", { smtp: "requested" }, "No request is waiting.", [
+        ["Address", holder],
+        ["Reason", ({ smtp }) => [smtp.reason, note(ago(smtp.changed_at))], "prose"],
+        ["Reverse DNS", names],
+        ["Blocklists", reputation, "prose"],
+        ["Port 25", ({ smtp }) => port25(smtp), "prose"],
+        ["Actions", smtpAction, "actions"],
+      ]),
+    ),
+    live("Open", async () =>
+      card(
+        { title: "Open" },
+        await listing("/v1/addresses", { smtp: "open" }, "Port 25 has been opened for no address.", [
+          ["Address", holder],
+          ["Port 25", ({ smtp }) => port25(smtp), "prose"],
+          ["Opened", ({ smtp }) => [ago(smtp.changed_at), note(smtp.reason)], "prose"],
+          ["Blocklists", reputation, "prose"],
+          ["Actions", smtpAction, "actions"],
+        ]),
+      ),
+    ),
   ]);
   return [
     heading("Port 25", "Set to closed on delivery, and opened for one IPv4 address or one /64 at a time."),
-    card({ title: "Requests" }, waiting),
-    card({ title: "Open" }, open),
+    waiting,
+    open,
   ];
 }
 
 /** @param {Api["Address"]} address */
 const holder = (address) => [
-  code(unit(address)),
+  addressLink(address),
   note(link(address.customer, "leases", address.lease ?? "")),
 ];
 
@@ -52,7 +62,7 @@ function names(address) {
     : Promise.all([get("/v1/addresses/{ip}/ptr", { ip })]);
   const cell = h("div", {}, note("Checking…"));
   ptrs
-    .then((ptrs) => ptrs.map((ptr) => h("div", {}, h("div", {}, code(ptr.name)), confirmation(ptr))))
+    .then((ptrs) => ptrs.map((ptr) => h("div", {}, h("div", {}, code(ptr.name)), confirmation(ptr, address))))
     .catch((error) => [failure(error)])
     .then((shown) => cell.replaceChildren(...(shown.length ? shown : ["None is set"])));
   return cell;

@@ -1,21 +1,46 @@
 // API tokens.
 
 import { send } from "../lib/api.js";
+import { now } from "../lib/clock.js";
+import { action } from "../lib/dialogs.js";
+import { h } from "../lib/dom.js";
 import { time } from "../lib/format.js";
-import { action, field, select } from "../lib/forms.js";
+import { field, select } from "../lib/forms.js";
 import { isOperator, me } from "../lib/session.js";
 import { listing } from "../lib/table.js";
 import { badge, card, code, heading, note } from "../lib/ui.js";
-import { newCustomerToken, reveal, tokenFields, tokenOptions } from "../parts/new-token.js";
+import { newCustomerToken, revealToken, tokenFields, tokenOptions } from "../parts/new-token.js";
+
+/** @type {Values} */
+const ROLES = {
+  operator: "For your own staff. It can do everything, and can sign in here.",
+  provisioner:
+    "For the billing system. It manages customers, leases and suspensions, and cannot open port 25 or change the filter.",
+  node: "For the routers, name servers and switch automation of one site. It follows that site's state, and reports.",
+  customer: "It sees and changes only what is that customer's.",
+  attester: "For one machine, to report its hardware.",
+};
 
 /** @type {View} */
 export async function tokens() {
   const list = await listing("/v1/tokens", {}, "There are no tokens.", [
     [
       "Name",
-      (token) => [token.name ?? "Unnamed", " ", token.id === me?.id && badge("in_use"), note(code(token.id))],
+      (token) => [
+        token.name ?? "Unnamed",
+        " ",
+        token.session && [badge("session"), " "],
+        token.id === me?.id && badge("in_use"),
+        note(code(token.id)),
+      ],
     ],
-    isOperator() && ["Role", (token) => [token.role, note(token.customer ?? token.site ?? token.machine)]],
+    isOperator() && [
+      "Role",
+      (token) => [
+        h("abbr", { title: ROLES[token.role] }, token.role),
+        note(token.customer ?? token.site ?? token.machine),
+      ],
+    ],
     ["Access", (token) => (token.read_only ? "Read-only" : "Full")],
     ["Created", (token) => time(token.created_at)],
     ["Expires", expiry],
@@ -34,7 +59,7 @@ export async function tokens() {
 /** @param {Api["Token"]} token */
 function expiry({ expires_at }) {
   if (!expires_at) return "Never";
-  return Date.parse(expires_at) < Date.now() ? badge("expired") : time(expires_at);
+  return Date.parse(expires_at) < now() ? badge("expired") : time(expires_at);
 }
 
 /** @param {Api["Token"]} token */
@@ -57,13 +82,13 @@ function newStaffToken() {
     about: "A customer's token is made on that customer's page.",
     look: "primary",
     fields: () => [
-      select("Role", "role", ["provisioner", "node", "operator"]),
-      field("Site (for the role node)", "site"),
+      select("Role", "role", ["provisioner", "node", "operator"], undefined, (role) => ROLES[role]),
+      field("Site", "site", {}, "For the role node alone. The site need not exist yet."),
       tokenFields(),
     ],
     async run(values) {
       const role = /** @type {Api["Role"]} */ (values.role);
-      reveal(
+      revealToken(
         await send("post", "/v1/tokens", {}, { role, site: values.site || null, ...tokenOptions(values) }),
       );
     },

@@ -1,6 +1,7 @@
 //! Benchmarks of the real daemon in the lab. The arguments name which to run; with none, all do.
 
 mod changes;
+mod console;
 mod dns;
 mod drill;
 mod failures;
@@ -19,6 +20,7 @@ type Bench = fn() -> Result<()>;
 /// Each is also in the Makefile's `LAB_BENCHES`.
 const BENCHES: &[(&str, Bench)] = &[
     ("changes", changes::run),
+    ("console", console::run),
     ("dns", dns::run),
     ("drill", drill::run),
     ("failures", failures::run),
