@@ -4,17 +4,48 @@
 #   glacis network ports ams --json >ports.json
 #   ansible-playbook -i ports.json -i switches.yml linux-bridge.yml
 #
-# GLACIS_URL and GLACIS_TOKEN must be set. A switch needs a shell and iproute2, and no Python. Run one play at a time
-# for a site, or an older one could undo what a newer one has acknowledged.
+# GLACIS_URL and GLACIS_TOKEN must be set. A switch needs a shell, iproute2 and root (give --become), and no Python.
+# Run one play at a time for a site.
 - name: Set the VLANs of the machines' ports
   hosts: switches
   gather_facts: false
   vars:
     bridge: "{{ glacis_bridge | default('br0') }}"
     site: "{{ hostvars[groups.glacis_machines | first] }}"
-    machine_ports: "{{ glacis_ports | dict2items | selectattr('key', 'in', groups.glacis_machines) | items2dict }}"
+    named_ports: "{{ glacis_ports | default({}) }}"
+    machine_ports: "{{ dict(named_ports | map('string') | zip(named_ports.values()) | selectattr(0, 'in', groups.glacis_machines)) }}"
     trunks: "{{ glacis_trunks | default([]) }}"
+    route: "{{ lookup('env', 'GLACIS_URL').split(',')[0].rstrip('/') }}/v1/sites/{{ site.glacis_site }}/switch-ports"
+  module_defaults:
+    ansible.builtin.uri:
+      use_proxy: false
+      headers:
+        Authorization: "Bearer {{ lookup('env', 'GLACIS_TOKEN') }}"
   tasks:
+    - name: Leave the other sites' switches alone
+      ansible.builtin.meta: end_host
+      when: glacis_switch_site != site.glacis_site
+
+    - name: Ask Glacis for the ports as they should be now
+      ansible.builtin.uri:
+        url: "{{ route }}"
+        ca_path: "{{ lookup('env', 'GLACIS_CA_FILE') | default(omit, true) }}"
+      delegate_to: localhost
+      run_once: true
+      check_mode: false
+      register: latest
+      vars: &here
+        ansible_connection: local
+        ansible_become: false
+
+    - name: Check that the inventory is not older than that
+      ansible.builtin.assert:
+        that: >-
+          machine_ports | map('extract', hostvars, 'glacis_private') | list
+          == machine_ports | map('extract', latest.json.glacis_machines.hosts, 'glacis_private') | list
+        fail_msg: A port of this switch has changed since ports.json was saved. Save it again.
+        quiet: true
+
     - name: Read the bridge
       ansible.builtin.raw: >-
         printf '{"bridge": %s, "ports": %s, "vlans": %s}' "$(ip -json -details link show dev {{ bridge | quote }})"
@@ -36,6 +67,15 @@
         quiet: true
       vars:
         named: "{{ machine_ports.values() | list + trunks }}"
+
+    # A switch takes the tag of an untagged VLAN off, and the next one would believe a second tag under it.
+    - name: Check that no trunk has an untagged VLAN
+      ansible.builtin.assert:
+        that: >-
+          'Egress Untagged' not in now.vlans | selectattr('ifname', 'in', trunks) | map(attribute='vlans') | flatten
+          | map(attribute='flags', default=[]) | flatten
+        fail_msg: A trunk has an untagged VLAN, such as the default one. Remove it, as with `bridge vlan del vid 1 dev TRUNK`.
+        quiet: true
 
     # All removals come first, so that no port is ever in two customers' networks.
     - name: Work out the changes
@@ -79,29 +119,28 @@
       ansible.builtin.set_fact:
         glacis_applied: "{{ dict(machine_ports | zip(machine_ports | map('extract', hostvars, 'glacis_version'))) }}"
 
-- name: Acknowledge the ports
-  hosts: localhost
-  gather_facts: false
-  vars:
-    site: "{{ hostvars[groups.glacis_machines | first].glacis_site }}"
-    done: "{{ groups.switches | map('extract', hostvars) | selectattr('glacis_applied', 'defined') | list }}"
-    # A machine that is on two switches waits for both.
-    not_done: "{{ groups.switches | map('extract', hostvars) | rejectattr('glacis_applied', 'defined') | map(attribute='glacis_ports') | map('list') | flatten }}"
-  tasks:
-    - name: Tell Glacis
+    - name: Acknowledge the ports
       ansible.builtin.uri:
-        url: "{{ lookup('env', 'GLACIS_URL').split(',')[0].rstrip('/') }}/v1/sites/{{ site }}/switch-ports/applied"
+        url: "{{ route }}/applied"
         ca_path: "{{ lookup('env', 'GLACIS_CA_FILE') | default(omit, true) }}"
-        use_proxy: false
         method: POST
-        headers:
-          Authorization: "Bearer {{ lookup('env', 'GLACIS_TOKEN') }}"
         body_format: json
         body:
           ports: "{{ done | map(attribute='glacis_applied') | list | combine | dict2items | rejectattr('key', 'in', not_done) | items2dict }}"
+      delegate_to: localhost
+      run_once: true
       register: answer
+      vars:
+        <<: *here
+        all_switches: "{{ groups.switches | map('extract', hostvars) | list }}"
+        done: "{{ all_switches | selectattr('glacis_applied', 'defined') | list }}"
+        # A machine that is on two switches waits for both.
+        not_done: >-
+          {{ all_switches | rejectattr('glacis_applied', 'defined') | map(attribute='glacis_ports', default={}) | map('list')
+          | flatten | map('string') | list }}
 
     - name: Name the ports that still wait
       ansible.builtin.fail:
         msg: "These machines are on no switch that was reached, or have changed since the inventory was read: {{ answer.json.pending | join(', ') }}"
+      run_once: true
       when: not ansible_check_mode and answer.json.pending | length > 0

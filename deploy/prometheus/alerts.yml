@@ -162,8 +162,8 @@ groups:
 
       - alert: GlacisLatencyLoss
         expr: >-
-          sum by (from, kind, target, family) (rate(glacis_filter_probes_lost_total[10m]))
-          / sum by (from, kind, target, family) (rate(glacis_filter_probes_total[10m])) > 0.1
+          sum by (from, kind, target, family) (rate(glacis_filter_probes_lost_total[5m]))
+          / sum by (from, kind, target, family) (rate(glacis_filter_probes_total[5m])) > 0.1
         for: 15m
         labels: {severity: warning}
         annotations:

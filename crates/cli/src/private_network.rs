@@ -20,7 +20,7 @@ use super::{Plan, table};
   glacis network delete NETWORK
   glacis network ports ams
   glacis network ports ams --json > ports.json
-  glacis network applied ams n1=v4f53cda18c2baa0c")]
+  glacis network applied ams n1=v4f53cda18c2b-4f53cda18c2b")]
 pub(crate) enum Verb {
     /// List the private networks
     List {

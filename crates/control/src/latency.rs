@@ -72,10 +72,9 @@ fn targets_of(
     };
     for peers in routers.chunk_by(|one, other| one.site == other.site).filter(|peers| peers[0].site != site) {
         // A router that is down says nothing about the path to its site, unless the whole site is down.
-        let any_runs = peers.iter().any(|router| router.seen_at >= fresh);
-        for router in
-            peers.iter().filter(|router| router.seen_at >= fresh || !any_runs).take(ROUTERS_PER_SITE)
-        {
+        let offered = peers.iter().filter(|router| router.ipv4.is_some() || router.ipv6.is_some());
+        let any_runs = offered.clone().any(|router| router.seen_at >= fresh);
+        for router in offered.filter(|router| router.seen_at >= fresh || !any_runs).take(ROUTERS_PER_SITE) {
             add(TargetKind::Site, &router.site, router.ipv4, router.ipv6);
         }
     }

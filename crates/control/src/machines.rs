@@ -99,7 +99,9 @@ impl Change {
         };
         let row = patched_machine(new_machine(&new.id, &site, sku, self.now), &link, None)?;
         self.refuse_taken_id(Named::Machine, &new.id).await?;
-        self.put_machine("machine.create", row, &[]).await
+        let machine = self.put_machine("machine.create", row, &[]).await?;
+        self.doubt_new_ports(&[&machine.id]).await?;
+        Ok(machine)
     }
 
     /// `sku` is the catalogue's answer for `patch.sku`.

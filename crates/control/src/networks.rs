@@ -122,7 +122,7 @@ impl Change {
         };
         if self.port_vlans_at(id).await?.iter().any(|port| port.vlan == 0) {
             let detail = format!(
-                "the switches of {id} have not acknowledged all their ports since the database was restored or failed over"
+                "the switches of {id} have not acknowledged all their ports since a restore, a failover, or a run with an old inventory"
             );
             return refuse(Code::SwitchPending, detail);
         }
@@ -192,8 +192,10 @@ impl Change {
         self.leave(&lease, &[member.ok_or_else(|| Problem::not_found("member", &lease.machine))?]).await
     }
 
-    pub(crate) async fn leave_all_networks(&mut self, lease: &Lease) -> Result<()> {
-        self.leave(lease, &Vec::from_iter(members_of(lease))).await
+    /// Tells whether it was in any.
+    pub(crate) async fn leave_all_networks(&mut self, lease: &Lease) -> Result<bool> {
+        let members = Vec::from_iter(members_of(lease));
+        self.leave(lease, &members).await.map(|()| !members.is_empty())
     }
 
     async fn leave(&mut self, lease: &Lease, members: &[&Member]) -> Result<()> {

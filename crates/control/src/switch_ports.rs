@@ -18,23 +18,34 @@ use sha2::{Digest, Sha256};
 
 use crate::{Change, Result, error::refuse};
 
+/// A version has two parts. The first stands for the VLANs that the port should have, and the second for the changes that led there.
 fn switch_port(public: Option<u16>, mut vlans: Vec<PortVlan>) -> SwitchPort {
     vlans.sort_by_key(|one| one.vlan);
+    let wanted =
+        Vec::from_iter(vlans.iter().filter(|one| one.state != PortState::Leaving).map(|one| one.vlan));
     let stamps = Vec::from_iter(vlans.iter().map(|one| (one.vlan, one.stamp)));
+    let [content, changes] =
+        [json!(wanted), json!(stamps)].map(|value| hex::encode(&Sha256::digest(value.to_string())[..6]));
     SwitchPort {
         glacis_vlan: public,
-        glacis_private: vlans
-            .iter()
-            .filter(|one| one.state != PortState::Leaving)
-            .map(|one| one.vlan)
-            .collect(),
+        glacis_private: wanted,
         glacis_pending: vlans.iter().any(|one| one.state != PortState::Applied),
-        glacis_version: format!("v{}", hex::encode(&Sha256::digest(json!(stamps).to_string())[..8])),
+        glacis_version: format!("v{content}-{changes}"),
     }
+}
+
+fn have_other_vlans(version: &str, other: &str) -> bool {
+    version.split_once('-').zip(other.split_once('-')).is_some_and(|((one, _), (other, _))| one != other)
 }
 
 pub async fn switch_inventory(db: &mut Db, site: &str) -> Result<SwitchInventory> {
     let Site { id, private_vlans, .. } = db.site(site).await?;
+    if db.is_unconfirmed(site).await? {
+        let detail = format!(
+            "site {id} is not confirmed after a restore, so a machine may no longer be whose it seems; leave the switches as they are"
+        );
+        return refuse(Code::SwitchPending, detail);
+    }
     let mut vlans = BTreeMap::<_, Vec<_>>::new();
     for one in db.port_vlans_at(site).await? {
         vlans.entry(one.machine.clone()).or_default().push(one);
@@ -87,23 +98,44 @@ impl Change {
         for vlan in vlans {
             self.save_port_vlan(&lease.site, machine, *vlan, &lease.customer, state).await?;
         }
+        self.announce_port(&lease.site, machine).await
+    }
+
+    async fn announce_port(&mut self, site: &str, machine: &str) -> Result<()> {
         let port = switch_port(None, self.port_vlans_of(&[machine]).await?);
-        let detail =
-            json!({"site": lease.site, "private": port.glacis_private, "version": port.glacis_version});
-        self.audit("switch_port.update", machine, &detail);
+        self.audit(
+            "switch_port.update",
+            machine,
+            &json!({"site": site, "private": port.glacis_private, "version": port.glacis_version}),
+        );
         Ok(())
     }
 
-    /// Takes the acknowledgements whose version is still the port's.
+    /// Takes the acknowledgements whose version is still the port's. A port that was set from an old inventory is in doubt.
     pub async fn acknowledge_ports(&mut self, site: &str, applied: &AppliedPorts) -> Result<PendingPorts> {
-        let ports = switch_inventory(self, site).await?.glacis_machines.hosts;
-        let (done, pending): (Vec<_>, Vec<_>) = (ports.iter().filter(|(_, port)| port.glacis_pending))
-            .partition(|(machine, port)| applied.ports.get(*machine) == Some(&port.glacis_version));
-        self.mark_ports_applied(&Vec::from_iter(done.iter().map(|(machine, _)| machine.as_str()))).await?;
-        for (machine, port) in done {
-            self.audit("switch_port.apply", machine, &json!({"site": site, "private": port.glacis_private}));
+        let (ports, mut done, mut pending) =
+            (switch_inventory(self, site).await?.glacis_machines.hosts, Vec::new(), Vec::new());
+        for (machine, port) in ports {
+            let version = applied.ports.get(&machine);
+            if version.is_some_and(|version| have_other_vlans(version, &port.glacis_version))
+                && !port.glacis_pending
+            {
+                self.save_port_vlan(site, &machine, 0, "", PortState::Leaving).await?;
+                self.announce_port(site, &machine).await?;
+                pending.push(machine);
+            } else if port.glacis_pending && version == Some(&port.glacis_version) {
+                self.audit(
+                    "switch_port.apply",
+                    &machine,
+                    &json!({"site": site, "private": port.glacis_private}),
+                );
+                done.push(machine);
+            } else if port.glacis_pending {
+                pending.push(machine);
+            }
         }
-        Ok(PendingPorts { pending: pending.into_iter().map(|(machine, _)| machine.clone()).collect() })
+        self.mark_ports_applied(&Vec::from_iter(done.iter().map(String::as_str))).await?;
+        Ok(PendingPorts { pending })
     }
 
     /// Refuses a range of private VLANs that leaves out one in use, or has a machine's public VLAN.

@@ -22,7 +22,7 @@ CREATE TABLE network_members (
 );
 
 -- The private VLANs that a machine's switch port should have, or may still have. `state` is joining, applied or leaving, and
--- `stamp` is random and new with each change. After a restore, VLAN 0 stands for any that the lost changes gave the port.
+-- `stamp` is random and new with each change. VLAN 0 stands for any, on a port whose state is in doubt, as after a restore.
 CREATE TABLE port_vlans (
     machine TEXT NOT NULL,
     vlan BIGINT NOT NULL,

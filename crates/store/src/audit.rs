@@ -30,8 +30,9 @@ fn parse_prefix(text: &str) -> Option<IpNet> {
     text.parse().ok().or_else(|| parse_address(text).map(IpNet::from).ok())
 }
 
-/// Appends the condition that an entry is about `subject`, which the log may spell in another way.
-fn about(sql: Sql, subject: &str) -> Sql {
+/// Appends the condition that an entry is about `subject`, which the log may spell in another way. With `or_naming`, an
+/// entry that has an address in its detail counts too, as a lease's start does.
+fn about(sql: Sql, subject: &str, or_naming: bool) -> Sql {
     let Some(prefix) = parse_prefix(subject) else { return sql.bind("AND subject =", subject) };
     let (address, unit) = (prefix.addr(), Unit::of(prefix.addr()));
     let mut spellings = vec![subject.to_owned(), prefix.trunc().to_string().replace('/', "_")];
@@ -39,6 +40,9 @@ fn about(sql: Sql, subject: &str) -> Sql {
         spellings.extend([address.to_string(), unit.to_string()]);
     }
     let mut sql = sql.push("AND (subject IN").list(&spellings);
+    for spelling in spellings.iter().skip(2).filter(|_| or_naming) {
+        sql = sql.bind("OR detail LIKE", format!("%\"{spelling}\"%"));
+    }
     if let (IpAddr::V6(first), true) = (address, prefix == unit.prefix()) {
         // The text of an address begins in one of these ways, depending on where its longest run of zeros is.
         for host in [0, 1 << 48, 0x0001_0001_0001_0001] {
@@ -53,7 +57,7 @@ fn about(sql: Sql, subject: &str) -> Sql {
 impl Db {
     pub async fn audit_log(&mut self, filter: &AuditFilter, paging: &Paging) -> Result<Page<AuditEntry>> {
         let entries = match filter.q.as_deref().map(str::trim) {
-            Some(text) if parse_prefix(text).is_some() => about(sql!(WITH_ACTORS), text),
+            Some(text) if parse_prefix(text).is_some() => about(sql!(WITH_ACTORS), text, true),
             words => sql!(WITH_ACTORS).holding_words(WORDS, words),
         };
         self.audit_page(entries, filter, paging).await
@@ -103,7 +107,7 @@ impl Db {
             .and("actor =", filter.actor.as_ref())
             .and("action =", filter.action.as_ref())
             .and("at >=", filter.from);
-        let sql = filter.subject.iter().fold(sql, |sql, subject| about(sql, subject));
+        let sql = filter.subject.iter().fold(sql, |sql, subject| about(sql, subject, false));
         let sql = if filter.reverse == Some(true) {
             sql.and("id <", cursor::<u64>(paging)?).bind("ORDER BY id DESC LIMIT", paging.size() + 1)
         } else {

@@ -19,7 +19,7 @@ pub enum PortState {
 #[derive(Clone, Debug)]
 pub struct PortVlan {
     pub machine: String,
-    /// 0 stands for any VLAN that changes which were lost in a restore or a failover gave the port.
+    /// 0 stands for any VLAN that the port got from an old inventory, or in changes that the database has lost.
     pub vlan: u16,
     /// Whose network it is or was. Empty if that is not known.
     pub customer: String,
@@ -85,6 +85,13 @@ impl Change {
         self.run_among(sql!("DELETE FROM port_vlans WHERE state = 'leaving' AND machine IN"), machines)
             .await?;
         self.run_among(sql!("UPDATE port_vlans SET state = 'applied' WHERE machine IN"), machines).await
+    }
+
+    /// While a site's ports are in doubt, so are those of new machines, which the lost changes may have had too.
+    pub async fn doubt_new_ports(&mut self, machines: &[&str]) -> Result<()> {
+        let doubt = "INSERT INTO port_vlans SELECT m.id, 0, m.site, '', 'leaving', $1 FROM machines m
+            WHERE EXISTS (SELECT 1 FROM port_vlans p WHERE p.site = m.site AND p.vlan = 0) AND m.id IN";
+        self.run_among(sql!(doubt, new_stamp()), machines).await
     }
 
     /// Lost changes may have put any port of a site with private networks into any of them, or taken it out.

@@ -23,6 +23,7 @@ const WIRING: &str = "
 ip link add br0 up type bridge vlan_filtering 1
 ip link add swp1 up master br0 type veth peer name nic
 ip link add trunk up master br0 type dummy
+bridge vlan del vid 1 dev trunk
 for name in n2 n3 router; do
   ip netns add $name
   ip link add to-$name up master br0 type veth peer name nic netns $name
@@ -43,8 +44,15 @@ struct Switch {
 impl Switch {
     /// Runs the playbook on the present inventory, and returns what Ansible printed.
     fn apply(&mut self) -> Result<String> {
+        fs::write(
+            self.folder.path().join("ports.json"),
+            self.operator.get("/v1/sites/ams/switch-ports")?.to_string(),
+        )?;
+        self.run_playbook()
+    }
+
+    fn run_playbook(&mut self) -> Result<String> {
         let file = |name: &str| self.folder.path().join(name);
-        fs::write(file("ports.json"), self.operator.get("/v1/sites/ams/switch-ports")?.to_string())?;
         let (folder, host) = (self.folder.path().display(), &self.host);
         let line = format!(
             "env LC_ALL=C.UTF-8 HOME={folder} GLACIS_URL=http://{} GLACIS_TOKEN={} ANSIBLE_SSH_EXECUTABLE={folder}/ssh \
@@ -79,9 +87,13 @@ impl Switch {
 }
 
 fn write_inventory(folder: &Path) -> Result<()> {
-    let switch =
-        json!({"glacis_ports": {"n1": "swp1", "n2": "to-n2", "n3": "to-n3"}, "glacis_trunks": ["trunk"]});
-    fs::write(folder.join("switches.json"), json!({"switches": {"hosts": {"leaf1": switch}}}).to_string())?;
+    let ports = json!({"n1": "swp1", "n2": "to-n2", "n3": "to-n3"});
+    // The playbook must not touch the other site's switch, which would be the same guest.
+    let switches = json!({
+        "far": {"glacis_switch_site": "fra"},
+        "leaf1": {"glacis_switch_site": "ams", "glacis_ports": ports, "glacis_trunks": ["trunk"]},
+    });
+    fs::write(folder.join("switches.json"), json!({"switches": {"hosts": switches}}).to_string())?;
     fs::write(folder.join("ssh"), SSH)?;
     Ok(fs::set_permissions(folder.join("ssh"), fs::Permissions::from_mode(0o755))?)
 }
@@ -158,7 +170,7 @@ fn only_a_customers_own_machines_reach_its_network() -> Result<()> {
     };
     assert_eq!(of("to-n3"), Some(json!([{"vlan": 103}, {"vlan": 3001}])));
     assert_eq!(
-        of("trunk").map(|vlans| vlans[1].clone()),
+        of("trunk").map(|vlans| vlans[0].clone()),
         Some(json!({"vlan": 3000, "vlanEnd": 3099, "flags": []}))
     );
     assert_eq!(of("to-router").map(|vlans| vlans[1].clone()), Some(json!({"vlan": 102})));
@@ -168,6 +180,7 @@ fn only_a_customers_own_machines_reach_its_network() -> Result<()> {
     let next = json!({"machine": "n2", "customer": "rival"});
     assert_eq!(operator.request("POST", "/v1/leases", next.clone())?.problem(409)?, "switch_pending");
     assert!(switch.reaches("n2")?);
+    assert!(format!("{:#}", switch.run_playbook().unwrap_err()).contains("since ports.json was saved"));
     let log = switch.apply()?;
     assert!(log.contains("(item=['vlan del vid 3000 dev to-n2'])"), "{log}");
     operator.post("/v1/leases", next)?;

@@ -31,8 +31,8 @@ pub(super) fn routes() -> Routes {
         .routes(handlers!(list_networks, create_network[NetworkLimit | NoVlan | SwitchPending]))
         .routes(handlers!(get_network, delete_network[InUse]))
         .routes(handlers!(join_network[LeaseEnded | OtherSite | InUse | SubnetFull], leave_network))
-        .routes(handlers!(switch_ports))
-        .routes(handlers!(acknowledge_switch_ports))
+        .routes(handlers!(switch_ports[SwitchPending]))
+        .routes(handlers!(acknowledge_switch_ports[SwitchPending]))
 }
 
 /// List private networks, with their members

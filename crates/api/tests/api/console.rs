@@ -73,7 +73,7 @@ async fn the_log_finds_every_spelling_of_a_subject_and_says_who_acted(backend: B
     assert_eq!(actions(format!("subject={shouted}")).await, ["ptr.set", "smtp.request"]);
     assert_eq!(
         actions(format!("q={}", text(&prefix))).await,
-        ["ptr.set", "ptr.set", "ptr.set", "smtp.request"]
+        ["lease.start", "ptr.set", "ptr.set", "ptr.set", "smtp.request"]
     );
     assert_eq!(actions("subject=203.0.113.0/24".to_owned()).await, ["pool.create"]);
     assert_eq!(

@@ -63,3 +63,17 @@ async fn the_matrix_needs_a_token_unless_it_is_public() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_site_is_probed_at_the_routers_that_offer_an_address() {
+    let rig = Rig::new(Backend::Sqlite).await;
+    rig.site("fra", &[]).await;
+    for number in 1..=5 {
+        let report = json!({"router": format!("r{number}"), "ipv4": (number == 5).then_some("192.0.2.5"), "results": []});
+        rig.operator.ok("POST /v1/sites/fra/probes", report).await;
+    }
+    assert_eq!(
+        report(&rig, "r1", 0, &[]).await["targets"],
+        json!([{"kind": "site", "id": "fra", "address": "192.0.2.5"}])
+    );
+}

@@ -121,8 +121,13 @@ async fn a_machine_and_a_vlan_wait_for_the_switch_to_let_go(backend: Backend) {
     assert_eq!(acknowledge(&rig, &left).await, json!([]));
     assert_eq!(acme.ok("POST /v1/networks", json!({"site": "ams"})).await["vlan"], 3000);
     rig.operator.ok("POST /v1/leases", to_rival).await;
+    assert_eq!(acknowledge(&rig, &left).await, json!([]));
+    assert_eq!(acknowledge(&rig, &joined).await, json!(["n1"]), "an old inventory was applied");
     let events = rig.operator.items("/v1/events?action=switch_port.update").await;
-    assert_eq!(Vec::from_iter(events.iter().map(|event| text(&event["subject"]))), ["n1", "n1", "n2", "n2"]);
+    assert_eq!(
+        Vec::from_iter(events.iter().map(|event| text(&event["subject"]))),
+        ["n1", "n1", "n2", "n2", "n1"]
+    );
 }
 
 async fn no_public_vlan_is_ever_private(backend: Backend) {

@@ -107,6 +107,8 @@ impl Change {
 
         let (machines, are_new): (Vec<_>, Vec<_>) = machines.into_iter().unzip();
         self.save_machines(&machines).await?;
+        let new = machines.iter().zip(&are_new).filter(|(_, is_new)| **is_new);
+        self.doubt_new_ports(&Vec::from_iter(new.map(|(row, _)| row.machine.id.as_str()))).await?;
         for (MachineRow { machine, .. }, is_new) in machines.iter().zip(are_new) {
             self.audit(if is_new { "machine.create" } else { "machine.update" }, &machine.id, machine);
         }

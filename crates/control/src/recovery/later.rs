@@ -89,6 +89,20 @@ impl Change {
                 differences.push(format!("Lease {id} stays ended, because {conflict}."));
                 continue;
             }
+            // Its machine may be someone else's by now, and a suspension does not cut a private network.
+            if lease
+                .machine
+                .as_deref()
+                .is_some_and(|machine| held.is_none_or(|held| *held.machine != *machine))
+            {
+                let running = self.lease(id).await?;
+                if self.leave_all_networks(&running).await? {
+                    differences.push(format!(
+                        "Lease {id} leaves its private networks, because it had left {}.",
+                        running.machine
+                    ));
+                }
+            }
             let suspension = held.and_then(|held| held.suspension.as_deref().map(str::to_owned));
             let mut reason =
                 suspension.or(conflict.map(|conflict| format!("in changes that were lost, {conflict}")));

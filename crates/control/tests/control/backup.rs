@@ -27,6 +27,7 @@ both!(
     an_older_backup_is_migrated,
     a_restore_forgets_what_routers_reported,
     after_a_restore_every_switch_port_is_in_doubt,
+    a_restore_puts_no_machine_back_into_its_former_customers_network,
     a_backup_from_before_conflicts_were_refused_restores_with_them,
     stored_ids_that_differ_only_in_case_are_kept_apart_and_reported,
 );
@@ -241,6 +242,31 @@ async fn after_a_restore_every_switch_port_is_in_doubt(backend: Backend) {
         .await
         .unwrap();
     assert_eq!(change.create_network("acme", &new).await.unwrap().vlan, 3000);
+}
+
+async fn a_restore_puts_no_machine_back_into_its_former_customers_network(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let (lease, spare) = (rig.lease("n1").await, rig.lease("n2").await);
+    let mut change = rig.change().await;
+    change.end_lease(&spare.id).await.unwrap();
+    change.update_site("ams", &parse(json!({"private_vlans": {"first": 3000, "last": 3009}}))).await.unwrap();
+    let network = change.create_network("acme", &parse(json!({"site": "ams"}))).await.unwrap();
+    change.join_network(&network.id, &lease.id, &parse(json!({}))).await.unwrap();
+    change.commit().await.unwrap();
+    let file = backup(&rig.location).await;
+    let mut change = rig.change().await;
+    change.move_lease(&lease.id, &parse(json!({"machine": "n2"}))).await.unwrap();
+    change.commit().await.unwrap();
+    restore(&rig.location, &file, true).await.unwrap();
+
+    let (mut change, sku) =
+        (rig.change().await, glacis_model::catalogue::Catalogue::built_in().sku("1x-l40s").unwrap());
+    change.create_machine(&parse(json!({"id": "n9", "site": "ams", "sku": sku.name})), sku).await.unwrap();
+    let ports = glacis_control::switch_inventory(&mut change, "ams").await.unwrap().glacis_machines.hosts;
+    assert!(
+        ports.len() == 3 && ports.values().all(|port| port.glacis_pending && port.glacis_private.is_empty()),
+        "{ports:?}"
+    );
 }
 
 /// The backup without the tables and columns that the migrations after the sixth have added.
