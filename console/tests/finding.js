@@ -30,7 +30,7 @@ test("an abuse ticket leads from an address to its holders, past and present", a
   await submit(page, `Swap ${ipv4}`);
   await see(page, `${(await call("GET", `leases/${lease.id}`)).ipv4[0]} has taken the place of ${ipv4}.`);
   await row(page, "abuser", lease.id);
-  await see(page, "Resting");
+  await Promise.all([see(page, "Resting"), row(page, "lease.start")]);
   await inspect(page, "address");
 
   await call("DELETE", `leases/${lease.id}`);

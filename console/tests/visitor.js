@@ -66,6 +66,12 @@ test("a link from the billing system signs a customer in once, to its network co
   await page.getByRole("link", { name: "networkd" }).click();
   await see(page, `Address=${ipv4}/32`);
   await inspect(page, "first-page");
+  const tab = await page.context().newPage();
+  await tab.goto(`${ORIGIN}/console/#/names`);
+  await tab.getByRole("heading", { name: "Forward records" }).waitFor();
+  await tab.close();
+  await page.goto(url);
+  await press(page, "Dismiss");
 
   await Promise.all([page.waitForResponse("**/v1/tokens/*"), press(page, "Sign out")]);
   assert.deepEqual(

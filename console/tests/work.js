@@ -53,8 +53,9 @@ test("a Port 25 page that was left open cannot overturn a colleague's decision",
   const page = await open(context, OPERATOR);
   await follow(page, "Port 25");
   await row(page, ipv4, "Newsletters");
+  await press(page, `Open port 25 for ${ipv4}`);
   await call("PUT", `addresses/${ipv4}/smtp`, { open: false, reason: "A known spammer" });
-  await attempt(page, `Open port 25 for ${ipv4}`);
+  await send(page);
   await see(page, "Port 25 is now refused: A known spammer");
   assert.equal((await call("GET", `addresses/${ipv4}`)).smtp.state, "refused");
 });
@@ -144,4 +145,45 @@ test("a call that fails or hangs takes only its own part of the page", async (co
   await see(page, "The API answered with status 502.");
   await press(page, "Load Blocklists again");
   await row(page, "abuse", "Only advises");
+});
+
+test("an editor saves what stands in it, and outlasts its row", async (context) => {
+  const { token, ipv4, ipv6 } = await newTenant("rows");
+  for (const ip of [ipv4, `${ipv6}1`]) await call("PUT", `addresses/${ip}/ptr`, { name: "mine.example" });
+  const page = await open(context, token);
+  await go(page, "leases/rows");
+  for (const ip of [`${ipv6}1`, ipv4]) await press(page, `Edit the reverse DNS of ${ip}`);
+  await call("PUT", `addresses/${ipv4}/ptr`, { name: "theirs.example" });
+  await call("DELETE", `addresses/${ipv6}1/ptr`);
+  await page.keyboard.press("Enter");
+  await see(page, "theirs.example");
+  await page.keyboard.press("Enter");
+  await see(page, "Saved the reverse DNS");
+  assert.equal((await call("GET", `addresses/${ipv4}/ptr`)).name, "mine.example");
+  await see(page, "No address of the /64 has a name yet.");
+  assert.equal(await page.getByRole("textbox", { name: `${ipv6}1` }).inputValue(), "mine.example");
+});
+
+test("after a lost answer, the console claims neither more nor less than was done", async (context) => {
+  const { lease } = await newTenant("lossy");
+  const page = await open(context, OPERATOR);
+  await go(page, "leases/lossy");
+  /** @param {string} path */
+  const loseAnswer = (path) =>
+    page.route(`**/v1/leases/${lease.id}/${path}`, (route) => route.fetch().then(() => route.abort()), {
+      times: 1,
+    });
+  await loseAnswer("addresses");
+  await attempt(page, "Add IPv4 address");
+  await see(page, "may or may not have been made");
+  await press(page, "Cancel");
+  await submit(page, `Give back ${(await leaseOf("lossy")).ipv4[1]}`);
+  await submit(page, "Add IPv4 address");
+  await see(page, `${(await leaseOf("lossy")).ipv4[1]} is added`);
+
+  await loseAnswer("suspension");
+  await attempt(page, "Suspend lossy", { Reason: "Overdue" });
+  await see(page, "may or may not have been made");
+  await send(page);
+  await see(page, "Your first try seems to have gone through");
 });

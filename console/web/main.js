@@ -1,9 +1,9 @@
 // Shows the page that the address names.
 
-import { hasToken, send } from "./lib/api.js";
+import { send } from "./lib/api.js";
 import { closeDialogs } from "./lib/dialogs.js";
 import { h, show } from "./lib/dom.js";
-import { identify, me, signOut, useLink } from "./lib/session.js";
+import { me, resume, signOut, useLink } from "./lib/session.js";
 import { alarm, failure, heading } from "./lib/ui.js";
 import { pagesFor } from "./pages.js";
 import { progress } from "./parts/progress.js";
@@ -26,7 +26,9 @@ async function draw(trouble) {
   if (name === "sign-in") {
     // The code leaves the address bar and the history at once.
     history.replaceState(null, "", "#/");
-    return draw(await useLink(rest[0] ?? "").catch((error) => error));
+    const refusal = await useLink(rest[0] ?? "").catch((error) => error);
+    if (refusal && me) alarm("Signing in anew", refusal);
+    return draw(refusal);
   }
   const pages = pagesFor(me);
   const page = pages.find((page) => page.name === name) ?? (me && pages[0]);
@@ -83,4 +85,4 @@ addEventListener("unauthorized", () => {
       : "The token has expired or was revoked.",
   );
 });
-draw(hasToken() ? await identify().catch((error) => error) : undefined);
+draw(await resume().catch((error) => error));

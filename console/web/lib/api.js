@@ -19,6 +19,13 @@ const PATIENCE_MS = { read: 8000, other: 45_000 };
  * @type {Map<string, string>}
  */
 const unanswered = new Map();
+let lastPostAt = 0;
+/** A form that is opened later than this after a lost answer is a new request, and no second try. */
+const RETRY_WITHIN_MS = 60_000;
+
+export function forgetOldAttempts() {
+  if (Date.now() - lastPostAt > RETRY_WITHIN_MS) unanswered.clear();
+}
 
 /** The API is beside the console, also behind a proxy that adds a prefix. */
 export const API_URL = new URL("..", location.href).href.replace(/\/$/, "");
@@ -32,7 +39,7 @@ export class Problem extends Error {
   }
 }
 
-export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
+export const heldToken = () => sessionStorage.getItem(TOKEN);
 
 /** @param {string | null} token */
 export function keepToken(token) {
@@ -66,6 +73,7 @@ async function request(method, route, params, body, { why, tag, isNew, isSlow } 
   if (method === "post") {
     const key = unanswered.get(attempt) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
     unanswered.set(attempt, key);
+    lastPostAt = Date.now();
     headers.set("Idempotency-Key", key);
   }
   const signal = AbortSignal.timeout(method === "get" && !isSlow ? PATIENCE_MS.read : PATIENCE_MS.other);
@@ -84,10 +92,14 @@ async function request(method, route, params, body, { why, tag, isNew, isSlow } 
   // A proxy's 5xx does not tell whether the API made the change.
   if (response.status < 500) unanswered.delete(attempt);
   const state = response.headers.get("Glacis-State");
-  if (state) dispatchEvent(new CustomEvent("written", { detail: state }));
+  if (state) {
+    // This write may have undone the lost one, whose first answer would then be untrue.
+    unanswered.clear();
+    dispatchEvent(new CustomEvent("written", { detail: state }));
+  }
   const json = async () => (blob.size ? JSON.parse(await blob.text()) : undefined);
   if (response.ok) return { blob, json, tag: response.headers.get("ETag") ?? undefined };
-  if (response.status === 401) dispatchEvent(new Event("unauthorized"));
+  if (response.status === 401 && path !== "/v1/sign-in") dispatchEvent(new Event("unauthorized"));
   const problem = await json().catch(() => undefined);
   throw new Problem(
     problem?.detail ?? `The API answered with status ${response.status}.`,

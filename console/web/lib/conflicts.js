@@ -36,7 +36,11 @@ export async function edited(route, params, seen, valuesOf, typed) {
   const { current, tag } = await tagged(route, params);
   const [shown, present] = [valuesOf(seen), valuesOf(current)];
   const before = known.get(seen) ?? shown;
-  const names = Object.keys(shown).filter((name) => name in typed && typed[name] !== shown[name].trim());
+  const offered = Object.keys(shown).filter((name) => name in typed);
+  // Whoever saves a lone field, or one that they were warned about, means what stands in it.
+  const names = offered.filter(
+    (name) => offered.length === 1 || before[name] !== shown[name] || typed[name] !== shown[name].trim(),
+  );
   const clash = names.find((name) => present[name] !== before[name] && present[name] !== typed[name]);
   if (clash) {
     known.set(seen, { ...before, [clash]: present[clash] });

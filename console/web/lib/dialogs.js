@@ -1,5 +1,6 @@
 // Dialogs. There is one at a time, and it belongs to the page on which it was opened.
 
+import { forgetOldAttempts } from "./api.js";
 import { h } from "./dom.js";
 import { button, copy, field, form, refresh } from "./forms.js";
 import { me } from "./session.js";
@@ -78,6 +79,7 @@ export function action(text, change) {
   async function ask() {
     if (isOpening || document.querySelector("dialog")) return;
     isOpening = true;
+    forgetOldAttempts();
     const page = location.hash;
     try {
       const inputs = await change.fields?.();

@@ -40,7 +40,7 @@ function nodes(content) {
 
 /**
  * The editors that are open. Each stands in for the element with its `data-key`, also after the page is drawn again.
- * @type {Map<string, {editor: HTMLElement, resting: HTMLElement}>}
+ * @type {Map<string, {editor: HTMLElement, resting: HTMLElement, page: string}>}
  */
 export const editors = new Map();
 
@@ -53,6 +53,9 @@ export function show(element, content) {
   const name = (control) => control.getAttribute("aria-label") ?? control.textContent;
   const focused = document.activeElement;
   const hadFocus = focused && focused !== element && element.contains(focused);
+  const inside = [...editors.values()].filter(
+    ({ editor, page }) => element.contains(editor) && page === location.hash,
+  );
   element.replaceChildren(...nodes(content));
   for (const resting of element.isConnected ? element.querySelectorAll("[data-key]") : []) {
     const open = editors.get(resting.getAttribute("data-key") ?? "");
@@ -60,6 +63,11 @@ export function show(element, content) {
       open.resting = resting;
       resting.replaceWith(open.editor);
     }
+  }
+  // An editor whose row has gone keeps its text, at the top.
+  for (const open of inside.filter(({ editor }) => !editor.isConnected)) {
+    open.resting = h("div");
+    element.prepend(open.editor);
   }
   if (!hadFocus) return;
   const heir = focused.isConnected

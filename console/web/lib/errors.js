@@ -19,14 +19,18 @@ function message(error) {
   if (error instanceof Problem && error.code === "changed")
     return "someone has just changed this, so nothing was done; try again";
   const text = error instanceof Error ? error.message : String(error);
-  return text.replace(/^missing field `(\w+)`.*/, "$1: this cannot be empty");
+  return text
+    .replace(/^missing field `(\w+)`.*/, "$1: this cannot be empty")
+    .replace(/^(\w+_ports) (?=runs)/, "$1: the range ");
 }
 
 /** @param {string} text */
 function sentence(text) {
   const plain = PLAIN.find(([pattern]) => pattern.test(text))?.[1] ?? text;
-  // A name or an address keeps its spelling.
-  return /^[a-z]+[ ,]/.test(plain) ? plain[0].toUpperCase() + plain.slice(1) : plain;
+  // A message can also begin with an id or an address, which keeps its spelling.
+  return /^(an?|enter|every|expected|it|leave|no|nothing|only|site|someone|the|there|this|type) /.test(plain)
+    ? plain[0].toUpperCase() + plain.slice(1)
+    : plain;
 }
 
 /** @param {HTMLFormElement} form */

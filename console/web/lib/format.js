@@ -92,8 +92,8 @@ export function words(name) {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
-/** The items of a field that takes several. @param {string} text */
-export const items = (text) => text.split(/[\s,]+/).filter(Boolean);
+/** The items of a field that takes several, also as pasted from JSON. @param {string} text */
+export const items = (text) => text.split(/[\s,;"'“”[\]]+/).filter(Boolean);
 
 /** The same for a field with one to a line. @param {string} text */
 export const lines = (text) => text.split(/\r?\n/).filter((line) => line.trim());

@@ -1,10 +1,14 @@
 // Buttons, fields and forms.
 
+import { Problem } from "./api.js";
 import { Conflict } from "./conflicts.js";
 import { editors, h } from "./dom.js";
 import { clearErrors, placeError } from "./errors.js";
 import { me } from "./session.js";
 import { alarm, failure, note, notify } from "./ui.js";
+
+const SEEMS_DONE =
+  "Your first try seems to have gone through, so nothing more was done. Close this to see how things are now.";
 
 /** Has the present page drawn again. */
 export const refresh = () => dispatchEvent(new Event("refresh"));
@@ -70,6 +74,7 @@ export const why = () => field("Why (for the audit log)", "why", { maxlength: 50
 export function form(attributes, submit, ...content) {
   const trouble = h("div", { class: "trouble" });
   const element = h("form", { ...attributes, onsubmit }, content, trouble);
+  let wasUnanswered = false;
   /** @param {SubmitEvent} event */
   async function onsubmit(event) {
     event.preventDefault();
@@ -84,10 +89,13 @@ export function form(attributes, submit, ...content) {
         ),
       );
     } catch (error) {
-      const unplaced = element.isConnected && placeError(element, error);
+      const isOwnWork = wasUnanswered && error instanceof Conflict;
+      const isUnanswered = error instanceof Problem && (error.status === 0 || error.status >= 500);
+      wasUnanswered ||= isUnanswered;
+      const unplaced = element.isConnected && placeError(element, isOwnWork ? SEEMS_DONE : error);
       if (unplaced) trouble.append(failure(unplaced));
       if (!element.isConnected) alarm(element.ariaLabel ?? "The change", error);
-      if (error instanceof Conflict) refresh();
+      if (error instanceof Conflict || (isUnanswered && element.closest("dialog"))) refresh();
     }
     element.ariaBusy = null;
   }
@@ -125,7 +133,7 @@ export function editable(name, [field, value], shown, save) {
     const editor = form(
       {
         class: "editable",
-        "aria-label": `Saving ${name}`,
+        "aria-label": `Editing ${name}`,
         onkeydown: (/** @type {KeyboardEvent} */ event) => event.key === "Escape" && cancel(),
       },
       async (values) => {
@@ -138,7 +146,7 @@ export function editable(name, [field, value], shown, save) {
       h("button", { class: "primary" }, "Save"),
       button("Cancel", cancel, { class: "cancel" }),
     );
-    const open = { editor, resting };
+    const open = { editor, resting, page: location.hash };
     function end() {
       const hadFocus = editor.contains(document.activeElement);
       editors.delete(name);

@@ -1,6 +1,7 @@
 // Who is signed in.
 
-import { get, keepToken, send } from "./api.js";
+import { get, heldToken, keepToken, send } from "./api.js";
+import { sleep } from "./clock.js";
 import { editors } from "./dom.js";
 
 /** @type {Api["Token"] | undefined} */
@@ -20,9 +21,30 @@ export async function identify() {
 
 /** Trades the code of a sign-in link for a session. @param {string} code */
 export async function useLink(code) {
+  const { token } = await send("post", "/v1/sign-in", {}, { code }).catch((error) => {
+    throw error.status === 0
+      ? new Error("The API does not answer. Get a new link where you got this one.")
+      : error;
+  });
   signOut();
-  keepToken((await send("post", "/v1/sign-in", {}, { code })).token);
+  keepToken(token);
   await identify();
+}
+
+/** A customer who came by a link has no token to paste into a second tab, so the first one hands its session on. */
+const tabs = new BroadcastChannel("glacis-session");
+tabs.addEventListener("message", ({ data }) => data === null && me?.session && tabs.postMessage(heldToken()));
+
+/** Takes up the token that this tab holds or, for a link to an inner page, the session of another tab. */
+export async function resume() {
+  if (heldToken() === null && /^#\/(?!sign-in)./.test(location.hash)) {
+    const offer = new Promise((resolve) =>
+      tabs.addEventListener("message", ({ data }) => data && resolve(data)),
+    );
+    tabs.postMessage(null);
+    keepToken((await Promise.race([offer, sleep(300)])) ?? null);
+  }
+  if (heldToken() !== null) await identify();
 }
 
 export function signOut() {

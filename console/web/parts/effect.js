@@ -47,10 +47,14 @@ export function port25({ state, effective }) {
 /** @param {Api["Lease"]} lease */
 export function leaseState({ state, suspension, effective }) {
   if (state === "ended" || !suspension) return badge(state);
-  return badge(
-    "suspended",
-    effective?.suspension?.state === "enforce" ? "Suspended" : "Suspended, not in effect",
-  );
+  const actual = effective?.suspension?.state ?? "unknown";
+  const caveat = {
+    enforce: "",
+    monitor: ", not in effect",
+    unfiltered: ", not in effect",
+    partial: ", partly in effect",
+  }[String(actual)];
+  return badge("suspended", `Suspended${caveat ?? ", not confirmed"}`);
 }
 
 /** What a customer or an operator must know before all else about a running lease. @param {Api["Lease"]} lease */

@@ -1,9 +1,10 @@
 // A machine's network configuration, as a file to copy.
 
-import { getText } from "../lib/api.js";
+import { getText, Problem } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { copy } from "../lib/forms.js";
 import { part } from "../lib/live.js";
+import { isOperator } from "../lib/session.js";
 import { card, choices, varied } from "../lib/ui.js";
 
 const FORMATS = /** @type {const} */ (["netplan", "cloud-init", "networkd"]);
@@ -14,7 +15,11 @@ export function networkConfig({ id, machine }, path, query) {
   const format = FORMATS.find((format) => format === query.get("format")) ?? FORMATS[0];
   const untagged = query.has("untagged");
   return part(title, async () => {
-    const text = h("pre", {}, await getText("/v1/leases/{id}/network", { id, format, untagged }));
+    const text = h(
+      "pre",
+      {},
+      await getText("/v1/leases/{id}/network", { id, format, untagged }).catch(withoutCommand),
+    );
     const formats = choices(
       "Format",
       FORMATS.map((name) => [name, varied(path, query, { format: name }), name === format]),
@@ -30,4 +35,12 @@ export function networkConfig({ id, machine }, path, query) {
       text,
     );
   });
+}
+
+/** The API's message names a command that only an operator can run. @param {unknown} error @returns {never} */
+function withoutCommand(error) {
+  if (isOperator() || !(error instanceof Problem && error.code === "no_gateway")) throw error;
+  throw new Error(
+    "Your provider has not set this site's gateways yet, so there is no config to give. Please ask them.",
+  );
 }

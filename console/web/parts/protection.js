@@ -25,7 +25,9 @@ export async function protection(lease) {
           listing(
             "/v1/leases/{id}/rules",
             { id },
-            "There are no rules, and most machines need none.",
+            isOperator()
+              ? "There are no rules, and most machines need none."
+              : "You have no rules of your own, and most machines need none.",
             ruleColumns(false),
           ),
       ),

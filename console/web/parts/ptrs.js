@@ -32,8 +32,8 @@ export function editablePtr(ptr, address) {
   const shown = [code(ptr.name), " ", confirmation(ptr, address)];
   if (address.delegated || !(address.lease || address.state === "reserved")) return shown;
   return editable(`the reverse DNS of ${ip}`, ["name", ptr.name], shown, async (typed) => {
-    const { tag } = await edited(PTR, { ip }, ptr, ({ name }) => ({ name }), typed);
-    if (typed.name === ptr.name) return;
+    const { current, tag } = await edited(PTR, { ip }, ptr, ({ name }) => ({ name }), typed);
+    if (typed.name === current.name) return;
     if (typed.name) await send("put", PTR, { ip }, { name: typed.name }, { tag });
     else await send("delete", PTR, { ip }, undefined, { tag });
   });

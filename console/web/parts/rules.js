@@ -74,6 +74,8 @@ function newRule(
   },
   from,
 ) {
+  if ((action === "limit") !== Boolean(limit))
+    throw new Error(`limit: ${limit ? "only a limit has a rate" : "a limit needs a rate"}`);
   return {
     action: /** @type {Api["Action"]} */ (action),
     direction: /** @type {Api["Direction"]} */ (direction),

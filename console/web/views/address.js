@@ -28,8 +28,7 @@ export async function address([ip = ""]) {
     await Promise.all([
       address && live("Now", () => present(ip)),
       isOperator() && section({ title: "Holders", about: "Oldest first." }, () => holders(ip)),
-      isOperator() &&
-        section({ title: "Events" }, () => eventList({ subject: address ? unit(address) : ip })),
+      isOperator() && section({ title: "Events" }, () => eventList({ q: address ? unit(address) : ip })),
     ]),
   ];
 }

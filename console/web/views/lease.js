@@ -3,7 +3,7 @@
 import { download, get, page } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { time } from "../lib/format.js";
-import { button } from "../lib/forms.js";
+import { button, refresh } from "../lib/forms.js";
 import { live, part, section } from "../lib/live.js";
 import { isOperator } from "../lib/session.js";
 import { badge, card, choices, code, facts, heading, link, varied } from "../lib/ui.js";
@@ -52,10 +52,13 @@ export async function lease(name, wanted, query) {
   const { id } = lease;
   const tab = TABS.find(({ name }) => name === wanted) ?? TABS[0];
   const unread = [lease];
-  const [head, content] = await Promise.all([
-    live(lease.machine, async () => top(unread.pop() ?? (await get("/v1/leases/{id}", { id })))),
-    tab.show(lease, query),
-  ]);
+  async function latestTop() {
+    const latest = unread.pop() ?? (await get("/v1/leases/{id}", { id }));
+    // The rest of the page was drawn for a lease that ran, and on that machine.
+    if (latest.state !== lease.state || latest.machine !== lease.machine) refresh();
+    return top(latest);
+  }
+  const [head, content] = await Promise.all([live(lease.machine, latestTop), tab.show(lease, query)]);
   const tabs = choices(
     "Parts of the lease",
     TABS.map(({ name, title }) => [title, varied(["leases", id, name], query, {}), name === tab.name]),

@@ -8,6 +8,7 @@ import { field, select, why } from "../lib/forms.js";
 import { part, section } from "../lib/live.js";
 import { listing } from "../lib/table.js";
 import { badge, card, choices, code, facts, heading, href, link, note, varied } from "../lib/ui.js";
+import { leaseState } from "../parts/effect.js";
 import { eventList } from "../parts/events.js";
 import { attestationHistory, hardware } from "../parts/hardware.js";
 import { startLease } from "../parts/lease-actions.js";
@@ -17,13 +18,24 @@ import { leaseColumns } from "./leases.js";
 const MACHINE = "/v1/machines/{id}";
 const SHOWN = { All: undefined, Free: false, Leased: true };
 
-/** The ids of the leases that are suspended, for lists that have no more than a lease's id. */
-export const suspendedLeases = async () =>
-  new Set((await all("/v1/leases", { suspended: true })).map((lease) => lease.id));
+/** @typedef {Map<string, Api["Lease"]> | undefined} Suspended Nothing, if they could not be read. */
 
-/** @param {Api["Machine"]} machine @param {Set<string>} suspended */
+/** The leases that are suspended, for lists that have no more than a lease's id. @returns {Promise<Suspended>} */
+export const suspendedLeases = () =>
+  all("/v1/leases", { suspended: true }).then(
+    (leases) => new Map(leases.map((lease) => [lease.id, lease])),
+    () => undefined,
+  );
+
+/** @param {string} id A lease. @param {Suspended} suspended */
+export function suspensionMark(id, suspended) {
+  const lease = suspended?.get(id);
+  return lease ? leaseState(lease) : !suspended && badge("unknown", "May be suspended");
+}
+
+/** @param {Api["Machine"]} machine @param {Suspended} suspended */
 function state({ lease, attestation }, suspended) {
-  const use = lease ? link(badge(suspended.has(lease) ? "suspended" : "leased"), "leases", lease) : null;
+  const use = lease ? [link(badge("leased"), "leases", lease), " ", suspensionMark(lease, suspended)] : null;
   if (attestation?.verdict !== "fail") return use ?? badge("free");
   return [
     use,
@@ -33,7 +45,7 @@ function state({ lease, attestation }, suspended) {
   ];
 }
 
-/** @param {Set<string>} suspended @returns {Column<Api["Machine"]>[]} */
+/** @param {Suspended} suspended @returns {Column<Api["Machine"]>[]} */
 export const machineColumns = (suspended) => [
   ["Machine", ({ id }) => link(id, "machines", id)],
   ["Site", (machine) => machine.site],

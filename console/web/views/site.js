@@ -7,11 +7,11 @@ import { bitRate, bytes, number, span } from "../lib/format.js";
 import { field, why } from "../lib/forms.js";
 import { live, part, section } from "../lib/live.js";
 import { listing, table } from "../lib/table.js";
-import { badge, card, code, facts, heading, href, link } from "../lib/ui.js";
+import { card, code, facts, heading, href, link } from "../lib/ui.js";
 import { modes } from "../parts/filter-settings.js";
 import { addRule, ruleColumns } from "../parts/rules.js";
 import { range, trafficFigures } from "../parts/traffic.js";
-import { suspendedLeases } from "./machines.js";
+import { suspendedLeases, suspensionMark } from "./machines.js";
 
 const SITE = "/v1/sites/{id}";
 
@@ -68,11 +68,7 @@ async function traffic(id, query) {
       table(report.busiest, "No port had traffic.", [
         [
           "Machine",
-          (port) => [
-            link(port.machine, "leases", port.lease),
-            " ",
-            suspended.has(port.lease) && badge("suspended"),
-          ],
+          (port) => [link(port.machine, "leases", port.lease), " ", suspensionMark(port.lease, suspended)],
         ],
         ["Customer", (port) => port.customer],
         ["In", (port) => bytes(port.in_bytes), "number"],

@@ -3,7 +3,7 @@
 import { get, page } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ago } from "../lib/format.js";
-import { live, section } from "../lib/live.js";
+import { live } from "../lib/live.js";
 import { listing } from "../lib/table.js";
 import { card, code, failure, heading, link, note } from "../lib/ui.js";
 import { addressLink, isPrefix } from "../parts/addresses.js";
@@ -14,19 +14,26 @@ import { smtpAction } from "../parts/smtp.js";
 
 /** How many of a /64's names are shown. */
 const NAMES = 3;
+/** The page is live, and need not have each name looked up again with every update. */
+const LOOK_UP_EVERY_MS = 30_000;
+/** @type {Map<string, Promise<Api["Ptr"][]>>} */
+const lookedUp = new Map();
 
 /** @type {View} */
 export async function smtpQueue() {
   const [waiting, open] = await Promise.all([
-    section({ title: "Requests", about: "Oldest first." }, () =>
-      listing("/v1/addresses", { smtp: "requested" }, "No request is waiting.", [
-        ["Address", holder],
-        ["Reason", ({ smtp }) => [smtp.reason, note(ago(smtp.changed_at))], "prose"],
-        ["Reverse DNS", names],
-        ["Blocklists", reputation, "prose"],
-        ["Port 25", ({ smtp }) => port25(smtp), "prose"],
-        ["Actions", smtpAction, "actions"],
-      ]),
+    live("Requests", async () =>
+      card(
+        { title: "Requests", about: "Oldest first." },
+        await listing("/v1/addresses", { smtp: "requested" }, "No request is waiting.", [
+          ["Address", holder],
+          ["Reason", ({ smtp }) => [smtp.reason, note(ago(smtp.changed_at))], "prose"],
+          ["Reverse DNS", names],
+          ["Blocklists", reputation, "prose"],
+          ["Port 25", ({ smtp }) => port25(smtp), "prose"],
+          ["Actions", smtpAction, "actions"],
+        ]),
+      ),
     ),
     live("Open", async () =>
       card(
@@ -57,12 +64,22 @@ const holder = (address) => [
 /** Confirming a name can take a look-up, which the table does not wait for. @param {Api["Address"]} address */
 function names(address) {
   const ip = address.address;
-  const ptrs = isPrefix(address)
-    ? page("/v1/addresses/{ip}/ptrs", { ip }, NAMES).then((page) => page.items)
-    : Promise.all([get("/v1/addresses/{ip}/ptr", { ip })]);
+  const key = `${ip} ${address.ptr} ${address.delegated}`;
+  if (!lookedUp.has(key)) {
+    lookedUp.set(
+      key,
+      isPrefix(address)
+        ? page("/v1/addresses/{ip}/ptrs", { ip }, NAMES).then((page) => page.items)
+        : Promise.all([get("/v1/addresses/{ip}/ptr", { ip })]),
+    );
+    setTimeout(() => lookedUp.delete(key), LOOK_UP_EVERY_MS);
+  }
   const cell = h("div", {}, note("Checking…"));
-  ptrs
-    .then((ptrs) => ptrs.map((ptr) => h("div", {}, h("div", {}, code(ptr.name)), confirmation(ptr, address))))
+  lookedUp
+    .get(key)
+    ?.then((ptrs) =>
+      ptrs.map((ptr) => h("div", {}, h("div", {}, code(ptr.name)), confirmation(ptr, address))),
+    )
     .catch((error) => [failure(error)])
     .then((shown) => cell.replaceChildren(...(shown.length ? shown : ["None is set"])));
   return cell;

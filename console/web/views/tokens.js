@@ -88,6 +88,10 @@ function newStaffToken() {
     ],
     async run(values) {
       const role = /** @type {Api["Role"]} */ (values.role);
+      if ((role === "node") !== Boolean(values.site))
+        throw new Error(
+          `site: ${values.site ? "leave this empty, unless the role is node" : "a node needs its site"}`,
+        );
       revealToken(
         await send("post", "/v1/tokens", {}, { role, site: values.site || null, ...tokenOptions(values) }),
       );
