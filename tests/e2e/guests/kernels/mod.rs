@@ -1,5 +1,6 @@
 //! The filter on Debian's kernels, with bonds, VLAN devices and real drivers. Each test boots a guest and runs in it.
 
+mod af_xdp;
 mod check;
 mod offloads;
 mod traffic;
