@@ -29,7 +29,7 @@ export function networkConfig({ id, machine }, path, query) {
       ["Access port", varied(path, query, { untagged: "1" }), untagged],
     ]);
     const hasVlan = /\bVLAN \d/.test(text.textContent);
-    const about = "There is no DHCP. Save this as the file that its first line names.";
+    const about = "There is no DHCP. Each file begins with a line that says where to save it.";
     return card(
       { title, about, actions: [formats, hasVlan && tagging, copy("the network config", text)] },
       text,
