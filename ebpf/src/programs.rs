@@ -67,12 +67,17 @@ fn glacis(context: XdpContext) -> u32 {
     let verdict = judge(&Maps, &Interface, frame);
     // Counting first would take more stack. Nothing from an uplink has been changed by now.
     count_arrival(frame);
-    match verdict {
-        // SAFETY: the context is the one that the kernel passed.
-        Verdict::Pass if loaded(&STEERS_DNS) != 0 => unsafe { steer_dns(context.ctx) },
+    let action = match verdict {
         Verdict::Pass => xdp_action::XDP_PASS,
         Verdict::Drop => xdp_action::XDP_DROP,
         Verdict::Reset => xdp_action::XDP_TX,
+    };
+    // As an arm of the match, this would take more stack than Linux 6.1 allows.
+    // SAFETY: the context is the one that the kernel passed.
+    if loaded(&STEERS_DNS) != 0 && action == xdp_action::XDP_PASS {
+        unsafe { steer_dns(frame.0) }
+    } else {
+        action
     }
 }
 
