@@ -73,8 +73,8 @@ fn glacis(context: XdpContext) -> u32 {
         Verdict::Reset => xdp_action::XDP_TX,
     };
     // As an arm of the match, this would take more stack than Linux 6.1 allows.
-    // SAFETY: the context is the one that the kernel passed.
     if loaded(&STEERS_DNS) != 0 && action == xdp_action::XDP_PASS {
+        // SAFETY: the context is the one that the kernel passed.
         unsafe { steer_dns(frame.0) }
     } else {
         action
