@@ -1,13 +1,13 @@
 // The operator's customers.
 
 import { get, send } from "../lib/api.js";
-import { edited } from "../lib/conflicts.js";
 import { action } from "../lib/dialogs.js";
 import { time } from "../lib/format.js";
-import { field, why } from "../lib/forms.js";
+import { field } from "../lib/forms.js";
 import { part, section } from "../lib/live.js";
 import { listing } from "../lib/table.js";
-import { heading, href, link } from "../lib/ui.js";
+import { heading, link } from "../lib/ui.js";
+import { edit, remove } from "../parts/correct.js";
 import { dnsKeys } from "../parts/dns-keys.js";
 import { newCustomerToken, newSignInLink } from "../parts/new-token.js";
 import { records } from "../parts/records.js";
@@ -15,6 +15,8 @@ import { filter, filtered } from "../parts/search.js";
 import { leaseColumns } from "./leases.js";
 
 const CUSTOMER = "/v1/customers/{id}";
+const REMOVAL =
+  "It must have no running lease. Its tokens, keys and private networks go, and its id can never be used again.";
 
 /** @type {Column<Api["Customer"]>[]} */
 export const CUSTOMER_COLUMNS = [
@@ -42,7 +44,14 @@ async function customer(name) {
   const { id } = customer;
   const about = [customer.name, customer.external_ref].filter(Boolean).join(" · ");
   return [
-    heading(id, about, newSignInLink(id), newCustomerToken(id), edit(customer), remove(id)),
+    heading(
+      id,
+      about,
+      newSignInLink(id),
+      newCustomerToken(id),
+      edit("customers", customer, { valuesOf, fields, details }),
+      remove("customers", id, REMOVAL),
+    ),
     await Promise.all([
       section({ title: "Leases" }, () =>
         listing("/v1/leases", { customer: id }, "It has none.", leaseColumns(false)),
@@ -78,35 +87,5 @@ function add() {
     ],
     run: (values) => send("post", "/v1/customers", {}, { id: values.id, ...details(values) }),
     done: "The customer is added.",
-  });
-}
-
-/** @param {Api["Customer"]} seen */
-function edit(seen) {
-  const { id } = seen;
-  return action("Edit", {
-    title: `Edit ${id}`,
-    verb: "Save",
-    fields: () => fields(valuesOf(seen)),
-    async run(typed) {
-      const { only, tag } = await edited(CUSTOMER, { id }, seen, valuesOf, typed);
-      await send("patch", CUSTOMER, { id }, only(details(typed)), { tag });
-    },
-    done: `${id} is saved.`,
-  });
-}
-
-/** @param {string} id */
-function remove(id) {
-  return action("Remove", {
-    title: `Remove ${id}`,
-    about:
-      "It must have no running lease. Its tokens, keys and private networks go, and its id can never be used again.",
-    look: "danger",
-    confirm: id,
-    fields: why,
-    run: ({ why }) => send("delete", CUSTOMER, { id }, undefined, { why }),
-    done: `${id} is removed.`,
-    next: href(["customers"]),
   });
 }

@@ -1,13 +1,13 @@
 // The operator's machines.
 
 import { all, get, send } from "../lib/api.js";
-import { edited } from "../lib/conflicts.js";
 import { action } from "../lib/dialogs.js";
 import { items, number, time, words } from "../lib/format.js";
-import { field, select, why } from "../lib/forms.js";
+import { field, select } from "../lib/forms.js";
 import { part, section } from "../lib/live.js";
 import { listing } from "../lib/table.js";
-import { badge, card, choices, code, facts, heading, href, link, note, varied } from "../lib/ui.js";
+import { badge, card, choices, code, facts, heading, link, note, varied } from "../lib/ui.js";
+import { edit, remove } from "../parts/correct.js";
 import { leaseState } from "../parts/effect.js";
 import { eventList } from "../parts/events.js";
 import { attestationHistory, hardware } from "../parts/hardware.js";
@@ -16,6 +16,8 @@ import { filter, filtered } from "../parts/search.js";
 import { leaseColumns } from "./leases.js";
 
 const MACHINE = "/v1/machines/{id}";
+const REMOVAL = "Its key for attestation is withdrawn. Its leases stay on record.";
+const LEASED = "It is leased. With a wrong VLAN or MAC address, the routers drop all that it sends.";
 const SHOWN = { All: undefined, Free: false, Leased: true };
 
 /** @typedef {Map<string, Api["Lease"]> | undefined} Suspended Nothing, if they could not be read. */
@@ -89,6 +91,9 @@ async function machine(name) {
     ` · ${port_gbps} Gbit/s `,
     state(machine, suspended),
   ];
+  /** @param {string} chosen */
+  const explain = (chosen) =>
+    Boolean(lease) && chosen !== sku && "The lease gets this SKU too, with its port speed.";
   const connection = facts(
     ["VLAN", machine.vlan ?? "None on record"],
     ["MAC addresses", machine.macs.length ? code(machine.macs.join(", ")) : "None on record"],
@@ -97,7 +102,18 @@ async function machine(name) {
     ["Added", time(machine.created_at)],
   );
   return [
-    heading(id, about, !lease && startLease(machine), edit(machine), !lease && remove(id)),
+    heading(
+      id,
+      about,
+      !lease && startLease(machine),
+      edit("machines", machine, {
+        valuesOf,
+        details,
+        fields: (values) => fields(values, explain),
+        about: lease && LEASED,
+      }),
+      !lease && remove("machines", id, REMOVAL),
+    ),
     await Promise.all([
       part("Attestation", () => hardware({ machine: id })),
       section({ title: "Attestation history" }, () => attestationHistory(id)),
@@ -169,41 +185,5 @@ function add() {
     run: (values) =>
       send("post", "/v1/machines", {}, { id: values.id, site: values.site, ...details(values) }),
     done: "The machine is added.",
-  });
-}
-
-/** @param {Api["Machine"]} seen */
-function edit(seen) {
-  const { id } = seen;
-  return action("Edit", {
-    title: `Edit ${id}`,
-    verb: "Save",
-    about:
-      seen.lease && "It is leased. With a wrong VLAN or MAC address, the routers drop all that it sends.",
-    fields: () =>
-      fields(
-        valuesOf(seen),
-        (sku) =>
-          Boolean(seen.lease) && sku !== seen.sku && "The lease gets this SKU too, with its port speed.",
-      ),
-    async run(typed) {
-      const { only, tag } = await edited(MACHINE, { id }, seen, valuesOf, typed);
-      await send("patch", MACHINE, { id }, only(details(typed)), { tag });
-    },
-    done: `${id} is saved.`,
-  });
-}
-
-/** @param {string} id */
-function remove(id) {
-  return action("Remove", {
-    title: `Remove ${id}`,
-    about: "Its key for attestation is withdrawn. Its leases stay on record.",
-    look: "danger",
-    confirm: id,
-    fields: why,
-    run: ({ why }) => send("delete", MACHINE, { id }, undefined, { why }),
-    done: `${id} is removed.`,
-    next: href(["machines"]),
   });
 }

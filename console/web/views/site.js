@@ -1,19 +1,20 @@
 // One site: its settings, rules and traffic.
 
 import { get, page, send } from "../lib/api.js";
-import { edited } from "../lib/conflicts.js";
 import { action } from "../lib/dialogs.js";
 import { bitRate, bytes, number, span } from "../lib/format.js";
-import { field, why } from "../lib/forms.js";
+import { field } from "../lib/forms.js";
 import { live, part, section } from "../lib/live.js";
 import { listing, table } from "../lib/table.js";
-import { card, code, facts, heading, href, link } from "../lib/ui.js";
+import { card, code, facts, heading, link } from "../lib/ui.js";
+import { edit, remove } from "../parts/correct.js";
 import { modes } from "../parts/filter-settings.js";
 import { addRule, ruleColumns } from "../parts/rules.js";
 import { range, trafficFigures } from "../parts/traffic.js";
 import { suspendedLeases, suspensionMark } from "./machines.js";
 
 const SITE = "/v1/sites/{id}";
+const REMOVAL = "It must have no pools and no machines. Its rules go, and its nodes' tokens are revoked.";
 
 /** @param {string} name @param {URLSearchParams} query */
 export async function site(name, query) {
@@ -26,7 +27,12 @@ export async function site(name, query) {
     ["Private VLANs", valuesOf(site).private_vlans || "None"],
   );
   return [
-    heading(id, `${site.city}, ${site.region ?? site.country}`, edit(site), remove(id)),
+    heading(
+      id,
+      `${site.city}, ${site.region ?? site.country}`,
+      edit("sites", site, { valuesOf, fields, details }),
+      remove("sites", id, REMOVAL),
+    ),
     await Promise.all([
       live("Filter", async () => modes("sites", await get(SITE, { id }), id)),
       part("Traffic", () => traffic(id, query)),
@@ -128,34 +134,5 @@ export function addSite() {
     fields: () => [field("Id", "id", { required: true, placeholder: "ams" }), fields({})],
     run: (values) => send("post", "/v1/sites", {}, { id: values.id, ...details(values) }),
     done: "The site is added.",
-  });
-}
-
-/** @param {Api["Site"]} seen */
-function edit(seen) {
-  const { id } = seen;
-  return action("Edit", {
-    title: `Edit ${id}`,
-    verb: "Save",
-    fields: () => fields(valuesOf(seen)),
-    async run(typed) {
-      const { only, tag } = await edited(SITE, { id }, seen, valuesOf, typed);
-      await send("patch", SITE, { id }, only(details(typed)), { tag });
-    },
-    done: `${id} is saved.`,
-  });
-}
-
-/** @param {string} id */
-function remove(id) {
-  return action("Remove", {
-    title: `Remove ${id}`,
-    about: "It must have no pools and no machines. Its rules go, and its nodes' tokens are revoked.",
-    look: "danger",
-    confirm: id,
-    fields: why,
-    run: ({ why }) => send("delete", SITE, { id }, undefined, { why }),
-    done: `${id} is removed.`,
-    next: href(["sites"]),
   });
 }
